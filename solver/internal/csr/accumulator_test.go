@@ -1,7 +1,9 @@
 package csr
 
 import (
+	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -39,6 +41,38 @@ func TestEveryWayOfLiningUpGivesTheRowsTimesTheirScales(t *testing.T) {
 			require.Equal(t, []int{taken, entries}, []int{gotTaken, gotEntries})
 			require.Equal(t, want.columns[:entries], got.columns[:entries])
 			require.Equal(t, want.values[:entries], got.values[:entries])
+		}
+	}
+}
+
+func TestEveryWayOfAddingALineKeepsTheColumnsInOrderOfArrival(t *testing.T) {
+	const cols = 50
+	random := rand.New(rand.NewPCG(5, 6))
+	for _, way := range []func(*Accumulator, int){(*Accumulator).addLine, (*Accumulator).addLinePlain} {
+		r := Accumulator{
+			sums:    slices.Repeat([]float64{math.Float64frombits(absent)}, cols),
+			columns: make([]int32, cols+stride), values: make([]float64, cols), line: new(line),
+		}
+		for range 300 {
+			wantColumns, sums := []int32{}, map[int32]float64{}
+			for range 1 + random.IntN(3) {
+				entries := []int{random.IntN(3 * stride), batch}[random.IntN(10)/9]
+				for p := range entries {
+					// Sums that cancel, and zeros of either sign, must not make a column look new.
+					j, v := random.Int32N(cols), []float64{1, -1, 0, math.Copysign(0, -1)}[random.IntN(4)]
+					if _, old := sums[j]; !old {
+						wantColumns = append(wantColumns, j)
+					}
+					r.line.columns[p], r.line.values[p], sums[j] = j, v, sums[j]+v
+				}
+				way(&r, entries)
+			}
+			columns, values := r.Take()
+			require.Equal(t, wantColumns, columns)
+			for k, j := range columns {
+				require.Equal(t, math.Float64bits(sums[j]), math.Float64bits(values[k]))
+				require.Nil(t, r.Find(j))
+			}
 		}
 	}
 }

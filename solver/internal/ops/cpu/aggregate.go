@@ -105,13 +105,13 @@ func (stages) Smooth(s *work.Scope, on ops.Graph, tentative ops.Matrix, omega fl
 					weak += values[k] * t.Values[lo]
 				}
 			case hi-lo == 1:
-				*r.At(t.Columns[lo]) += step * values[k] * t.Values[lo]
+				r.Add(t.Columns[lo], step*values[k]*t.Values[lo])
 			default:
 				r.AddRow(step*values[k], &t, int(j))
 			}
 		}
 		if own == 1 {
-			*r.At(t.Columns[t.Offsets[i]]) += step * weak
+			r.Add(t.Columns[t.Offsets[i]], step*weak)
 		}
 	})
 }

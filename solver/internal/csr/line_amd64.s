@@ -57,3 +57,42 @@ done:
 	MOVQ CX, taken+64(FP)
 	MOVQ AX, entries+72(FP)
 	RET
+
+//	AX  entries added   SI  r.sums      R8  the line    X14  absent
+//	CX  r.n             DI  r.columns   R9  the table   DX   a bit for each of a stride's entries: its column is old
+
+#define ADD(p) \
+	MOVL (line_columns+4*p)(R8)(AX*4), BX; \
+	CMPQ (SI)(BX*8), $-1; ADCL DX, DX; \
+	VMOVSD (SI)(BX*8), X0; VPCMPEQQ X14, X0, X1; VPANDN X0, X1, X0; \
+	VADDSD (line_values+8*p)(R8)(AX*8), X0, X0; VMOVSD X0, (SI)(BX*8)
+
+// func addLineAVX2(r *Accumulator, entries int, table *[256][8]uint8)
+TEXT ·addLineAVX2(SB), NOSPLIT, $0-24
+	MOVQ r+0(FP), R10
+	MOVQ table+16(FP), R9
+	MOVQ Accumulator_line(R10), R8
+	MOVQ Accumulator_sums(R10), SI
+	MOVQ Accumulator_columns(R10), DI
+	MOVQ Accumulator_n(R10), CX
+	VPCMPEQQ X14, X14, X14
+	XORQ AX, AX
+
+next:
+	XORL DX, DX
+	ADD(0); ADD(1); ADD(2); ADD(3); ADD(4); ADD(5); ADD(6); ADD(7)
+
+	// The new columns go to the end of the row's.
+	VPMOVZXBD (R9)(DX*8), Y2
+	VPERMD    line_columns(R8)(AX*4), Y2, Y2
+	VMOVDQU   Y2, (DI)(CX*4)
+	POPCNTL   DX, DX
+	ADDQ      $const_stride, CX
+	SUBQ      DX, CX
+	ADDQ      $const_stride, AX
+	CMPQ      AX, entries+8(FP)
+	JLT       next
+
+	MOVQ CX, Accumulator_n(R10)
+	VZEROUPPER
+	RET
