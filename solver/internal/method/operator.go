@@ -117,6 +117,16 @@ func (a *Operator) InverseDiagonal() ops.Vec {
 	return *a.inverse
 }
 
+// diagonal sets dᵢ = aᵢᵢ but for rounding, and reads the matrix only if it must.
+func (a *Operator) diagonal(e Env, d ops.Vec) {
+	if a.inverse == nil {
+		e.Diagonal(d, a.Matrix.Matrix, false)
+		return
+	}
+	e.Copy(d, *a.inverse)
+	e.Invert(e.Scalar, d)
+}
+
 // InverseL1 returns 1/Σⱼ|aᵢⱼ|, with the sign of aᵢᵢ.
 func (a *Operator) InverseL1() ops.Vec { return a.invert(true) }
 

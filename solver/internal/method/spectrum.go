@@ -74,7 +74,7 @@ func (a *Operator) power(e Env, m Preconditioner, steps int) (growth float64) {
 // lanczos runs in the inner product of M⁻¹, in which AM⁻¹ is symmetric.
 func (a *Operator) lanczos(e Env, m Preconditioner, steps int) (lo, hi float64) {
 	previous, w := e.Vec(a.Rows), e.Vec(a.Rows)
-	e.Diagonal(w, a.Matrix.Matrix, false)
+	a.diagonal(e, w)
 	r := a.Noise(e, 0, w) // every row has the same say, however it is scaled
 	var alphas, betas []float64
 	for len(alphas) < steps {
