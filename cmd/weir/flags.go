@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir/weir/internal/stackspec"
 	"github.com/weir/weir/mr/stack"
 )
 
@@ -47,7 +46,7 @@ func checkMemory(spec string, inputs ...string) error {
 	if err := stack.Check(spec); err != nil {
 		return fmt.Errorf("%s: %w", source, err)
 	}
-	for _, path := range stackspec.LogPaths(spec) {
+	for _, path := range stack.LogPaths(spec) {
 		if isOneOf(path, inputs) {
 			return fmt.Errorf("%s: the log would replace %s, which is an input", source, path)
 		}

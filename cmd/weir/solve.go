@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/stackspec"
+	"github.com/weir/weir/mr/stack"
 	"github.com/weir/weir/sim"
 	"github.com/weir/weir/solver"
 	"github.com/weir/weir/solver/amgx"
@@ -183,7 +183,7 @@ func (j *solveJob) solveOn(ctx context.Context, d *device.Device, r *solveRecord
 		return err
 	}
 	j.warn(j.config, settings.Warnings...)
-	if j.world.Size() > 1 && len(stackspec.LogPaths(settings.MemorySpec)) > 0 {
+	if j.world.Size() > 1 && len(stack.LogPaths(settings.MemorySpec)) > 0 {
 		j.say("warning: every rank writes a log, so each needs a path of its own")
 	}
 	if r.Rows = sys.rows; sys.a != nil {

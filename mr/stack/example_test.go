@@ -30,3 +30,8 @@ func ExampleCheck() {
 	fmt.Println(stack.Check("pool(initiel=1GiB)"))
 	// Output: bad memory spec: column 6: pool has no key "initiel"; did you mean "initial"? (valid: initial, max)
 }
+
+func ExampleLogPaths() {
+	fmt.Println(stack.LogPaths("log(above.csv) > pool > log(path=below.csv) > device"))
+	// Output: [above.csv below.csv]
+}

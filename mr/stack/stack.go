@@ -23,7 +23,6 @@ import (
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
-	"github.com/weir/weir/internal/stackspec"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/mr/logging"
@@ -58,9 +57,9 @@ func Check(spec string) error {
 	return err
 }
 
-func init() { stackspec.LogPaths = logPaths }
-
-func logPaths(spec string) (paths []string) {
+// LogPaths returns the files that Build would replace with logs. A program
+// that takes its spec from a user can check them against its inputs.
+func LogPaths(spec string) (paths []string) {
 	terms, _ := resolve(spec) // a spec with a mistake builds nothing
 	for _, t := range terms {
 		if t.name == "log" {
