@@ -11,6 +11,9 @@ import (
 // the aggregates around a gap would grow too large if they had to fill it.
 const majority = 0.5
 
+// few is the number of points to a bidder from which it pays to copy the part of the graph around the bidders.
+const few = 16
+
 // symmetricStrength weighs each link as |aᵢⱼ|/√|aᵢᵢaⱼⱼ|, and marks it if it has
 // at least theta of the smaller of its two rows' largest weights. Unlike a fixed
 // threshold, that finds links in a stencil of any width.
@@ -83,12 +86,17 @@ points:
 func (l *labels) elect(g ops.Graph, m ops.Mark, share float64) (some bool) {
 	e := l.e.Sub()
 	defer e.Close()
-	for key := e.Vec(l.now.Len); ; some = true {
-		if e.Stages.Bid(e.Scalar, key, g, m, l.now, share, l.space.First()); e.Count() == 0 {
+	for key, narrowed := e.Vec(l.now.Len), false; ; some = true {
+		e.Stages.Bid(e.Scalar, key, g, m, l.now, share, l.space.First())
+		bids := e.Count()
+		if bids == 0 {
 			return some
 		}
 		best := l.next
-		e.Share(l.space, key)
+		if e.Share(l.space, key); e.OnHost && !narrowed && bids < l.space.Total()/few {
+			// A point that does not bid now never will, so the rounds to come need only some of the rows.
+			g, narrowed = e.PlaceGraph(e.Scope, csr.Around(e.Scope, e.FetchGraph(g), e.FetchVec(key))), true
+		}
 		e.Stages.Spread(best, g, m, key)
 		e.Share(l.space, best)
 		e.Stages.Win(l.now, g, m, key, best)

@@ -1,6 +1,11 @@
 package csr
 
-import "github.com/weir/weir/solver/internal/ops"
+import (
+	"slices"
+
+	"github.com/weir/weir/solver/internal/ops"
+	"github.com/weir/weir/solver/internal/work"
+)
 
 // Graph is ops.Graph on the host.
 type Graph struct {
@@ -24,3 +29,29 @@ func (g *Graph) IsHub(i int) bool { return g.Len(i) > g.Hub }
 
 // IsFixed reports whether point i is fixed.
 func (g *Graph) IsFixed(i int) bool { return g.Diagonal[i] == 0 }
+
+// Around returns g with all rows empty but those of the points with a positive key, and of those linked to one.
+func Around(s *work.Scope, g Graph, key []float64) Graph {
+	offsets := work.Make[int32](s, g.Rows+1)
+	g.Each(s, func(_, lo, hi int) {
+		for i := lo; i < hi; i++ {
+			columns, _ := g.Row(i)
+			if offsets[i+1] = 0; key[i] > 0 || slices.ContainsFunc(columns, func(j int32) bool { return key[j] > 0 }) {
+				offsets[i+1] = int32(len(columns))
+			}
+		}
+	})
+	part := Graph{Matrix: FromCounts(s, g.Cols, offsets), Diagonal: g.Diagonal, Hub: g.Hub}
+	part.Marks = work.Make[ops.Mark](s, len(part.Columns))
+	part.Each(s, func(_, lo, hi int) {
+		for i := lo; i < hi; i++ {
+			if at := offsets[i]; part.Len(i) > 0 {
+				columns, values, marks := g.Links(i)
+				copy(part.Columns[at:], columns)
+				copy(part.Values[at:], values)
+				copy(part.Marks[at:], marks)
+			}
+		}
+	})
+	return part
+}

@@ -114,6 +114,11 @@ func (e Env) PlaceMatrix(from *work.Scope, a csr.Matrix) ops.Matrix {
 	}
 }
 
+// PlaceGraph is PlaceVec for a graph.
+func (e Env) PlaceGraph(from *work.Scope, g csr.Graph) ops.Graph {
+	return ops.Graph{Matrix: e.PlaceMatrix(from, g.Matrix), Diagonal: e.PlaceVec(from, g.Diagonal), Marks: place(e, from, g.Marks), Hub: g.Hub}
+}
+
 // fetch returns the n values at p on the host: a copy in e's scope, or on the
 // host device the values themselves.
 func fetch[T work.Element](e Env, p device.Ptr, n int) []T {
