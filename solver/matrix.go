@@ -194,8 +194,8 @@ func (m *Matrix) usable() error {
 
 // Update gives m the coefficients of a, which must have m's pattern.
 //
-// Solvers of m solve the new system from then on. They keep their old
-// preconditioner, which stays correct and grows less apt, until Refresh or Setup.
+// Solvers of m solve the new system from then on. Until Refresh or Setup they keep what
+// they worked out from the old coefficients, which can slow a solve or stop it converging.
 func (m *Matrix) Update(ctx context.Context, a sparse.Matrix) error {
 	var h csr.Matrix
 	return m.update(ctx, func(e method.Env) {

@@ -86,6 +86,22 @@ func TestAnUpdatedMatrixIsSolvedEvenBeforeARefresh(t *testing.T) {
 	})
 }
 
+func TestASolveThatFailsOnAStaleSetUpSaysSo(t *testing.T) {
+	c := solver.Config{Method: solver.CG, MaxIterations: 30, Preconditioner: &solver.Config{Method: solver.AMG}}
+	in, b := setUp(t, testenv.Host(t), poisson2D(30), c), noise(900, 1)
+	in.a = scaledBy(in.a, 3)
+	require.NoError(t, in.matrix.Update(t.Context(), in.a))
+	_, err := in.Solve(t.Context(), b, make([]float64, len(b)))
+	require.ErrorIs(t, err, solver.ErrNotConverged)
+	require.ErrorContains(t, err, "updated since the last Setup or Refresh")
+
+	require.NoError(t, in.Refresh(t.Context()))
+	in.converge(t, b)
+	_, err = in.Solve(t.Context(), b, make([]float64, len(b)), solver.WithMaxIterations(1))
+	require.ErrorIs(t, err, solver.ErrNotConverged)
+	assert.NotContains(t, err.Error(), "updated")
+}
+
 func TestRefreshFollowsAMatrixThatChangesItsNature(t *testing.T) {
 	in := setUp(t, testenv.Host(t), flow{n: 30}.matrix(), solver.Config{})
 	for _, a := range []*sparse.CSR{

@@ -36,6 +36,7 @@ type run struct {
 	size, start, norm float64 // ‖b‖, and the true residual of the guess and of x
 	outside           float64 // the norm of b's part in the null space
 	inconsistent      bool    // that is too large for the tolerance
+	stale             bool    // the matrix has been updated since set-up
 	pace              *pace   // nil unless a slow method is to be stopped
 
 	latest Progress
@@ -49,6 +50,7 @@ func (r *run) run(e method.Env) {
 	c.Tolerance, c.MaxIterations = *cmp.Or(r.tolerance, &c.Tolerance), *cmp.Or(r.iterations, &c.MaxIterations)
 	r.e, r.monitor = e, newMonitor(e, c)
 	r.result.Notes = slices.Concat(r.notes, r.stages[0].notes)
+	r.stale = r.from != r.matrix.version
 
 	largest := r.rhs.load(e, "b", r.b)
 	e.Unit = unit(largest)
@@ -310,6 +312,9 @@ func (r *run) verdict(ctx context.Context) error {
 	}
 	if r.reason != "" {
 		r.reason = ": " + r.reason
+	}
+	if r.stale {
+		r.reason += "; the matrix has been updated since the last Setup or Refresh"
 	}
 	return fmt.Errorf("%w: %s after %s, at a relative residual of %.3g%s", ErrNotConverged, verb, done, r.result.RelativeResidual, r.reason)
 }

@@ -43,6 +43,7 @@ type prepared struct {
 	stages []*stage
 	notes  []string
 	call   int // the one that made it
+	from   int // the version of the matrix that it was made from
 	b      ops.Vec
 	inside *ops.Vec // b without its part in the declared null space, where that is known
 	x      method.Iterate
@@ -157,7 +158,7 @@ func (s *Solver) prepare(m *Matrix) {
 		s.r.ifFailed(s.forgetTransfers)
 	}
 
-	p := &prepared{a: m.a.In(e), call: s.r.calls}
+	p := &prepared{a: m.a.In(e), call: s.r.calls, from: m.version}
 	checkNullSpace(e, p.a, m.null)
 	for _, c := range plan(s.config, p.a) {
 		p.stages = append(p.stages, &stage{config: c, version: m.version})
