@@ -40,17 +40,18 @@ func readConfig(r io.Reader) (amgx.File, error) {
 			return theirs, theirErr
 		}
 	}
-	own, err := decodeOwn(source, object)
-	if err != nil && theirErr == nil {
+	if err := checkKeys(object, reflect.TypeFor[ownConfig](), ""); err != nil {
+		if theirErr != nil {
+			return amgx.File{}, err
+		}
+		theirs.Warnings = slices.Insert(theirs.Warnings, 0, "read as AmgX's config, with AmgX's defaults, because of "+err.Error())
 		return theirs, nil
 	}
+	own, err := decodeOwn(source)
 	return amgx.File{Config: own.Config, MemorySpec: own.Memory}, err
 }
 
-func decodeOwn(source []byte, object map[string]any) (c ownConfig, err error) {
-	if err := checkKeys(object, reflect.TypeOf(c), ""); err != nil {
-		return c, err
-	}
+func decodeOwn(source []byte) (c ownConfig, err error) {
 	err = json.Unmarshal(source, &c)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		line, _ := text.Position(source, wrong.Offset)

@@ -16,3 +16,16 @@ func TestLetterCaseMakesNoDifferenceToWeirsOwnConfig(t *testing.T) {
 	require.Equal(t, want.Config, got.Config)
 	require.Equal(t, "log(path=Run.csv)", got.MemorySpec)
 }
+
+func TestASlipInWeirsOwnConfigDoesNotQuietlyMakeItAmgXs(t *testing.T) {
+	_, err := readConfig(strings.NewReader(`{"tolerance": "1e-6"}`))
+	require.ErrorContains(t, err, "tolerance: this takes a number")
+	_, err = readConfig(strings.NewReader(`{"norm": "lmax"}`))
+	require.ErrorContains(t, err, `norm: "lmax" is not one of`)
+
+	got, err := readConfig(strings.NewReader(`{"max_iters": 50}`))
+	require.NoError(t, err)
+	require.Equal(t, 50, got.Config.MaxIterations)
+	require.Len(t, got.Warnings, 1)
+	require.Regexp(t, `^read as AmgX's config.*"max_iters".*max_iterations`, got.Warnings[0])
+}
