@@ -65,10 +65,10 @@ func checkOutput(flag, path string, inputs ...string) error {
 	switch info, err := os.Stat(path); {
 	case err == nil && info.IsDir():
 		return fmt.Errorf("%s %s is a folder", flag, path)
-	case path == "", err == nil && !info.Mode().IsRegular():
-		return nil
 	case isOneOf(path, inputs):
 		return fmt.Errorf("%s %s is also an input, and would be lost", flag, path)
+	case path == "", err == nil && !info.Mode().IsRegular(), standardFile(info) != nil:
+		return nil
 	}
 	f, _, err := createBeside(path)
 	if err != nil {
@@ -93,10 +93,23 @@ func samePlace(a, b string) bool {
 	return fullA == fullB || isOneOf(a, []string{b})
 }
 
-// writeFile leaves the file whole, or else as it was. A device or a pipe cannot
-// be replaced, and is written in place.
+// standardFile returns standard output or standard error if it goes to that file, or else nil.
+func standardFile(info fs.FileInfo) *os.File {
+	for _, f := range []*os.File{os.Stdout, os.Stderr} {
+		if own, err := f.Stat(); err == nil && os.SameFile(info, own) {
+			return f
+		}
+	}
+	return nil
+}
+
+// writeFile leaves the file whole, or else as it was. A device, a pipe or the
+// file behind /dev/stdout cannot be replaced, and is written in place.
 func writeFile(path string, write func(io.Writer) error) error {
 	old, err := os.Stat(path)
+	if f := standardFile(old); f != nil {
+		return inFile(path, write(f))
+	}
 	if err == nil && !old.Mode().IsRegular() {
 		f, err := os.OpenFile(path, os.O_WRONLY, 0)
 		if err == nil {

@@ -219,6 +219,18 @@ func TestAnOutputFileIsWholeOrAsItWas(t *testing.T) {
 	assert.Equal(t, []string{"x"}, left)
 }
 
+func TestAnOutputDoesNotReplaceTheFileThatStandardOutputGoesTo(t *testing.T) {
+	scratch(t, map[string]string{"a.mtx": coordinate + "1 1 1\n1 1 2\n", "job.txt": "earlier\n"})
+	job, err := os.OpenFile("job.txt", os.O_WRONLY|os.O_APPEND, 0)
+	require.NoError(t, err)
+	defer func(was *os.File) { os.Stdout = was }(os.Stdout)
+	os.Stdout = job
+	assert.Zero(t, run([]string{"solve", "a.mtx", "--out", "job.txt"}, job, io.Discard))
+	require.NoError(t, job.Close())
+	got, _ := os.ReadFile("job.txt")
+	assert.Regexp(t, `(?s)\Aearlier\n.*\n1 1\n5e-01\nconverged`, string(got))
+}
+
 func TestAResultThatCannotBePrintedIsAFailure(t *testing.T) {
 	_, closed := io.Pipe()
 	require.NoError(t, closed.Close())
