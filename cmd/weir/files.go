@@ -70,7 +70,13 @@ func checkOutput(flag, path string, inputs ...string) error {
 	case path == "", err == nil && !info.Mode().IsRegular(), standardFile(info) != nil:
 		return nil
 	}
-	f, _, err := createBeside(path)
+	f, err := os.OpenFile(path, os.O_WRONLY, 0) // a rename would replace even a read-only file
+	if err == nil {
+		err = f.Close()
+	}
+	if err == nil || errors.Is(err, fs.ErrNotExist) {
+		f, _, err = createBeside(path)
+	}
 	if err != nil {
 		return fmt.Errorf("%s %w", flag, inFile(path, err))
 	}

@@ -231,6 +231,15 @@ func TestAnOutputDoesNotReplaceTheFileThatStandardOutputGoesTo(t *testing.T) {
 	assert.Regexp(t, `(?s)\Aearlier\n.*\n1 1\n5e-01\nconverged`, string(got))
 }
 
+func TestAnOutputThatMayNotBeWrittenIsRefusedBeforeTheJob(t *testing.T) {
+	scratch(t, map[string]string{"kept": "earlier"})
+	assert.Error(t, checkOutput("--out", strings.Repeat("x", 300)))
+	require.NoError(t, os.Chmod("kept", 0o400))
+	if os.Getuid() != 0 {
+		assert.ErrorIs(t, checkOutput("--out", "kept"), os.ErrPermission)
+	}
+}
+
 func TestAResultThatCannotBePrintedIsAFailure(t *testing.T) {
 	_, closed := io.Pipe()
 	require.NoError(t, closed.Close())
