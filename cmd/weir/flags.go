@@ -37,8 +37,8 @@ func suggest(cmd *cobra.Command, flag string, values ...string) {
 
 // checkMemory refuses a bad spec before any file is read, and says where it came
 // from. It also refuses one that would log over an input, as happens when
-// $WEIR_MEMORY is still set from the run that made the log.
-func checkMemory(spec string, inputs ...string) error {
+// $WEIR_MEMORY is still set from the run that made the log, or to an output.
+func checkMemory(spec string, outputs []string, inputs ...string) error {
 	source := "--memory"
 	if strings.TrimSpace(spec) == "" {
 		source, spec = "$WEIR_MEMORY", os.Getenv("WEIR_MEMORY")
@@ -49,6 +49,11 @@ func checkMemory(spec string, inputs ...string) error {
 	for _, path := range stack.LogPaths(spec) {
 		if isOneOf(path, inputs) {
 			return fmt.Errorf("%s: the log would replace %s, which is an input", source, path)
+		}
+		for _, output := range outputs {
+			if output != "" && samePlace(path, output) {
+				return fmt.Errorf("%s: the log would be lost, as %s is also an output", source, path)
+			}
 		}
 	}
 	return nil

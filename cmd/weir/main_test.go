@@ -115,6 +115,9 @@ func TestBadInputExitsWithTwoAndOneLineThatNamesCauseAndPlace(t *testing.T) {
 		"solve a.mtx --html x --print-config":    "does not solve",
 		"devices extra":                          `"extra"`,
 
+		"solve a.mtx --memory log(x) --out ./x":        "--memory: the log would be lost, as x is also an output",
+		"solve a.mtx --memory log(x) --html x":         "is also an output",
+		"replay log.csv --memory log(x) --html x":      "is also an output",
 		"replay log.csv --memory pool --memory arna":   "--memory: ",
 		"replay log.csv --device host --capacity 1GiB": "--capacity is for the simulated device",
 	} {

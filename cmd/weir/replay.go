@@ -83,7 +83,7 @@ func (j *replayJob) check(args []string, given func(flag string) bool) error {
 		j.specs = []string{""}
 	}
 	for _, spec := range j.specs {
-		if err := checkMemory(spec, j.path); err != nil {
+		if err := checkMemory(spec, []string{j.html}, j.path); err != nil {
 			return err
 		}
 	}

@@ -169,7 +169,7 @@ func (j *solveJob) settings(ctx context.Context) (f amgx.File, err error) {
 	}
 	f.Config.MaxIterations = cmp.Or(j.maxIterations, f.Config.MaxIterations)
 	f.MemorySpec = cmp.Or(j.memory, f.MemorySpec)
-	return f, checkMemory(f.MemorySpec, append(j.inputs(), j.guess)...)
+	return f, checkMemory(f.MemorySpec, []string{j.out, j.html}, append(j.inputs(), j.guess)...)
 }
 
 func (j *solveJob) solveOn(ctx context.Context, d *device.Device, r *solveRecord) (err error) {

@@ -84,7 +84,7 @@ and ` + stress.PlantedRace + `, which is wrong on purpose and runs only when nam
 }
 
 func (j *stressJob) run(ctx context.Context) error {
-	if err := checkMemory(j.memory); err != nil {
+	if err := checkMemory(j.memory, nil); err != nil {
 		return err
 	}
 	d, gpu, closeDevice, err := j.open()
