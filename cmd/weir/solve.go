@@ -190,8 +190,11 @@ func (j *solveJob) solveOn(ctx context.Context, d *device.Device, r *solveRecord
 		r.Nonzeros = sys.a.Nonzeros()
 	}
 
-	start := time.Now()
-	resources, err := solver.NewResources(ctx, d, solver.Options{MemorySpec: settings.MemorySpec, Comm: j.world})
+	start, options := time.Now(), solver.Options{MemorySpec: settings.MemorySpec, Comm: j.world}
+	if sys.a == nil { // only to print the config, which should neither fill a pool nor replace a log
+		options.MemorySpec = "device"
+	}
+	resources, err := solver.NewResources(ctx, d, options)
 	if err != nil {
 		return classify(err)
 	}

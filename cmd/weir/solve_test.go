@@ -152,6 +152,14 @@ func TestThePrintedConfigSolvesTheSameWay(t *testing.T) {
 	assert.Equal(t, "device", weir("solve", "--config", "pairs", "--memory", "device", "--print-config").object(t, 0)["memory"])
 }
 
+func TestPrintingAConfigDoesNotBuildItsStack(t *testing.T) {
+	scratch(t, map[string]string{"run.csv": "earlier"})
+	const spec = "log(path=run.csv) > pool(initial=100GiB)"
+	assert.Equal(t, spec, weir("solve", "--print-config", "--device", "sim", "--memory", spec).object(t, 0)["memory"])
+	kept, _ := os.ReadFile("run.csv")
+	assert.Equal(t, "earlier", string(kept))
+}
+
 func TestRigidBodyModesHalveTheIterations(t *testing.T) {
 	solve := []string{"solve", data.Shared(t, "matrices/bar.mtx"), "--rhs", "a-ones", "--json"}
 	without := weir(solve...).object(t, 0)["iterations"].(float64)
