@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/schollz/progressbar/v3"
 )
@@ -22,6 +23,9 @@ func readFile[T any](ctx context.Context, c *console, path string, read func(io.
 		return v, inFile(path, err)
 	}
 	defer func() { _ = f.Close() }() // nothing was written
+
+	// A deadline wakes a read that waits on a pipe.
+	defer context.AfterFunc(ctx, func() { _ = f.SetReadDeadline(time.Now()) })()
 
 	size := int64(-1)
 	if info, err := f.Stat(); err == nil && info.Size() > 0 {
@@ -40,10 +44,10 @@ type watchedReader struct {
 }
 
 func (w *watchedReader) Read(p []byte) (int, error) {
+	n, err := w.r.Read(p)
 	if err := w.ctx.Err(); err != nil {
 		return 0, err
 	}
-	n, err := w.r.Read(p)
 	_ = w.bar.Add(n)
 	return n, err
 }

@@ -4,11 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -199,6 +202,22 @@ func TestAnInterruptClosesEverythingAndReports(t *testing.T) {
 	assert.Equal(t, "earlier", string(kept))
 	left, _ := filepath.Glob("*")
 	assert.Equal(t, []string{"log.csv", "warns.json", "x.mtx"}, left)
+}
+
+func TestAnInterruptEndsTheWaitForAPipe(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("it opens a pipe by its name in /dev/fd")
+	}
+	r, w, err := os.Pipe()
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, errors.Join(r.Close(), w.Close())) }()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	_, err = readFile(ctx, &console{stderr: io.Discard}, fmt.Sprint("/dev/fd/", r.Fd()), func(r io.Reader) ([]byte, error) {
+		time.AfterFunc(10*time.Millisecond, cancel)
+		return io.ReadAll(r)
+	})
+	assert.ErrorIs(t, err, context.Canceled)
 }
 
 func TestAnOutputFileIsWholeOrAsItWas(t *testing.T) {
