@@ -172,6 +172,10 @@ func TestBadLogsNameTheLineAndTheCause(t *testing.T) {
 	for _, c := range badLogs {
 		_, err := Read(strings.NewReader(c.file))
 		assert.ErrorContains(t, err, c.want)
+		if !strings.Contains(c.file, "main") { // no cut explains a fault before the last field
+			_, err = Read(strings.NewReader(strings.TrimSpace(c.file)))
+			assert.ErrorContains(t, err, c.want)
+		}
 	}
 	_, err := Read(io.MultiReader(strings.NewReader(sample[:100]), iotest.ErrReader(io.ErrClosedPipe)))
 	assert.ErrorIs(t, err, io.ErrClosedPipe)

@@ -31,13 +31,16 @@ type record struct {
 }
 
 func (t *table) record() (r record, err error) {
-	if len(t.fields) < t.width {
+	if t.atEnd = false; len(t.fields) < t.width {
 		return r, fmt.Errorf("%w: %d, not %d", errShort, len(t.fields), t.width)
 	}
 	if extra := t.fields[min(t.full, len(t.fields)):]; slices.ContainsFunc(extra, func(f []byte) bool { return len(f) > 0 }) {
 		return r, fmt.Errorf("the line has more fields than the header's %d", t.full) // as with 1,024 unquoted
 	}
-	field := func(column int) []byte { return t.fields[t.columns[column]] }
+	field := func(column int) []byte {
+		t.atEnd = t.columns[column] == len(t.fields)-1
+		return t.fields[t.columns[column]]
+	}
 	if r.action = parseAction(field(actionColumn)); r.action == 0 {
 		return r, fmt.Errorf(`the action is %s, not "allocate", "free" or "allocate failure"`, text.Quote(field(actionColumn)))
 	}
@@ -51,6 +54,7 @@ func (t *table) record() (r record, err error) {
 		return r, err
 	}
 	if r.action == allocate && r.pointer == 0 && r.size > 0 {
+		t.atEnd = t.columns[pointerColumn] == len(t.fields)-1
 		return r, fmt.Errorf("an allocation of %d bytes has a null pointer", r.size)
 	}
 	if t.columns[threadColumn] >= 0 {

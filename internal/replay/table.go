@@ -46,6 +46,7 @@ type table struct {
 	width     int                   // the fields that a record needs
 	full      int                   // the fields that it may have
 	fields    [][]byte              // of the current line
+	atEnd     bool                  // the field read latest is the line's last
 	buffer    bufio.Reader          // spares encoding/csv a new one for each line
 }
 
@@ -78,7 +79,7 @@ func (t *table) next() (record, error) {
 		}
 		faultLine = t.lines.Number()
 		fault = fmt.Errorf("line %d: %w", faultLine, err)
-		if !errors.Is(err, errShort) && !t.lines.Unfinished() {
+		if cut := errors.Is(err, errShort) || t.lines.Unfinished() && t.atEnd; !cut {
 			return record{}, fault
 		}
 	}
