@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir/weir/internal/cite"
 	"github.com/weir/weir/internal/text"
 	"github.com/weir/weir/mr/stack"
 	"github.com/weir/weir/solver"
@@ -54,7 +55,7 @@ func readConfig(r io.Reader) (amgx.File, error) {
 func decodeOwn(source []byte) (c ownConfig, err error) {
 	err = json.Unmarshal(source, &c)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		line, _ := text.Position(source, wrong.Offset)
+		line, _ := cite.Position(source, wrong.Offset)
 		return c, fmt.Errorf("line %d: %s: this takes %s, not the %s", line, strings.TrimPrefix(wrong.Field, "Config."), describe(wrong.Type), wrong.Value)
 	}
 	if err == nil { // names may be in any letter case, but a path in the spec keeps its own
@@ -86,7 +87,7 @@ func checkKeys(object map[string]any, t reflect.Type, path string) error {
 		field, known := fields[strings.ToLower(key)]
 		if !known {
 			return fmt.Errorf(`%s: no such key in Weir's config; the nearest is %s (AmgX's has "config_version")`,
-				text.Quote(path+key), text.Nearest(key, slices.Collect(maps.Keys(fields))))
+				cite.Quote(path+key), cite.Nearest(key, slices.Collect(maps.Keys(fields))))
 		}
 		if inner, ok := object[key].(map[string]any); ok {
 			if err := checkKeys(inner, field, path+key+"."); err != nil {

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/text"
+	"github.com/weir/weir/internal/cite"
 	"github.com/weir/weir/solver"
 	"github.com/weir/weir/sparse"
 	"github.com/weir/weir/sparse/gallery"
@@ -46,11 +46,11 @@ func (j *solveJob) buildProblem() (sparse.Matrix, error) {
 	key := strings.ToLower(strings.TrimSpace(name))
 	p, known := problems[key]
 	if !known {
-		return nil, fmt.Errorf("there is no problem %s, only %s", text.Quote(name), strings.Join(problemNames(), ", "))
+		return nil, fmt.Errorf("there is no problem %s, only %s", cite.Quote(name), strings.Join(problemNames(), ", "))
 	}
 	n, err := strconv.Atoi(strings.TrimSpace(size))
 	if err != nil {
-		return nil, fmt.Errorf("%s needs the number of points on a side, as in %s:100", text.Quote(spec), name)
+		return nil, fmt.Errorf("%s needs the number of points on a side, as in %s:100", cite.Quote(spec), name)
 	}
 	// Go cannot recover from running out of memory, so look first.
 	const entryBytes = 12

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir/weir/internal/cite"
 	"github.com/weir/weir/internal/text"
 )
 
@@ -202,7 +203,7 @@ func (b *builder) stream(r record) (uint16, error) {
 	}
 	name := fmt.Sprintf("%#x", key.handle)
 	if key.thread != "" {
-		name += " of thread " + text.Quote(key.thread)
+		name += " of thread " + cite.Quote(key.thread)
 	}
 	index, b.streams = uint16(len(b.streams)), append(b.streams, name)
 	b.indices[key] = index

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/weir/weir/internal/text"
+	"github.com/weir/weir/internal/cite"
 )
 
 type action int
@@ -42,13 +42,13 @@ func (t *table) record() (r record, err error) {
 		return t.fields[t.columns[column]]
 	}
 	if r.action = parseAction(field(actionColumn)); r.action == 0 {
-		return r, fmt.Errorf(`the action is %s, not "allocate", "free" or "allocate failure"`, text.Quote(field(actionColumn)))
+		return r, fmt.Errorf(`the action is %s, not "allocate", "free" or "allocate failure"`, cite.Quote(field(actionColumn)))
 	}
 	if r.pointer, err = parseAddress(field(pointerColumn), "pointer"); err != nil {
 		return r, err
 	}
 	if r.size, err = parseSize(field(sizeColumn), t.separator); err != nil {
-		return r, fmt.Errorf("the size %s %w", text.Quote(field(sizeColumn)), err)
+		return r, fmt.Errorf("the size %s %w", cite.Quote(field(sizeColumn)), err)
 	}
 	if r.stream, err = parseAddress(field(streamColumn), "stream"); err != nil {
 		return r, err
@@ -86,7 +86,7 @@ func parseAddress(field []byte, what string) (uint64, error) {
 	}
 	address, err := strconv.ParseUint(string(digits), 16, 64)
 	if err != nil {
-		return 0, fmt.Errorf("the %s %s is not a hexadecimal address", what, text.Quote(field))
+		return 0, fmt.Errorf("the %s %s is not a hexadecimal address", what, cite.Quote(field))
 	}
 	return address, nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir/internal/cite"
 	"github.com/weir/weir/internal/text"
 )
 
@@ -61,22 +62,13 @@ func TestFailuresAreReported(t *testing.T) {
 	assert.ErrorContains(t, err, "nil")
 }
 
-func TestQuotedTextIsOneShortLine(t *testing.T) {
-	assert.Equal(t, `"a\nb\x1b"`, text.Quote("a\nb\x1b"))
-	assert.Less(t, len(text.Quote(make([]byte, 1000))), 300)
-}
-
 func TestSmallFilesAreReadWholeUpToALimit(t *testing.T) {
 	all, err := text.ReadAll(strings.NewReader("é\r\néx"), 1024)
 	require.NoError(t, err)
 	assert.Equal(t, "é\néx\n", string(all))
-	line, column := text.Position(all, int64(bytes.IndexByte(all, 'x')+1))
+	line, column := cite.Position(all, int64(bytes.IndexByte(all, 'x')+1))
 	assert.Equal(t, [2]int{2, 2}, [2]int{line, column})
 
 	_, err = text.ReadAll(strings.NewReader(strings.Repeat("\n", 2000)), 1024)
 	assert.ErrorContains(t, err, "limit of 1 KiB")
-}
-
-func TestNearestIgnoresCase(t *testing.T) {
-	assert.Equal(t, "FGMRES", text.Nearest("fgmers", []string{"PCG", "FGMRES", "GMRES"}))
 }

@@ -8,8 +8,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/weir/weir/internal/cite"
 	"github.com/weir/weir/internal/driver"
-	"github.com/weir/weir/internal/text"
 )
 
 // The limits on a spec.
@@ -167,7 +167,7 @@ func (s *scanner) term() (term, error) {
 	}
 	k, ok := kinds[t.name]
 	if !ok {
-		return t, mistake(t.column, "unknown layer %s; %s", text.Quote(name), suggestion(t.name, slices.Sorted(maps.Keys(kinds))))
+		return t, mistake(t.column, "unknown layer %s; %s", cite.Quote(name), suggestion(t.name, slices.Sorted(maps.Keys(kinds))))
 	}
 	for open := s.accept('('); open && !s.accept(')'); {
 		if s.at == len(s.text) {
@@ -216,23 +216,23 @@ func (s *scanner) argument(t term, k kind) (a argument, err error) {
 	case len(t.args) == 0 && !slices.Contains(names, strings.ToLower(a.text)):
 		a.key = names[0]
 	default:
-		return a, mistake(keyAt, "expected key=value, not %s", text.Quote(a.text))
+		return a, mistake(keyAt, "expected key=value, not %s", cite.Quote(a.text))
 	}
 	i := slices.Index(names, a.key)
 	switch {
 	case i < 0:
-		return a, mistake(keyAt, "%s has no key %s; %s", t.name, text.Quote(a.key), suggestion(a.key, names))
+		return a, mistake(keyAt, "%s has no key %s; %s", t.name, cite.Quote(a.key), suggestion(a.key, names))
 	case t.has(a.key):
 		return a, mistake(keyAt, "%s is given twice", a.key)
 	case a.text == "":
 		return a, mistake(valueAt, "%s has no value", a.key)
 	}
 	if a.value, err = k.keys[i].parse(a.text); err != nil {
-		return a, mistake(valueAt, "%s: %s %v", a.key, text.Quote(a.text), err)
+		return a, mistake(valueAt, "%s: %s %v", a.key, cite.Quote(a.text), err)
 	}
 	return a, nil
 }
 
 func suggestion(word string, valid []string) string {
-	return fmt.Sprintf("did you mean %q? (valid: %s)", text.Nearest(word, valid), strings.Join(valid, ", "))
+	return fmt.Sprintf("did you mean %q? (valid: %s)", cite.Nearest(word, valid), strings.Join(valid, ", "))
 }

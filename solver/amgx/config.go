@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/weir/weir/internal/text"
+	"github.com/weir/weir/internal/cite"
 )
 
 // A config is what both syntaxes come to: settings, sorted into scopes.
@@ -87,7 +87,7 @@ func (s *scope) declare(at place, name string) *setting {
 	case k == nil && s == s.top && strings.EqualFold(name, "method"):
 		s.fail(at, "AmgX's key is solver; a solver.Config in Weir's own form is read with encoding/json")
 	case k == nil:
-		nearest := text.Nearest(name, append(slices.Collect(maps.Keys(keys)), "scope", "config_version"))
+		nearest := cite.Nearest(name, append(slices.Collect(maps.Keys(keys)), "scope", "config_version"))
 		if k := keys[nearest]; k != nil {
 			nearest = k.name
 		}
@@ -115,7 +115,7 @@ func (v *setting) assign(value string) {
 	case whole, number:
 		var err error
 		if v.number, err = strconv.ParseFloat(value, 64); err != nil || math.IsNaN(v.number) || math.IsInf(v.number, 0) {
-			s.fail(v.place, "%s is not a number", text.Quote(value))
+			s.fail(v.place, "%s is not a number", cite.Quote(value))
 		}
 		if cut := math.Trunc(v.number); k.kind == whole && cut != v.number {
 			s.note(v.place, "%v is cut to %v, as in AmgX", v.number, cut)
@@ -128,9 +128,9 @@ func (v *setting) assign(value string) {
 		}
 		nearest := renamed[strings.ToLower(value)]
 		if !slices.Contains(k.names, nearest) {
-			nearest = text.Nearest(value, k.names)
+			nearest = cite.Nearest(value, k.names)
 		}
-		s.fail(v.place, "%s is not a name that AmgX knows here; the nearest is %s", text.Quote(value), nearest)
+		s.fail(v.place, "%s is not a name that AmgX knows here; the nearest is %s", cite.Quote(value), nearest)
 	}
 	if earlier := s.values[k.name]; earlier != nil {
 		earlier.idle = overwritten
@@ -177,7 +177,7 @@ func (c *config) warnings() []string {
 // pathOf adds a key to a path. Text that could not be a key is quoted.
 func pathOf(prefix, name string) string {
 	if len(name) > 60 || !identifier.MatchString(name) {
-		name = text.Quote(name)
+		name = cite.Quote(name)
 	}
 	return prefix + name
 }

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/weir/weir/internal/text"
+	"github.com/weir/weir/internal/cite"
 )
 
 // maxNesting bounds objects within objects, and methods within methods.
@@ -23,7 +23,7 @@ type member struct {
 func (c *config) readJSON(source []byte) {
 	var syntax *json.SyntaxError
 	if errors.As(json.Unmarshal(source, new(json.RawMessage)), &syntax) {
-		line, column := text.Position(source, syntax.Offset)
+		line, column := cite.Position(source, syntax.Offset)
 		c.fail(place{line: line}, "bad JSON at column %d: %v", column, syntax)
 		return
 	}

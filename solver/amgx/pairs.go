@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/weir/weir/internal/text"
+	"github.com/weir/weir/internal/cite"
 )
 
 const word = `[\w.+-]+`
@@ -24,7 +24,7 @@ func (c *config) readPairs(source string) {
 		for _, entry := range entries(comment.ReplaceAllString(line, "")) {
 			at, parts := place{line: i + 1}, pair.FindStringSubmatch(entry)
 			if parts == nil {
-				c.fail(at, "%s is not of the form key=value or scope:key(new_scope)=value", text.Quote(entry))
+				c.fail(at, "%s is not of the form key=value or scope:key(new_scope)=value", cite.Quote(entry))
 				return
 			}
 			within, name, opens, value := parts[1], parts[2], parts[3], strings.Trim(parts[4], `"'`)
@@ -38,7 +38,7 @@ func (c *config) readPairs(source string) {
 				if version != "" {
 					c.fail(at, "this must be the first entry")
 				} else if version = value; value != "1" && value != "2" {
-					c.fail(at, "the version is 1 or 2, not %s", text.Quote(value))
+					c.fail(at, "the version is 1 or 2, not %s", cite.Quote(value))
 				}
 				continue
 			}

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/weir/weir/internal/text"
+	"github.com/weir/weir/internal/cite"
 	"github.com/weir/weir/sparse"
 )
 
@@ -62,7 +62,7 @@ func (h *header) readHeader(s *scanner) error {
 		}
 	}
 	if !bannered {
-		return s.fail("not a Matrix Market file: it starts with %s, not a banner such as %q", text.Quote(s.rest), exampleBanner)
+		return s.fail("not a Matrix Market file: it starts with %s, not a banner such as %q", cite.Quote(s.rest), exampleBanner)
 	}
 	return h.readSize(s)
 }
@@ -73,10 +73,10 @@ func (h *header) readBanner(s *scanner, words []string) error {
 	}
 	object, format, field, symmetry := words[0], words[1], words[2], words[3]
 	if h.vector = object == "vector"; !h.vector && object != "matrix" {
-		return s.fail("the banner's object is %s, not matrix or vector", text.Quote(object))
+		return s.fail("the banner's object is %s, not matrix or vector", cite.Quote(object))
 	}
 	if h.array = format == "array"; !h.array && format != "coordinate" {
-		return s.fail("the banner's format is %s, not coordinate or array", text.Quote(format))
+		return s.fail("the banner's format is %s, not coordinate or array", cite.Quote(format))
 	}
 	switch field {
 	case "real", "double", "integer", "unsigned-integer":
@@ -87,7 +87,7 @@ func (h *header) readBanner(s *scanner, words []string) error {
 	case "complex":
 		return s.fail("complex matrices are not supported, only real, integer and pattern")
 	default:
-		return s.fail("the banner's field is %s, not real, integer or pattern", text.Quote(field))
+		return s.fail("the banner's field is %s, not real, integer or pattern", cite.Quote(field))
 	}
 	switch symmetry {
 	case "general":
@@ -96,7 +96,7 @@ func (h *header) readBanner(s *scanner, words []string) error {
 	case "skew-symmetric":
 		h.mirror = -1
 	default:
-		return s.fail("the banner's symmetry is %s, not general, symmetric or skew-symmetric", text.Quote(symmetry))
+		return s.fail("the banner's symmetry is %s, not general, symmetric or skew-symmetric", cite.Quote(symmetry))
 	}
 	return nil
 }

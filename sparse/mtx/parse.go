@@ -4,6 +4,7 @@ import (
 	"io"
 	"strconv"
 
+	"github.com/weir/weir/internal/cite"
 	"github.com/weir/weir/internal/text"
 )
 
@@ -50,7 +51,7 @@ func parse(r io.Reader) (*file, error) {
 		return nil, err
 	}
 	if s.more() || s.nextLine() {
-		return nil, s.fail("%s comes after all that the header announces (%d entries, on line %d)", text.Quote(s.rest), f.count, f.sizeLine)
+		return nil, s.fail("%s comes after all that the header announces (%d entries, on line %d)", cite.Quote(s.rest), f.count, f.sizeLine)
 	}
 	return f, s.readError()
 }

@@ -8,6 +8,7 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/weir/weir/internal/cite"
 	"github.com/weir/weir/internal/text"
 )
 
@@ -72,9 +73,9 @@ func (s *scanner) whole(what string) (int, error) {
 	case err != nil:
 		return 0, err
 	case v != math.Trunc(v) || v < 0:
-		return 0, s.fail("the %s is %s, but it must be whole and not negative", what, text.Quote(word))
+		return 0, s.fail("the %s is %s, but it must be whole and not negative", what, cite.Quote(word))
 	case v > 1e18:
-		return 0, s.fail("the %s is %s, far over any limit", what, text.Quote(word))
+		return 0, s.fail("the %s is %s, far over any limit", what, cite.Quote(word))
 	}
 	return int(v), nil
 }
@@ -97,11 +98,11 @@ func (s *scanner) float(word []byte, what string) (float64, error) {
 	case len(word) == 0:
 		return 0, s.fail("the %s is missing", what)
 	case err == nil || errors.Is(err, strconv.ErrRange):
-		return 0, s.fail("the %s %s is not a finite number", what, text.Quote(word))
+		return 0, s.fail("the %s %s is not a finite number", what, cite.Quote(word))
 	case bytes.ContainsAny(word, ",;"):
-		return 0, s.fail("the %s %s is not a number: put spaces between numbers, and a point before decimals", what, text.Quote(word))
+		return 0, s.fail("the %s %s is not a number: put spaces between numbers, and a point before decimals", what, cite.Quote(word))
 	}
-	return 0, s.fail("the %s %s is not a number", what, text.Quote(word))
+	return 0, s.fail("the %s %s is not a number", what, cite.Quote(word))
 }
 
 // fromFortran respells Fortran's exponents: 1.5D-03, and 1.5-103, which has no
@@ -122,7 +123,7 @@ func (s *scanner) fromFortran(word []byte) []byte {
 // endLine checks that the line holds nothing after what was just read.
 func (s *scanner) endLine(after string) error {
 	if s.more() {
-		return s.fail("%s follows %s", text.Quote(s.word()), after)
+		return s.fail("%s follows %s", cite.Quote(s.word()), after)
 	}
 	return nil
 }

@@ -1,4 +1,5 @@
-package text
+// Package cite words the parts of a message that point into what a user wrote.
+package cite
 
 import (
 	"bytes"
