@@ -264,10 +264,14 @@ func (r *run) drive(st *stage) bool {
 func (r *run) finish() {
 	e, m := r.e, &r.monitor
 	x := e.Settle(&r.x)
-	// A solution that the caller's units cannot hold is no solution.
+	// Near the ends of the range, x is judged again as the caller's units will hold it.
 	largest := e.Norm(dist.LMax, x)
 	if back := largest / e.Unit; finite(largest) && largest != 0 && (!finite(back) || back < 0x1p-969) {
-		m.Stop, m.Reason = method.NotANumber, "the solution is outside the range of float64"
+		e.Scale(x, ops.Const(1/e.Unit), x)
+		e.Scale(x, ops.Const(e.Unit), x)
+		if allowed := max(m.Target, r.norm); !(r.measure() <= allowed) {
+			m.Stop, m.Reason = method.NotANumber, "the solution is outside the range of float64"
+		}
 	}
 	r.result.Status, r.reason = outcomes[m.Stop].status, m.Reason
 	if m.Stop == method.NotANumber {

@@ -290,3 +290,18 @@ func TestCancellingFreesASetUpFromADeviceThatDoesNotAnswer(t *testing.T) {
 	require.NoError(t, in.Setup(t.Context(), in.matrix))
 	in.converge(t, ones(in.a))
 }
+
+func TestAnAnswerIsJudgedAsFloat64HoldsIt(t *testing.T) {
+	testenv.Each(t, func(t *testing.T, d *device.Device) {
+		in := setUp(t, d, scaledBy(poisson2D(4), 1e300), solver.Config{})
+		in.converge(t, noise(16, 1)) // x is near 1e-300, and has all its bits
+
+		result, err := in.Solve(t.Context(), slices.Repeat([]float64{1e-20}, 16), make([]float64, 16))
+		require.ErrorContains(t, err, "outside the range of float64")
+		assert.Equal(t, solver.NotANumber, result.Status)
+
+		in = setUp(t, d, scaledBy(poisson2D(4), 1e-100), solver.Config{})
+		_, err = in.Solve(t.Context(), slices.Repeat([]float64{1e300}, 16), make([]float64, 16))
+		require.ErrorContains(t, err, "outside the range of float64")
+	})
+}

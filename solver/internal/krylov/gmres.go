@@ -48,7 +48,7 @@ func (g *gmres) Solve(b ops.Vec, x *method.Iterate, mon *method.Monitor) {
 			mon.Halt(method.Met, "")
 			return
 		case mon.Watch && beta > last*(1-1e-6):
-			mon.Halt(method.Stalled, "a whole GMRES cycle gained nothing")
+			mon.Halt(method.Stalled, "a whole GMRES cycle gained nothing, as when the matrix is singular or the restart too short")
 			return
 		}
 		last = beta
