@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"runtime"
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -340,4 +342,14 @@ func TestTheSameBitsComeWithAnyNumberOfThreads(t *testing.T) {
 			assert.True(t, slices.Equal(want, x), "%q on %d threads", c.Method, threads)
 		}
 	}
+}
+
+func TestCloseFinishesItsWorkWhenTheLogCannotBeWritten(t *testing.T) {
+	if _, err := os.Stat("/dev/full"); err != nil {
+		t.Skip("there is no file that is always full")
+	}
+	d := must(device.Open("host"))
+	r := must(solver.NewResources(t.Context(), d, solver.Options{MemorySpec: "log(path=/dev/full) > pool"}))
+	require.ErrorIs(t, r.Close(), syscall.ENOSPC)
+	require.NoError(t, d.Close())
 }

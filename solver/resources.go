@@ -207,9 +207,12 @@ func (r *Resources) Close() error {
 		}
 		r.closed = true
 		r.env.Clear()
-		for len(r.owned) > 0 && !r.job.Failed() {
+		for stuck := r.job.Failed(); len(r.owned) > 0 && !stuck; {
+			// A stack reports a log's or a guard's error once, from a Close that has done its work.
 			last := len(r.owned) - 1
-			if r.job.Fail(r.owned[last].Close()); !r.job.Failed() {
+			err := r.owned[last].Close()
+			r.job.Fail(err)
+			if stuck = err != nil && r.owned[last].Close() != nil; !stuck {
 				r.owned = r.owned[:last]
 			}
 		}
