@@ -139,3 +139,17 @@ func TestADroppedBufferIsReportedAndItsMemoryIsNotReused(t *testing.T) {
 	testenv.Expect(t, dropped, 7, s)
 	testenv.Free(t, r, s, dropped)
 }
+
+func TestBuffersOfAnIdleStreamThatOthersUseLeaveNothingBehind(t *testing.T) {
+	d := sim.Test(t, sim.Options{NoDetector: true}).Device(0)
+	home, r := testenv.Stream(t, d), stackOf(t, d, "pool(initial=1GiB)")
+	first := from(t, []byte{1}, home, r).Ptr() // work that nobody waits for
+	for range 1000 {
+		user, err := stream.New(d)
+		require.NoError(t, err)
+		b, err := buffer.New[byte](1, home, r)
+		require.NoError(t, err)
+		require.Less(t, b.Ptr()-first, device.Ptr(200*mr.Alignment), "the earlier blocks are still pending")
+		require.NoError(t, errors.Join(b.Fill(1, user), b.Close(), user.Close()))
+	}
+}

@@ -10,9 +10,15 @@ import (
 	"github.com/weir/weir/internal/driver"
 )
 
+// A stream that gets no more work never queries its own fences. One unseen mark
+// of it would keep every joined stream that it is part of pending, each with a
+// list in a suballocator. So it is asked once for this many of them.
+const joinsPerPoll = 32
+
 // After returns a closed stream whose end is after all the marks. It exists
 // only here, and not in the driver. A run of calls with the same marks gets the
-// same stream, so that a suballocator keeps those frees on one list.
+// same stream, so that a suballocator keeps those frees on one list. The caller
+// must hold no stream's lock.
 func (d *Device) After(marks []Mark) *Stream {
 	var parts []Mark
 	for _, m := range marks {
@@ -32,6 +38,11 @@ func (d *Device) After(marks []Mark) *Stream {
 		j = &Stream{dev: d, id: lastID.Add(1), kind: joined, parts: parts}
 		j.state.Store(1<<seqShift | closed | marked)
 		d.lastJoined.Store(j)
+		for _, m := range parts {
+			if m.stream.joins.Add(1)%joinsPerPoll == 0 {
+				_, _ = m.stream.Poll() // on a failure its marks only stay pending
+			}
+		}
 	}
 	j.Refresh()
 	return j

@@ -27,6 +27,7 @@ const (
 type Stream struct {
 	state  atomic.Uint64 // seq<<seqShift | flags
 	passed atomic.Uint64 // the host has seen every mark up to this seq pass
+	joins  atomic.Uint32 // how many joined streams it has been a part of
 	dev    *Device
 
 	id       uint64
