@@ -157,3 +157,21 @@ func TestTheCallersContextIsLeftAsItWas(t *testing.T) {
 		return second.Use(func(uintptr) error { return r.a.Fill(r.x.Ptr, 1, []byte{1}) })
 	}))
 }
+
+func TestFreesOnABorrowedStreamKeepTheirOrderThoughItsOwnerDestroysItFirst(t *testing.T) {
+	r := newRig(t)
+	p, err := pool.New(mr.NewDevice(r.d), pool.Options{Max: 256})
+	testenv.Keep(t, p, err)
+	s, h := borrow(t, r.d)
+	defer r.Stall(s)()
+	b := testenv.Allocate(t, p, 256, s)
+	testenv.Paint(t, b, 1, s)
+	testenv.Free(t, p, s, b)
+	require.NoError(t, raw(r.d).DestroyStream(h))
+	require.Equal(t, h, foreignStream(t, r.d))
+	require.ErrorIs(t, s.Close(), device.ErrClosed)
+
+	testenv.Held(t, s)
+	testenv.Free(t, p, r.a, testenv.Allocate(t, p, 256, r.a))
+	testenv.Held(t, r.a)
+}

@@ -320,7 +320,12 @@ func (s *Stream) retire() error {
 		}
 		if errors.Is(err, driver.ErrClosed) || s.kind == borrowed && errors.Is(err, driver.ErrInvalid) {
 			orphaned = err
-			s.passTo(s.seq())
+			// Its work may still be running, and the last fence is the nearest thing to its end.
+			if n := len(s.fences); n > 0 {
+				s.fences[n-1].seq = s.seq()
+			} else {
+				s.passTo(s.seq())
+			}
 		} else if driver.UnlessLost(err) != nil {
 			return err
 		}
