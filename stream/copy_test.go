@@ -12,6 +12,9 @@ import (
 
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/testenv"
+	"github.com/weir/weir/mr"
+	"github.com/weir/weir/sim"
+	"github.com/weir/weir/stream"
 )
 
 func noise(n int) []byte {
@@ -109,4 +112,35 @@ func TestACancelledDownloadNeverTouchesItsSlice(t *testing.T) {
 	testenv.Sync(t, r.a)
 	testenv.Expect(t, r.y, 4, r.b)
 	require.Equal(t, make([]byte, 256), got)
+}
+
+// watched is a context that calls a function whenever it is asked whether it has ended.
+type watched struct {
+	context.Context
+	call func()
+}
+
+func (w watched) Err() error {
+	w.call()
+	return nil
+}
+
+func TestADeviceStaysOpenUnderACallInProgress(t *testing.T) {
+	g := sim.Test(t, sim.Options{})
+	d := g.Device(0)
+	require.ErrorIs(t, stream.Default(d).Use(func(uintptr) error { return d.Close() }), device.ErrInUse)
+
+	s, memory := testenv.Stream(t, d), mr.NewDevice(d)
+	b := testenv.Allocate(t, memory, 1, s)
+	resume := g.Stall(s)
+	testenv.Paint(t, b, 7, s)
+	got, asked := []byte{0}, 0
+	require.NoError(t, s.Download(watched{t.Context(), func() {
+		if asked++; asked == 2 { // the copy is queued, and the host waits for it
+			resume()
+			require.NoError(t, errors.Join(s.Close(), memory.Free(b, s)))
+			require.ErrorIs(t, d.Close(), device.ErrInUse)
+		}
+	}}, got, b.Ptr))
+	require.Equal(t, []byte{7}, got)
 }

@@ -18,6 +18,9 @@ const (
 	slotsPerStream = 8
 )
 
+// copiesHold keeps the ring mapped under the host, even if the copy's stream closes.
+const copiesHold = "copies in progress"
+
 type staging struct {
 	mu    sync.Mutex // guards all of it
 	base  uint64
@@ -130,6 +133,10 @@ func (s *Stream) Upload(ctx context.Context, dst uint64, src []byte) error {
 	if d.gpu == nil {
 		return d.host.Access(dst, len(src), func(mem []byte) { copy(mem, src) })
 	}
+	if err := d.Retain(copiesHold); err != nil {
+		return err
+	}
+	defer d.Release(copiesHold)
 	for len(src) > 0 {
 		p, err := d.staging.take(ctx, s, len(src))
 		if err != nil {
@@ -157,6 +164,10 @@ func (s *Stream) Download(ctx context.Context, dst []byte, src uint64) error {
 	if d.gpu == nil {
 		return d.host.Access(src, len(dst), func(mem []byte) { copy(dst, mem) })
 	}
+	if err := d.Retain(copiesHold); err != nil {
+		return err
+	}
+	defer d.Release(copiesHold)
 	// The next piece is on its way while the host copies one out. Waiting for a
 	// second slot while holding one could deadlock, so that is only tried.
 	var p, next piece

@@ -79,6 +79,13 @@ func (s *Stream) Use(fn func(handle uintptr) error) error {
 }
 
 func (s *Stream) use(fn func(handle uintptr) error) error {
+	if s.kind == legacy { // any other stream keeps its device open
+		const what = "calls of Use"
+		if err := s.dev.Retain(what); err != nil {
+			return err
+		}
+		defer s.dev.Release(what)
+	}
 	if err := s.lend(); err != nil {
 		return err
 	}
