@@ -34,6 +34,7 @@ type Buffer[T any] struct {
 	resource mr.Resource
 	origin   *origin
 	cleanup  runtime.Cleanup
+	pin      // held for reading by Stream.Launch
 
 	// mu guards the rest. An operation holds it for reading, so that the memory
 	// cannot be freed between noting a use and queueing it.
@@ -41,6 +42,8 @@ type Buffer[T any] struct {
 	mem *memory // nil once closed
 	n   int
 }
+
+type pin = core.Pin
 
 // origin is what a leak report needs. It must not point to the buffer.
 type origin struct {
@@ -120,6 +123,17 @@ func (b *Buffer[T]) read(fn func() error) error {
 	return fn()
 }
 
+// lock shuts out launches and all operations, so that the memory can be freed or moved.
+func (b *Buffer[T]) lock() {
+	(*sync.RWMutex)(&b.pin).Lock()
+	b.mu.Lock()
+}
+
+func (b *Buffer[T]) unlock() {
+	b.mu.Unlock()
+	(*sync.RWMutex)(&b.pin).Unlock()
+}
+
 // peek returns the zero value for a buffer that is nil or closed.
 func peek[T, V any](b *Buffer[T], get func() V) (v V) {
 	_ = b.read(func() error { v = get(); return nil })
@@ -153,8 +167,8 @@ func (b *Buffer[T]) Close() error {
 	if b == nil {
 		return nil
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	b.lock()
+	defer b.unlock()
 	if b.mem == nil {
 		return nil
 	}

@@ -30,8 +30,8 @@ func (b *Buffer[T]) reshape(n int, s *stream.Stream, shape func() (length, capac
 	if b == nil || n < 0 {
 		return driver.Invalid("no buffer was given, or a negative length")
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	b.lock()
+	defer b.unlock()
 	if b.mem == nil {
 		return errClosed
 	}

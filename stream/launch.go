@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"sync"
 
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
@@ -65,6 +66,7 @@ func (s *Stream) Launch(k *device.Kernel, g Grid, args ...any) error {
 	if err := kernel.CheckCount(len(args)); err != nil {
 		return err
 	}
+	defer core.Unpin(core.PinAll(make([]*sync.RWMutex, 0, 8), args))
 	params := kernel.Params()
 	var packed []byte
 	for i, p := range params {

@@ -3,9 +3,12 @@ package stream_test
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir/buffer"
+	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/testenv"
 	"github.com/weir/weir/mr"
@@ -54,4 +57,45 @@ func TestAnArgumentIsFreedOnlyAfterItsLaunch(t *testing.T) {
 	require.NoError(t, errors.Join(r.b.Launch(k, one, x), x.Close()))
 	counter(t, r.a, p)
 	testenv.Held(t, r.a)
+}
+
+// hook is an argument that calls a function while its launch is being prepared.
+type hook struct {
+	stream.Memory
+	call func()
+}
+
+func (h hook) UseOn(s *stream.Stream) error {
+	h.call()
+	return h.Memory.UseOn(s)
+}
+
+func TestAnArgumentStaysInPlaceUntilItsLaunchIsQueued(t *testing.T) {
+	r := newRig(t)
+	m, err := r.d.LoadPTX(`.version 7.0
+.target sm_70
+.address_size 64
+.visible .entry store(.param .u64 to, .param .u64 again, .param .u64 other) {
+	.reg .b64 %rd<2>;
+	ld.param.u64 %rd1, [to];
+	st.global.u32 [%rd1], 1;
+	ret;
+}`)
+	k, err := testenv.Keep(t, m, err).Kernel("store")
+	require.NoError(t, err)
+	for _, change := range []func(*buffer.Buffer[int32]) error{
+		(*buffer.Buffer[int32]).Close,
+		func(b *buffer.Buffer[int32]) error { return b.Resize(2, r.a) },
+	} {
+		b, err := buffer.New[int32](1, r.a, nil)
+		testenv.Keep(t, b, err)
+		done := make(chan error, 1)
+		require.NoError(t, r.a.Launch(k, one, b, b, hook{counter(t, r.a, nil), func() {
+			go func() { done <- change(b) }()
+			require.Never(t, func() bool { return len(done) > 0 }, 20*time.Millisecond, time.Millisecond)
+		}}))
+		require.NoError(t, <-done)
+	}
+	x := counter(t, r.a, nil)
+	require.ErrorIs(t, r.a.Launch(k, one, x, (*buffer.Buffer[int32])(nil), x), device.ErrInvalid)
 }

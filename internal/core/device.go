@@ -1,8 +1,8 @@
 // Package core is the state behind device.Device and stream.Stream, which are
 // defined as its types so that the packages above convert them for free.
 //
-// Locks are taken in this order: a resource's own, Module.life or Graph.launch,
-// Stream.mu (two streams by rising ID), Device.mu.
+// Locks are taken in this order: Pin, a container's or a resource's own,
+// Module.life or Graph.launch, Stream.mu (two streams by rising ID), Device.mu.
 package core
 
 import (
