@@ -2,13 +2,16 @@ package stream_test
 
 import (
 	"errors"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/buffer"
 	"github.com/weir/weir/device"
+	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/testenv"
 	"github.com/weir/weir/mr"
@@ -98,4 +101,28 @@ func TestAnArgumentStaysInPlaceUntilItsLaunchIsQueued(t *testing.T) {
 	}
 	x := counter(t, r.a, nil)
 	require.ErrorIs(t, r.a.Launch(k, one, x, (*buffer.Buffer[int32])(nil), x), device.ErrInvalid)
+}
+
+func TestACaptureEndsOnlyOnceItsWaitsAreMade(t *testing.T) {
+	r := newRig(t)
+	testenv.Paint(t, r.x, 1, r.a)
+	var wg sync.WaitGroup
+	graph, err := r.b.Capture(func() error {
+		err := r.b.Wait(r.a)
+		// A slow driver call on a holds up the wait, which leaves time to look at b.
+		busy := make(chan struct{})
+		wg.Go(func() {
+			assert.NoError(t, (*core.Stream)(r.a).Queue("", core.NoCapture, func(driver.Stream) error {
+				close(busy)
+				time.Sleep(20 * time.Millisecond)
+				_, err := r.b.Mark()
+				assert.ErrorIs(t, err, stream.ErrCapturing)
+				return nil
+			}))
+		})
+		<-busy
+		return err
+	})
+	wg.Wait()
+	testenv.Keep(t, graph, err)
 }

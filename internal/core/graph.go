@@ -17,6 +17,7 @@ type Graph struct {
 	dev    *Device
 	thread osthread.ID // that captures it
 	after  []Mark      // waits asked for during capture; the stream's mu guards it
+	ended  bool        // the driver's capture is over, so waits can be made; guarded likewise
 
 	launch sync.Mutex // held for the length of Launch and Close
 	exec   driver.Graph
@@ -94,12 +95,12 @@ func (s *Stream) beginCapture(g *Graph) error {
 }
 
 // endCapture makes the waits that were put off. The graph starts after them,
-// and after the work that was on s before the capture.
+// and after the work that was on s before the capture. Other goroutines are kept
+// out until then, or their work and marks would come before those waits.
 func (s *Stream) endCapture(g *Graph) (err error) {
 	s.mu.Lock()
 	g.exec, err = s.dev.gpu.EndCapture(s.handle)
-	s.capture = nil
-	s.updateCare()
+	g.ended = true
 	s.mu.Unlock()
 	for _, m := range g.after {
 		// Blocks were handed out on the strength of this wait, so it must not be dropped.
@@ -107,6 +108,10 @@ func (s *Stream) endCapture(g *Graph) (err error) {
 			err = errors.Join(err, failed, s.WaitMark(m))
 		}
 	}
+	s.mu.Lock()
+	s.capture = nil
+	s.updateCare()
+	s.mu.Unlock()
 	return errors.Join(err, g.markLast(s))
 }
 

@@ -343,7 +343,7 @@ func (s *Stream) WaitMark(m Mark) error {
 	if s.Closed() {
 		return s.admit()
 	}
-	if s.capture != nil {
+	if s.capture != nil && !s.capture.ended {
 		s.capture.after = append(s.capture.after, m)
 		return nil
 	}
