@@ -215,7 +215,9 @@ func (s *Stream) dropFences(n int) {
 	for _, f := range s.fences[:n] {
 		d.spare = append(d.spare, f.event)
 	}
-	if s.fences = slices.Delete(s.fences, 0, n); len(s.fences) == 0 {
+	if len(s.fences)-n > 256 {
+		s.fences = s.fences[n:] // too many to move for each that passes
+	} else if s.fences = slices.Delete(s.fences, 0, n); len(s.fences) == 0 {
 		delete(d.draining, s)
 	}
 }
