@@ -138,9 +138,12 @@ func (b *Budget) sorted() []*Tenant {
 
 // Close closes the tenants. If any holds something it returns device.ErrInUse, and closes none.
 func (b *Budget) Close() (err error) {
-	for _, u := range b.Usage() {
-		if u.Charged > 0 {
-			return fmt.Errorf("the budget is %w: tenant %q holds %d bytes", driver.ErrInUse, u.Tenant, u.Charged)
+	for _, t := range b.sorted() {
+		b.mu.Lock()
+		open := t.reservations // which may be for no bytes
+		b.mu.Unlock()
+		if u := t.Usage(); u.Charged > 0 || open > 0 {
+			return fmt.Errorf("the budget is %w: tenant %q holds %d bytes, and has %d reservations", driver.ErrInUse, u.Tenant, u.Charged, open)
 		}
 	}
 	for _, t := range b.sorted() {

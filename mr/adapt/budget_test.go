@@ -111,3 +111,13 @@ func TestATenantIsHeldToItsLimitAndToTheBudget(t *testing.T) {
 	require.ErrorIs(t, refusal(b.Allocate(1, s)), device.ErrClosed)
 	require.ErrorIs(t, refusal(budget.NewTenant("c", 0)), device.ErrClosed)
 }
+
+func TestABudgetThatIsInUseClosesNoTenant(t *testing.T) {
+	d := testenv.Host(t)
+	b, s := newBudget(t, mr.NewDevice(d), mib), stream.Default(d)
+	idle, busy := newTenant(t, b, "a", 0), newTenant(t, b, "b", 0)
+	empty, err := busy.Reserve(t.Context(), 0)
+	testenv.Keep(t, empty, err)
+	require.ErrorIs(t, b.Close(), device.ErrInUse)
+	testenv.Free(t, idle, s, testenv.Allocate(t, idle, 1, s))
+}
