@@ -18,6 +18,7 @@ import (
 	"github.com/weir/weir/mr/mrtest"
 	"github.com/weir/weir/mr/pool"
 	"github.com/weir/weir/mr/stack"
+	"github.com/weir/weir/mr/track"
 	"github.com/weir/weir/sim"
 	"github.com/weir/weir/stream"
 )
@@ -142,7 +143,7 @@ func TestAResourceThatNoConstructorMadeReturnsErrors(t *testing.T) {
 	for _, r := range []mr.Resource{
 		mr.NewDevice(nil), new(mr.Async), new(pool.Pool), new(arena.Arena), new(binning.Binning), new(binning.Fixed),
 		new(adapt.Aligned), new(adapt.Guard), new(adapt.Limit), new(adapt.Prefetch), new(adapt.Reservation),
-		new(adapt.Retry), new(adapt.Stats), new(adapt.Tenant), new(logging.Logger), new(stack.Stack),
+		new(adapt.Retry), new(adapt.Stats), new(adapt.Tenant), new(track.Tracker), new(logging.Logger), new(stack.Stack),
 	} {
 		require.ErrorIs(t, refusal(r.Allocate(1, s)), device.ErrInvalid, "%T", r)
 		require.Error(t, r.Free(b, s), "%T", r)
@@ -154,5 +155,16 @@ func TestAResourceThatNoConstructorMadeReturnsErrors(t *testing.T) {
 		if closer, ok := r.(io.Closer); ok {
 			require.NoError(t, closer.Close(), "%T", r)
 		}
+	}
+}
+
+func TestWhatAFailedConstructorReturnsCanBeClosed(t *testing.T) {
+	for _, c := range []io.Closer{
+		(*mr.Async)(nil), (*pool.Pool)(nil), (*arena.Arena)(nil), (*binning.Binning)(nil), (*binning.Fixed)(nil),
+		(*adapt.Aligned)(nil), (*adapt.Budget)(nil), (*adapt.Guard)(nil), (*adapt.Limit)(nil), (*adapt.Prefetch)(nil),
+		(*adapt.Reservation)(nil), (*adapt.Retry)(nil), (*adapt.Stats)(nil), (*adapt.Tenant)(nil),
+		(*track.Tracker)(nil), (*logging.Logger)(nil), (*stack.Stack)(nil), (*stream.Pool)(nil),
+	} {
+		require.NoError(t, c.Close(), "%T", c)
 	}
 }

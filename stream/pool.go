@@ -47,6 +47,9 @@ func (p *Pool) At(key uint64) *Stream {
 
 // Close closes the streams.
 func (p *Pool) Close() (err error) {
+	if p == nil {
+		return nil
+	}
 	for _, s := range p.streams {
 		err = errors.Join(err, s.Close())
 	}

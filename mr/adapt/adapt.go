@@ -20,7 +20,8 @@ import (
 
 type none = struct{}
 
-// adaptor has the methods that all adaptors share.
+// adaptor has the methods that all adaptors share. Close is not among them, as
+// a promoted method panics on the nil that a failed constructor returns.
 type adaptor[T any] struct{ layer layer.Layer[T] }
 
 func (a *adaptor[T]) init(name string, upstream mr.Resource) (err error) {
@@ -33,9 +34,6 @@ func (a *adaptor[T]) Space() mr.Space { return a.layer.Space() }
 
 // Upstream returns the resource that the adaptor was made over.
 func (a *adaptor[T]) Upstream() mr.Resource { return a.layer.Upstream }
-
-// Close refuses further allocations. With live blocks it returns device.ErrInUse.
-func (a *adaptor[T]) Close() error { return a.layer.Close() }
 
 // wrapper is an adaptor whose blocks lie inside larger ones from upstream.
 type wrapper struct{ adaptor[mr.Block] }

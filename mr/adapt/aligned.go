@@ -47,3 +47,11 @@ func (a *Aligned) Allocate(size int, s *stream.Stream) (mr.Block, error) {
 func (a *Aligned) Free(b mr.Block, s *stream.Stream) error {
 	return a.unwrap(b, s, func(whole mr.Block, s *stream.Stream) error { return a.Upstream().Free(whole, s) })
 }
+
+// Close refuses further allocations. With live blocks it returns device.ErrInUse.
+func (a *Aligned) Close() error {
+	if a == nil {
+		return nil
+	}
+	return a.layer.Close()
+}

@@ -138,6 +138,9 @@ func (b *Budget) sorted() []*Tenant {
 
 // Close closes the tenants. If any holds something it returns device.ErrInUse, and closes none.
 func (b *Budget) Close() (err error) {
+	if b == nil {
+		return nil
+	}
 	for _, t := range b.sorted() {
 		b.mu.Lock()
 		open := t.reservations // which may be for no bytes
@@ -204,10 +207,10 @@ func (t *Tenant) Free(b mr.Block, s *stream.Stream) error {
 
 // Close takes the tenant out of its budget. With live blocks or reservations it returns device.ErrInUse.
 func (t *Tenant) Close() error {
-	b := t.budget
-	if b == nil {
+	if t == nil || t.budget == nil {
 		return nil
 	}
+	b := t.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if t.reservations > 0 {

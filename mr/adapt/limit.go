@@ -69,3 +69,11 @@ func (l *Limit) Free(b mr.Block, s *stream.Stream) error {
 
 // Live returns the bytes that count against the limit.
 func (l *Limit) Live() int { return int(l.used.Load()) }
+
+// Close refuses further allocations. With live blocks it returns device.ErrInUse.
+func (l *Limit) Close() error {
+	if l == nil {
+		return nil
+	}
+	return l.layer.Close()
+}

@@ -42,3 +42,11 @@ func (p *Prefetch) Allocate(size int, s *stream.Stream) (mr.Block, error) {
 func (p *Prefetch) Free(b mr.Block, s *stream.Stream) error {
 	return p.layer.Return(b, s, func(none) error { return p.Upstream().Free(b, s) })
 }
+
+// Close refuses further allocations. With live blocks it returns device.ErrInUse.
+func (p *Prefetch) Close() error {
+	if p == nil {
+		return nil
+	}
+	return p.layer.Close()
+}

@@ -82,6 +82,9 @@ func (r *Reservation) Free(b mr.Block, s *stream.Stream) error {
 
 // Close gives the bytes back to the budget. With live blocks it returns device.ErrInUse.
 func (r *Reservation) Close() error {
+	if r == nil {
+		return nil
+	}
 	err := r.layer.Close()
 	if t := r.tenant; err == nil && t != nil {
 		r.release.Do(func() {

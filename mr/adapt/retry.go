@@ -51,3 +51,11 @@ func (r *Retry) Allocate(size int, s *stream.Stream) (mr.Block, error) {
 func (r *Retry) Free(b mr.Block, s *stream.Stream) error {
 	return r.layer.Return(b, s, func(none) error { return r.Upstream().Free(b, s) })
 }
+
+// Close refuses further allocations. With live blocks it returns device.ErrInUse.
+func (r *Retry) Close() error {
+	if r == nil {
+		return nil
+	}
+	return r.layer.Close()
+}

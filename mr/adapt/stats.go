@@ -75,6 +75,14 @@ func (r *Stats) Free(b mr.Block, s *stream.Stream) error {
 	})
 }
 
+// Close refuses further allocations. With live blocks it returns device.ErrInUse.
+func (r *Stats) Close() error {
+	if r == nil {
+		return nil
+	}
+	return r.layer.Close()
+}
+
 func (r *Stats) each(update func(*Counts)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -80,7 +80,7 @@ func (t *Tracker) Free(b mr.Block, s *stream.Stream) error {
 }
 
 // Space implements mr.Resource.
-func (t *Tracker) Space() mr.Space { return t.layer.Upstream.Space() }
+func (t *Tracker) Space() mr.Space { return t.layer.Space() }
 
 // Upstream returns the resource that the tracker was made over.
 func (t *Tracker) Upstream() mr.Resource { return t.layer.Upstream }
@@ -96,6 +96,9 @@ func (t *Tracker) Live() (live []Allocation) {
 // Close refuses further allocations. With live blocks it returns a
 // device.ErrInUse that says where the first few were allocated.
 func (t *Tracker) Close() error {
+	if t == nil {
+		return nil
+	}
 	err := t.layer.Close()
 	if !errors.Is(err, driver.ErrInUse) || !t.stacks {
 		return err
