@@ -8,7 +8,8 @@ import (
 )
 
 // Upload queues a copy of src to dst. It has finished with src on return. It
-// waits, until ctx ends, only when 4 MiB of the stream's copies are in flight.
+// waits, until ctx ends, only when the stream's share of the device's staging
+// ring (up to 4 MiB) is in flight, or other streams' copies have filled the ring.
 func (s *Stream) Upload(ctx context.Context, dst device.Ptr, src []byte) error {
 	if !s.core().Valid() {
 		return core.ErrNoStream
