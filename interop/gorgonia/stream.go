@@ -19,8 +19,8 @@ import (
 // functions directly. It must queue its work on that stream, and keep neither
 // the stream nor the addresses.
 //
-// The memory may be closed or freed as soon as Use returns: it is not reused
-// before that work has finished. If any is closed already, fn is not called.
+// The memory may be closed, resized or freed once Use has returned, and no sooner. It
+// is not reused before that work has finished. If any is closed already, fn is not called.
 func Use(s *stream.Stream, fn func(cu.Stream, []cu.DevicePtr) error, memory ...stream.Memory) error {
 	if s.Device() == nil || fn == nil {
 		return invalid("Use needs a stream and a function")
