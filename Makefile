@@ -24,7 +24,9 @@ stress:
 mutants:
 	go run ./internal/mutants $(ARGS)
 
-# Some files build only with the mpi tag, and some only without it.
+# Some files build only with the mpi tag, and some only without it. The linter's cache
+# holds full paths, so one that another checkout has filled gives false findings.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/build/lint
 lint:
 	go vet ./...
 	go vet -tags mpi ./...
