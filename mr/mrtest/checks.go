@@ -22,6 +22,7 @@ var checks = []check{
 	{"goroutines", checkGoroutines},
 	{"producer and consumer", checkHandoff},
 	{"reuse on another stream", checkReuse},
+	{"frees on several streams", checkSeveralStreams},
 	{"reuse of a stream's handle", checkHandleReuse},
 	{"declared use", checkDeclaredUse},
 	{"closed streams", checkClosedStreams},

@@ -1,6 +1,8 @@
 package mrtest_test
 
 import (
+	"cmp"
+	"errors"
 	"os"
 	"sync"
 	"testing"
@@ -17,17 +19,20 @@ import (
 // cache keeps freed blocks by size, and has a switch for each way to get that wrong.
 type cache struct {
 	mr.Resource
-	upstream                     *pool.Pool
-	overlaps, unordered, leaking bool
+	upstream          *pool.Pool
+	overlaps, leaking bool
+	waitFor           func(b keptBlock, s *stream.Stream) stream.Mark // before s gets b
 
-	mu   sync.Mutex
-	kept map[int][]keptBlock
-	live map[device.Ptr]mr.Block
+	mu     sync.Mutex
+	kept   map[int][]keptBlock
+	live   map[device.Ptr]mr.Block
+	latest stream.Mark // of any free
 }
 
 type keptBlock struct {
 	mr.Block
 	freed stream.Mark
+	on    *stream.Stream
 }
 
 func (c *cache) get(size int, s *stream.Stream) (device.Ptr, error) {
@@ -37,13 +42,14 @@ func (c *cache) get(size int, s *stream.Stream) (device.Ptr, error) {
 	var err error
 	if list := c.kept[size]; len(list) > 0 {
 		b, c.kept[size] = list[0].Block, list[1:]
-		if !c.unordered {
-			err = s.WaitMark(list[0].freed)
-		}
+		err = s.WaitMark(c.waitFor(list[0], s))
 	} else if c.overlaps {
 		b, err = c.upstream.Allocate((size+1)/2, s)
 	} else {
 		b, err = c.upstream.Allocate(size, s)
+	}
+	if errors.Is(err, mr.ErrOutOfMemory) {
+		err = errors.Join(err, c.flush())
 	}
 	c.live[b.Ptr] = b
 	return b.Ptr, err
@@ -53,9 +59,37 @@ func (c *cache) put(p device.Ptr, size int, s *stream.Stream) error {
 	freed, err := s.Mark()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.kept[size] = append(c.kept[size], keptBlock{c.live[p], freed})
+	c.kept[size], c.latest = append(c.kept[size], keptBlock{c.live[p], freed, s}), freed
 	return err
 }
+
+func (c *cache) flush() error {
+	s := stream.Default(c.Space().Device)
+	for size, list := range c.kept {
+		for _, b := range list {
+			_ = s.WaitMark(b.freed) // fails only on a lost device
+			if err := c.upstream.Free(b.Block, s); err != nil {
+				return err
+			}
+		}
+		delete(c.kept, size)
+	}
+	return nil
+}
+
+// skipping has a cache leave out the waits that skip picks.
+func skipping(skip func(b keptBlock, s *stream.Stream) bool) func(*cache) {
+	return func(c *cache) {
+		c.waitFor = func(b keptBlock, s *stream.Stream) stream.Mark {
+			if skip(b, s) {
+				return stream.Mark{}
+			}
+			return b.freed
+		}
+	}
+}
+
+func isDefault(s *stream.Stream) bool { return s == stream.Default(s.Device()) }
 
 // Upstream lets mr.As find the Owner.
 func (c *cache) Upstream() mr.Resource { return c.Resource }
@@ -80,17 +114,7 @@ func (c *closable) Close() error {
 	if c.closed = true; c.leaking {
 		return nil
 	}
-	s := stream.Default(c.Space().Device)
-	for size, list := range c.kept {
-		for _, b := range list {
-			_ = s.WaitMark(b.freed) // fails only on a lost device
-			if err := c.upstream.Free(b.Block, s); err != nil {
-				return err
-			}
-		}
-		delete(c.kept, size)
-	}
-	return c.upstream.Close()
+	return errors.Join(c.flush(), c.upstream.Close())
 }
 
 func caches(breakIt func(*cache)) mrtest.Factory {
@@ -100,6 +124,7 @@ func caches(breakIt func(*cache)) mrtest.Factory {
 			return nil, err
 		}
 		c := &cache{upstream: p, kept: map[int][]keptBlock{}, live: map[device.Ptr]mr.Block{}}
+		c.waitFor = func(b keptBlock, _ *stream.Stream) stream.Mark { return b.freed }
 		breakIt(c)
 		c.Resource, err = mr.FromFuncs(p.Space(), c.get, c.put)
 		return &closable{cache: c}, err
@@ -121,8 +146,30 @@ func TestBrokenResourcesFail(t *testing.T) {
 		want    []string
 	}{
 		"overlapping":     {func(c *cache) { c.overlaps = true }, []string{"sim/overlap: live blocks overlap"}},
-		"ignores streams": {func(c *cache) { c.unordered = true }, []string{"sim/reuse on another stream: data lost", "sim/reuse of a stream's handle: data lost"}},
+		"ignores streams": {skipping(func(keptBlock, *stream.Stream) bool { return true }), []string{"sim/reuse on another stream: data lost", "sim/reuse of a stream's handle: data lost"}},
 		"leaking":         {func(c *cache) { c.leaking = true }, []string{"sim/sizes: after the resource had closed", "still in use"}},
+		"trusts a free on the default stream": {
+			skipping(func(b keptBlock, _ *stream.Stream) bool { return isDefault(b.on) }),
+			[]string{"sim/reuse on another stream: data lost"},
+		},
+		"trusts the default stream to wait by itself": {
+			skipping(func(_ keptBlock, s *stream.Stream) bool { return isDefault(s) }),
+			[]string{"sim/frees on several streams: data lost"},
+		},
+		"keeps one mark for all frees": {
+			func(c *cache) { c.waitFor = func(keptBlock, *stream.Stream) stream.Mark { return c.latest } },
+			[]string{"sim/frees on several streams: data lost"},
+		},
+		"lets one stream's wait count for all": {
+			func(c *cache) {
+				waiter := map[*stream.Stream]*stream.Stream{}
+				skipping(func(b keptBlock, s *stream.Stream) bool {
+					waiter[b.on] = cmp.Or(waiter[b.on], s)
+					return waiter[b.on] != s
+				})(c)
+			},
+			[]string{"sim/frees on several streams: data lost"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			err := mrtest.Check(caches(c.breakIt), small)

@@ -22,11 +22,13 @@ func (f *fixture) crowd(size int, value byte, s *stream.Stream) []mr.Block {
 	return blocks
 }
 
-// survives has s take over memory that late has freed, and checks that late's work cannot spoil it.
-func (f *fixture) survives(size int, s, late *stream.Stream) {
+// survives has s take over memory that late streams have freed, and checks that their work cannot spoil it.
+func (f *fixture) survives(size int, s *stream.Stream, late ...*stream.Stream) {
 	blocks := f.crowd(size, 0xBB, s)
 	f.must("waiting", s.Sync(f.ctx))
-	f.must("waiting", late.Sync(f.ctx))
+	for _, other := range late {
+		f.must("waiting", other.Sync(f.ctx))
+	}
 	for _, b := range blocks {
 		f.expect(b, 0xBB, s)
 	}
@@ -38,9 +40,33 @@ func checkReuse(f *fixture) {
 		f.onEachStream(func(a *stream.Stream) {
 			b := f.stream()
 			f.free(a, f.crowd(size, 0xAA, a)...)
+			f.survives(size, b, a)
 			// An impossible request may merge free lists, and must not lose their order.
+			// It may also empty them, so it has a round of its own.
+			f.free(a, f.crowd(size, 0xAA, a)...)
 			f.refusesRequest("a request for 1 PiB", mr.ErrOutOfMemory, 1<<50, f.stream())
 			f.survives(size, b, a)
+		})
+	}
+}
+
+// checkSeveralStreams frees neighbours on two streams, neither of which allocated
+// them. A third takes one block back, and its wait does not count for the heir.
+func checkSeveralStreams(f *fixture) {
+	for _, size := range []int{f.size(1024), f.maxSize} {
+		f.onEachStream(func(heir *stream.Stream) {
+			home, late := f.stream(), []*stream.Stream{f.stream(), f.stream()}
+			blocks := f.crowd(size, 0xAA, home)
+			for _, s := range late {
+				f.must("waiting", s.Wait(home))
+			}
+			for i, b := range blocks {
+				f.paint(b, 0xAA, late[i%2])
+				f.free(late[i%2], b)
+			}
+			first := f.allocate(size, home)
+			f.survives(size, heir, late...)
+			f.free(home, first)
 		})
 	}
 }
