@@ -71,7 +71,9 @@ func New(upstream mr.Resource, o Options) (*Logger, error) {
 	l := &Logger{layer: base, slog: o.Logger, autoFlush: o.AutoFlush}
 	var sinks []io.Writer
 	if o.Path != "" {
-		if l.file, err = os.Create(o.Path); err != nil {
+		// Every stack that is built from $WEIR_MEMORY has the same path. Appending
+		// whole lines keeps those that are open at once from writing over each other.
+		if l.file, err = os.OpenFile(o.Path, os.O_RDWR|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o666); err != nil {
 			return nil, fmt.Errorf("log: %w", err)
 		}
 		sinks = append(sinks, l.file)
@@ -142,6 +144,9 @@ func (l *Logger) record(action string, b mr.Block, s *stream.Stream) {
 
 // write drops errors, which the bufio.Writer keeps for Flush.
 func (l *Logger) write(line []byte, flush bool) {
+	if len(line) > l.csv.Available() { // a batch is whole lines
+		_ = l.csv.Flush()
+	}
 	_, _ = l.csv.Write(line)
 	if flush {
 		_ = l.csv.Flush()

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -68,6 +69,31 @@ func TestWithNoSinkTheEnvironmentNamesTheFile(t *testing.T) {
 	file, err := os.ReadFile(path)
 	require.NoError(t, err)
 	require.Contains(t, string(file), ",77,0x1\n")
+}
+
+func TestTwoLoggersThatShareAFileLoseNoLine(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("a file that is truncated as it opens cannot also be appended to")
+	}
+	const pairs = 1000 // more than a batch
+	d, path := testenv.Host(t), filepath.Join(t.TempDir(), "log.csv")
+	t.Setenv("WEIR_MEMORY", "log(path='"+path+"') > pool")
+	a, err := stack.Build(d, "")
+	testenv.Keep(t, a, err)
+	b, err := stack.Build(d, "")
+	testenv.Keep(t, b, err)
+	s := stream.Default(d)
+	for range pairs {
+		testenv.Free(t, a, s, testenv.Allocate(t, a, 100_000, s))
+		testenv.Free(t, b, s, testenv.Allocate(t, b, 7, s))
+	}
+	require.NoError(t, errors.Join(a.Close(), b.Close()))
+	file, err := os.ReadFile(path)
+	require.NoError(t, err)
+	log, err := replay.Read(strings.NewReader(string(file)))
+	require.NoError(t, err)
+	require.Equal(t, 2*pairs, log.Allocations)
+	require.Empty(t, log.Warnings)
 }
 
 func TestALogThatCannotBeWrittenFailsNoAllocation(t *testing.T) {
