@@ -216,6 +216,28 @@ func TestAReportNamesBothAccessesAndTheAllocation(t *testing.T) {
 	require.NotContains(t, text, "internal/core")
 }
 
+func TestManyReadsThatRunBeforeTheirWritesAreStillRaces(t *testing.T) {
+	l := newLab(t, sim.Options{})
+	resume := l.Stall(l.a)
+	var allocators []func(*lab) mr.Block // each with a call stack of its own
+	for next := allocateTheBlock; len(allocators) < 20; {
+		inner := next
+		allocators, next = append(allocators, inner), func(l *lab) mr.Block { return inner(l) }
+	}
+	for _, allocate := range allocators {
+		block := allocate(l)
+		produce(l, block)
+		consume(l, block.Ptr)
+		consume(l, block.Ptr+10)
+	}
+	resume()
+	found := l.Findings()
+	require.NotEmpty(t, found)
+	for _, f := range found {
+		require.Equal(t, sim.Race, f.Kind, f.Text)
+	}
+}
+
 func TestWithoutTheDetectorOnlyFaultsAreFound(t *testing.T) {
 	l := newLab(t, sim.Options{NoDetector: true})
 	block := l.keep(l.pool, 100)

@@ -26,7 +26,7 @@ const (
 	Leak           Kind = "leak"
 )
 
-// maxFindings is the most that a Log holds: later ones mostly follow from the first.
+// maxFindings is the most that a Log reports: later ones mostly follow from the first.
 const maxFindings = 32
 
 // Finding is one mistake.
@@ -56,7 +56,17 @@ type key struct {
 }
 
 func (l *Log) add(k key, unlessRaced *Op, report func() string) {
-	if len(l.entries) < maxFindings && !slices.ContainsFunc(l.entries, func(e entry) bool { return e.key == k }) {
+	// Entries that may yet be dropped are counted apart, or they would crowd out the races that drop them.
+	alike := 0
+	for _, e := range l.entries {
+		if e.key == k {
+			return
+		}
+		if (e.unlessRaced == nil) == (unlessRaced == nil) {
+			alike++
+		}
+	}
+	if alike < maxFindings {
 		l.entries = append(l.entries, entry{k, report(), unlessRaced})
 	}
 }
@@ -73,7 +83,7 @@ func (l *Log) Add(kind Kind, text string, at *Stack) {
 // Take returns the findings and forgets them.
 func (l *Log) Take() (found []Finding) {
 	for _, e := range l.entries {
-		if e.unlessRaced == nil || !e.unlessRaced.raced {
+		if len(found) < maxFindings && (e.unlessRaced == nil || !e.unlessRaced.raced) {
 			found = append(found, Finding{e.kind, e.report})
 		}
 	}
