@@ -18,6 +18,8 @@ type Observer interface {
 	Allocated(addr uint64, size int)
 	// Revived is Allocated for a freed block whose bytes keep their values.
 	Revived(addr uint64, size int)
+	// Returned says that a range is going back upstream, which may divide it anew without a word.
+	Returned(addr uint64, size int)
 	// Freed says that a block is dead. Every use of it must come before what
 	// the host has seen, or before the work so far on one of the streams.
 	Freed(addr uint64, size int, streams []any)

@@ -194,6 +194,9 @@ func (g *Guard) giveBack(f *freed, s *core.Stream, failed error) error {
 	if failed != nil && g.device().Err() == nil {
 		return failed
 	}
+	if o := g.device().Observer(); o != nil {
+		o.Returned(uint64(f.whole.Ptr), f.whole.Size)
+	}
 	err := g.Upstream().Free(f.whole, (*stream.Stream)(s))
 	if err == nil {
 		g.count(-f.whole.Size)

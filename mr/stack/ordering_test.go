@@ -2,12 +2,15 @@ package stack_test
 
 import (
 	"errors"
+	"io"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/testenv"
 	"github.com/weir/weir/mr"
+	"github.com/weir/weir/mr/adapt"
 	"github.com/weir/weir/mr/pool"
 	"github.com/weir/weir/sim"
 	"github.com/weir/weir/stream"
@@ -99,4 +102,30 @@ func TestAChunkThatUpstreamWillNotTakeBackIsStillPending(t *testing.T) {
 		testenv.Free(t, p, w.b, testenv.Allocate(t, p, 256, w.b))
 		testenv.Held(t, w.b)
 	})
+}
+
+// A user's own suballocator tells the detector nothing, and may lend a range again in other pieces.
+func TestWhatGoesBackToAUsersResourceKeepsNoBounds(t *testing.T) {
+	for name, over := range map[string]func(mr.Resource) (mr.Resource, error){
+		"pool":  func(up mr.Resource) (mr.Resource, error) { return pool.New(up, pool.Options{Initial: 4096}) },
+		"guard": func(up mr.Resource) (mr.Resource, error) { return adapt.NewGuard(up, adapt.GuardOptions{}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := sim.Test(t, sim.Options{}).Device(0)
+			s, base := stream.Default(d), mr.NewDevice(d)
+			all, err := base.Allocate(4<<20, s)
+			require.NoError(t, err)
+			slab, err := mr.FromFuncs(base.Space(),
+				func(int, *stream.Stream) (device.Ptr, error) { return all.Ptr, nil },
+				func(_ device.Ptr, _ int, s *stream.Stream) error { return s.Sync(t.Context()) })
+			require.NoError(t, err)
+			r, err := over(slab)
+			require.NoError(t, err)
+			b := testenv.Allocate(t, r, 100, s)
+			require.NoError(t, r.Free(b, s))
+			require.NoError(t, r.(io.Closer).Close())
+			require.NoError(t, s.Fill(b.Ptr, 3<<20, []byte{1}))
+			require.NoError(t, base.Free(all, s))
+		})
+	}
 }

@@ -83,7 +83,7 @@ func (c *chunkSource) release(i tlsf.Index, s *core.Stream) (int, tlsf.Index, er
 	// Forget it first: upstream may hand the address out again before the lock is back.
 	b, _ := c.chunks.Delete(mr.Block{Ptr: device.Ptr(c.heap.At(i).Addr)})
 	if c.observer != nil {
-		c.observer.Allocated(uint64(b.Ptr), b.Size) // upstream's block again
+		c.observer.Returned(uint64(b.Ptr), b.Size)
 	}
 	if err := c.unlocked(0, func() error { return c.cfg.Upstream.Free(b, (*stream.Stream)(s)) }); err != nil {
 		c.chunks.ReplaceOrInsert(b)

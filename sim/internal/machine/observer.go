@@ -43,6 +43,8 @@ func (o observer) Allocated(addr uint64, size int) { o.about(addr, size, o.m.det
 
 func (o observer) Revived(addr uint64, size int) { o.about(addr, size, o.m.detector.Revived) }
 
+func (o observer) Returned(addr uint64, size int) { o.about(addr, size, o.m.detector.Acquired) }
+
 func (o observer) Freed(addr uint64, size int, streams []any) {
 	o.about(addr, size, func(at span.Span) {
 		var after []race.Point
