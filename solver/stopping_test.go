@@ -260,6 +260,30 @@ func TestACancelledSolveReturnsItsProgressAndTheCause(t *testing.T) {
 	})
 }
 
+// endingAt returns a context that ends when it is asked for the k-th time.
+func endingAt(t testing.TB, k int) context.Context {
+	f := &fickle{}
+	f.Context, f.cancel = context.WithCancel(t.Context())
+	f.left.Store(int64(k))
+	return f
+}
+
+func TestCancellingAPreconditionerDoesNotSpoilTheLastIterate(t *testing.T) {
+	a := poisson2D(12)
+	for _, m := range []solver.Method{solver.CG, solver.BiCGStab, solver.GMRES, solver.FGMRES} {
+		for _, p := range []*solver.Config{deep.Preconditioner, {Method: solver.Jacobi, MaxIterations: 4}} {
+			in := setUp(t, testenv.Host(t), a, solver.Config{Method: m, Preconditioner: p})
+			whole := in.honest(t, ones(a), solver.WithHistory()).History
+			for k := 1; k < 60; k++ {
+				result, _ := in.Solve(endingAt(t, k), ones(a), make([]float64, rows(a)))
+				if n := result.Iterations; n > 1 {
+					require.Less(t, result.Residual, 2*max(whole[n-1], whole[n]), "%s with %q, at %d", m, p.Method, k)
+				}
+			}
+		}
+	}
+}
+
 func TestCancellingFreesASolveFromADeviceThatDoesNotAnswer(t *testing.T) {
 	t.Parallel()
 	g := sim.Test(t, sim.Options{})

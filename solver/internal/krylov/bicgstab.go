@@ -40,6 +40,11 @@ func (s *bicgstab) Solve(b ops.Vec, x *method.Iterate, mon *method.Monitor) {
 			e.Combine(p, one, r, ops.Ratio(rho, sigma), p)
 		}
 		z := s.m.Apply(p)
+		if e.Caller.Err() != nil { // the preconditioner may have stopped short, and α could be anything
+			s.batch.End()
+			mon.Halt(method.Cancelled, "")
+			return
+		}
 		e.Apply(v, s.a, z)
 		e.Dot(sigma, s.shadow, v)
 		e.Update(x, alpha, z)

@@ -90,7 +90,9 @@ func (g *gmres) step(j int, spare ops.Vec) {
 // extend adds v[j+1] to the basis, and reports whether there was anything left of it.
 func (g *gmres) extend(j int, spare ops.Vec) bool {
 	e, w := g.e, g.v[j+1]
-	g.step(j, spare)
+	if g.step(j, spare); e.Caller.Err() != nil { // the preconditioner may have stopped short
+		return false
+	}
 	h := g.fit.next()
 	e.Read(h, g.column.Slice(0, j+2))
 	length := math.Sqrt(h[j+1])
@@ -115,8 +117,9 @@ func (g *gmres) correct(x *method.Iterate) {
 	for i, k := range y {
 		e.Update(&sum, ops.Const(k), g.v[i])
 	}
-	if !sum.Zero {
-		e.Update(x, one, g.m.Apply(sum.Vec))
+	var z ops.Vec
+	if !sum.Zero && e.Finish(func() { z = g.m.Apply(sum.Vec) }) {
+		e.Update(x, one, z)
 	}
 }
 

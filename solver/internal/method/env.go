@@ -30,5 +30,15 @@ type Env struct {
 	NewBatch func(*work.Scope) ops.Batch
 }
 
+// Finish runs fn, whose methods go on past the end of Caller for as long as the
+// job's context lasts. It reports whether that was long enough.
+func (e Env) Finish(fn func()) bool {
+	caller := e.Caller
+	defer func() { e.Caller = caller }()
+	e.Caller = e.Context()
+	fn()
+	return e.Caller.Err() == nil
+}
+
 // Sub returns an environment whose scope closes with e's, or sooner.
 func (e Env) Sub() Env { return Env{e.Env.Sub(), e.Call, e.NewBatch} }

@@ -20,7 +20,7 @@ type Follower interface {
 // A Preconditioner solves roughly.
 type Preconditioner interface {
 	// Apply returns about A⁻¹r, in a vector that the caller may only read, and
-	// only until it next changes r or calls Apply.
+	// only until it next changes r or calls Apply. It stops short if Caller ends.
 	Apply(r ops.Vec) ops.Vec
 }
 
