@@ -197,7 +197,12 @@ func (r *run) change(from, to *stage) bool {
 			to.method = nil
 			own.Close()
 		})
-		if err := to.setUp(own, r.a, own, new([]*amg.Transfers)); err != nil || e.Failed() {
+		// The stage is kept for later solves, so no estimate in its set-up may be cut short.
+		var err error
+		if !e.Finish(func() { err = to.setUp(own, r.a, own, new([]*amg.Transfers)) }) {
+			e.Fail(e.Context().Err())
+		}
+		if err != nil || e.Failed() {
 			if own.Close(); !errors.As(err, new(method.UnsuitableError)) {
 				e.Fail(err)
 			}

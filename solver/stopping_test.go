@@ -284,6 +284,21 @@ func TestCancellingAPreconditionerDoesNotSpoilTheLastIterate(t *testing.T) {
 	}
 }
 
+func TestCancellingAChangeOfMethodSpoilsNoLaterSolve(t *testing.T) {
+	// CG breaks down, and the next method's set-up runs the inner sweeps to estimate a spectrum.
+	a, sweeps := shifted(poisson2D(6), -1), &solver.Config{Method: solver.Jacobi, MaxIterations: 3}
+	in := setUp(t, testenv.Host(t), a, solver.Config{Preconditioner: &solver.Config{Method: solver.Chebyshev, Preconditioner: sweeps}})
+	b := noise(rows(a), 1)
+	want, result := in.converge(t, b)
+	require.NotEmpty(t, result.Notes)
+	for k := 1; k < 100; k++ {
+		require.NoError(t, in.Refresh(t.Context()))
+		_, _ = in.Solve(endingAt(t, k), b, make([]float64, rows(a)))
+		x, _ := in.converge(t, b)
+		require.Equal(t, want, x, "at %d", k)
+	}
+}
+
 func TestCancellingFreesASolveFromADeviceThatDoesNotAnswer(t *testing.T) {
 	t.Parallel()
 	g := sim.Test(t, sim.Options{})
