@@ -305,6 +305,17 @@ func TestADeclaredNullSpaceGivesTheSolutionOrthogonalToIt(t *testing.T) {
 	t.Run("gpu", func(t *testing.T) { check(t, testenv.GPU(t), 8, deep) })
 }
 
+func TestAGuessThatNeedsNoIterationLosesItsNullPartToo(t *testing.T) {
+	for _, f := range []flow{{n: 8, neumann: true}, {n: 8, neumann: true, velocity: whirl(5)}} {
+		a, x := f.matrix(), noise(64, 1)
+		floats.AddConst(5, x)
+		result, err := setUp(t, testenv.Host(t), a, solver.Config{}, solver.WithConstantNullSpace()).Solve(t.Context(), times(a, x), x)
+		require.NoError(t, err)
+		assert.Zero(t, result.Iterations)
+		assert.InDelta(t, 0, floats.Sum(x), 1e-10)
+	}
+}
+
 func TestANullSpaceMayHaveSeveralVectors(t *testing.T) {
 	// Two grids that do not touch, with a basis that is not orthogonal.
 	one := flow{n: 20, neumann: true}.matrix()

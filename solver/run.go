@@ -122,18 +122,21 @@ func (r *run) record(norm, l2 float64) {
 	}
 }
 
-// removeNullPart poses the system that has a solution, if a null space is declared.
+// removeNullPart takes a declared null space out of the guess and, where it can,
+// out of b, which poses the system that has a solution.
 func (r *run) removeNullPart() {
 	e := r.e
-	if r.inside == nil {
+	if len(r.matrix.null) == 0 {
 		return
 	}
-	r.posed = *r.inside
-	e.Copy(r.posed, r.b)
-	project(e, r.matrix.null, r.posed)
-	e.Combine(r.x.Spare, ops.Const(1), r.b, ops.Const(-1), r.posed)
-	if r.outside = e.Norm(r.monitor.Rule.Norm, r.x.Spare); r.outside > r.monitor.Target {
-		r.judged, r.inconsistent = r.posed, true
+	if r.inside != nil {
+		r.posed = *r.inside
+		e.Copy(r.posed, r.b)
+		project(e, r.matrix.null, r.posed)
+		e.Combine(r.x.Spare, ops.Const(1), r.b, ops.Const(-1), r.posed)
+		if r.outside = e.Norm(r.monitor.Rule.Norm, r.x.Spare); r.outside > r.monitor.Target {
+			r.judged, r.inconsistent = r.posed, true
+		}
 	}
 	if !r.x.Zero {
 		project(e, r.matrix.null, r.x.Vec)
