@@ -316,6 +316,24 @@ func TestAGuessThatNeedsNoIterationLosesItsNullPartToo(t *testing.T) {
 	}
 }
 
+func TestASymmetricMatrixWithRowsOfEitherSignHasALeastSquaresSolution(t *testing.T) {
+	one := flow{n: 4, neumann: true}.matrix()
+	a := assemble(17, func(i int, add func(int, float64)) {
+		if i == 16 {
+			add(i, -1)
+			return
+		}
+		for k := one.Offsets()[i]; k < one.Offsets()[i+1]; k++ {
+			add(int(one.Columns()[k]), one.Values()[k])
+		}
+	})
+	in := setUp(t, testenv.Host(t), a, solver.Config{}, solver.WithNullSpace(append(ones(one), 0)))
+	b, x := noise(17, 1), make([]float64, 17)
+	result, err := in.Solve(t.Context(), b, x)
+	require.Equal(t, solver.Inconsistent, result.Status, "%v", err)
+	assert.InDelta(t, 0, floats.Norm(times(a, residual(a, b, x)), 2), 1e-7)
+}
+
 func TestANullSpaceMayHaveSeveralVectors(t *testing.T) {
 	// Two grids that do not touch, with a basis that is not orthogonal.
 	one := flow{n: 20, neumann: true}.matrix()

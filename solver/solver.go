@@ -177,7 +177,7 @@ func (s *Solver) prepare(m *Matrix) {
 		p.notes = append(p.notes, fmt.Sprintf("%s cannot be used: %v; using %s", name(first.config), err, name(p.stages[0].config)))
 	}
 	p.b, p.x = e.Vec(n), e.Iterate(n)
-	if len(m.null) > 0 && p.a.Symmetric() {
+	if len(m.null) > 0 && p.a.Survey().Symmetric {
 		p.inside = new(e.Vec(n))
 	}
 	if wait(e); e.Failed() {
