@@ -334,6 +334,13 @@ func TestASymmetricMatrixWithRowsOfEitherSignHasALeastSquaresSolution(t *testing
 	assert.InDelta(t, 0, floats.Norm(times(a, residual(a, b, x)), 2), 1e-7)
 }
 
+func TestAnInconsistencyOnAStaleSetUpSaysSo(t *testing.T) {
+	a := flow{n: 4, neumann: true}.matrix()
+	in := setUp(t, testenv.Host(t), a, solver.Config{}, solver.WithConstantNullSpace())
+	require.NoError(t, in.matrix.Update(t.Context(), shifted(a, 0.01)))
+	assert.ErrorContains(t, second(in.Solve(t.Context(), noise(16, 1), make([]float64, 16))), "has been updated")
+}
+
 func TestANullSpaceMayHaveSeveralVectors(t *testing.T) {
 	// Two grids that do not touch, with a basis that is not orthogonal.
 	one := flow{n: 20, neumann: true}.matrix()

@@ -319,14 +319,15 @@ func (r *run) verdict(ctx context.Context) error {
 		return nil
 	case Cancelled:
 		return fmt.Errorf("solver: cancelled after %s: %w", done, cause(ctx))
-	case Inconsistent:
-		return fmt.Errorf("%w: the system is inconsistent: %s", ErrNotConverged, r.reason)
 	}
 	if r.reason != "" {
 		r.reason = ": " + r.reason
 	}
 	if r.stale {
 		r.reason += "; the matrix has been updated since the last Setup or Refresh"
+	}
+	if r.result.Status == Inconsistent {
+		return fmt.Errorf("%w: the system is inconsistent%s", ErrNotConverged, r.reason)
 	}
 	return fmt.Errorf("%w: %s after %s, at a relative residual of %.3g%s", ErrNotConverged, verb, done, r.result.RelativeResidual, r.reason)
 }
