@@ -56,12 +56,16 @@ func (r *Resources) inTurn(ctx context.Context, what string, fn func() error) er
 	case ctx == nil:
 		return invalidf("%s: nil context", what)
 	}
+	ended := ctx.Done()
+	if r.ranks.Size() > 1 {
+		ended = nil // the other ranks must hear that ctx has ended, or they would be a call behind
+	}
 	select {
-	case r.turn <- struct{}{}: // even if ctx has ended, since the other ranks must hear of that
+	case r.turn <- struct{}{}: // first, so that an ended ctx does not hide that the instance is closed
 	default:
 		select {
 		case r.turn <- struct{}{}:
-		case <-ctx.Done():
+		case <-ended:
 			return describe(what, cause(ctx))
 		}
 	}

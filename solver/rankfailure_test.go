@@ -84,6 +84,26 @@ func differingRanks(t testing.TB, r rank) {
 	s.converge(t, ones(a))
 }
 
+func TestARankCancelledWhileItWaitsForItsTurnTellsTheOthers(t *testing.T) {
+	onHosts(t, 2, func(t testing.TB, r rank) {
+		a := chain(8)
+		s := r.cut(a).setUp(t, r.open(t), solver.Config{Method: solver.CG})
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		refreshed := make(chan error, 1)
+		_, err := s.Solve(t.Context(), s.own(ones(a)), s.zeros(), solver.WithProgress(func(p solver.Progress) {
+			if p.Iteration == 1 {
+				go func() { refreshed <- s.Refresh(pick(r, 1, ended, t.Context())) }()
+				time.Sleep(20 * time.Millisecond)
+			}
+		}))
+		require.NoError(t, err)
+		r.requireBlamed(t, <-refreshed, 1, context.Canceled, "refresh")
+		require.NoError(t, s.Refresh(t.Context()))
+		s.converge(t, ones(a))
+	})
+}
+
 // fickle is a context that ends when it has been asked often enough whether it has.
 type fickle struct {
 	context.Context
