@@ -1,6 +1,7 @@
 package work
 
 import (
+	"container/list"
 	"io"
 	"slices"
 
@@ -15,7 +16,8 @@ import (
 type Scope struct {
 	*Job
 	parent   *Scope
-	children []*Scope
+	children list.List     // of *Scope, oldest first
+	place    *list.Element // among the parent's
 	blocks   []block
 	closers  []io.Closer
 	direct   bool // Make draws on Job.Device
@@ -33,7 +35,7 @@ func (j *Job) Root() *Scope { return &Scope{Job: j} }
 // Sub returns a scope that closes with s, or sooner.
 func (s *Scope) Sub() *Scope {
 	c := &Scope{Job: s.Job, parent: s, direct: s.direct}
-	s.children = append(s.children, c)
+	c.place = s.children.PushBack(c)
 	return c
 }
 
@@ -55,8 +57,10 @@ func (s *Scope) Clear() bool {
 		s.Fail(err)
 		return err == nil
 	})
-	for i := len(s.children) - 1; i >= 0; i-- {
-		s.children[i].Close()
+	for at := s.children.Back(); at != nil; {
+		child := at.Value.(*Scope)
+		at = at.Prev()
+		child.Close()
 	}
 	s.blocks = slices.DeleteFunc(s.blocks, func(b block) bool {
 		if err := b.owner.Free(b.Block, s.streamFor(b.host)); err != nil {
@@ -66,13 +70,13 @@ func (s *Scope) Clear() bool {
 		s.live.Add(-int64(b.Size))
 		return true
 	})
-	return len(s.closers)+len(s.children)+len(s.blocks) == 0
+	return len(s.closers)+s.children.Len()+len(s.blocks) == 0
 }
 
 // Close is Clear for a scope that will not be used again.
 func (s *Scope) Close() {
 	if s.Clear() && s.parent != nil {
-		s.parent.children = slices.DeleteFunc(s.parent.children, func(c *Scope) bool { return c == s })
+		s.parent.children.Remove(s.place)
 		s.parent = nil
 	}
 }
