@@ -81,12 +81,16 @@ func (r *Resources) work(ctx context.Context, fn func()) error {
 	if ctx.Err() != nil {
 		return cause(ctx)
 	}
-	return (*core.Device)(r.device).Hold(func() (err error) {
+	err := (*core.Device)(r.device).Hold(func() (err error) {
 		r.job.Begin(ctx)
 		defer func() { err = r.job.End() }()
 		fn()
 		return nil
 	})
+	if err != nil && errors.Is(err, ctx.Err()) {
+		return withCause(ctx, err)
+	}
+	return err
 }
 
 // release runs fn, which only frees things, whatever state the instance and its device are in.
@@ -120,11 +124,14 @@ func agree(e method.Env, what string, values ...any) {
 }
 
 // cause is why ctx ended. It matches both ctx.Err and any cause that the caller gave.
-func cause(ctx context.Context) error {
-	if why := context.Cause(ctx); !errors.Is(why, ctx.Err()) {
-		return fmt.Errorf("%w: %w", ctx.Err(), why)
+func cause(ctx context.Context) error { return withCause(ctx, ctx.Err()) }
+
+// withCause adds to err any cause that the caller gave for ending ctx.
+func withCause(ctx context.Context, err error) error {
+	if why := context.Cause(ctx); !errors.Is(err, why) {
+		return fmt.Errorf("%w: %w", err, why)
 	}
-	return ctx.Err()
+	return err
 }
 
 // describe says what was being done, unless err is this package's own and says so already.

@@ -268,6 +268,16 @@ func endingAt(t testing.TB, k int) context.Context {
 	return f
 }
 
+func TestASetUpCancelledHalfWayGivesTheCause(t *testing.T) {
+	in, why := setUp(t, testenv.Host(t), poisson2D(6), deep), errors.New("the user left")
+	ctx, cancel := context.WithCancelCause(t.Context())
+	f := &fickle{Context: ctx, cancel: func() { cancel(why) }}
+	f.left.Store(10)
+	err := in.Setup(f, in.matrix)
+	assert.ErrorIs(t, err, context.Canceled)
+	assert.ErrorIs(t, err, why)
+}
+
 func TestCancellingAPreconditionerDoesNotSpoilTheLastIterate(t *testing.T) {
 	a := poisson2D(12)
 	for _, m := range []solver.Method{solver.CG, solver.BiCGStab, solver.GMRES, solver.FGMRES} {
