@@ -30,6 +30,18 @@ type builder struct {
 	levels []Level // of the first multigrid
 }
 
+// outermost is method, and also returns what makes that follow a change of the matrix, or nil.
+func (b *builder) outermost(c Config, a *method.Operator) (_ method.Method, follow func()) {
+	if p := c.Preconditioner; a.Packed.Viewed() && c.Scaling == "" { // a scaled method makes its own copy
+		a, follow = a.Copied(p != nil && p.Method == AMG && p.AMG.SinglePrecision && p.Scaling == "")
+	}
+	m := b.method(c, a)
+	if f, ok := m.(method.Follower); ok {
+		follow = f.Follow
+	}
+	return m, follow
+}
+
 func (b *builder) method(c Config, a *method.Operator) method.Method {
 	if b.Failed() {
 		return nil

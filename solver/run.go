@@ -227,10 +227,10 @@ func (r *run) change(from, to *stage) bool {
 // drive runs one stage to its end, and reports whether another might do better.
 func (r *run) drive(st *stage) bool {
 	e, m := r.e, &r.monitor
-	if f, ok := st.method.(method.Follower); ok && st.version != r.matrix.version {
+	if st.follow != nil && st.version != r.matrix.version {
 		seen := st.version
 		r.r.ifFailed(func() { st.version = seen })
-		f.Follow()
+		st.follow()
 		st.version = r.matrix.version
 	}
 	best, fruitless := r.norm, 0

@@ -53,6 +53,7 @@ type prepared struct {
 type stage struct {
 	config  Config
 	method  method.Method // nil until set up
+	follow  func()        // brings its copy of the matrix up to date, or is nil if it has none
 	version int           // of the matrix that it last saw
 	notes   []string
 	levels  []Level
@@ -195,11 +196,12 @@ func (s *Solver) prepare(m *Matrix) {
 func (st *stage) setUp(e method.Env, a *method.Operator, structure method.Env, transfers *[]*amg.Transfers) error {
 	b := builder{Env: e.Sub(), structure: structure, transfers: transfers}
 	var m method.Method
-	if err := e.Try(func() { m = b.method(st.config, a.In(b.Env)) }); err != nil || e.Failed() {
+	var follow func()
+	if err := e.Try(func() { m, follow = b.outermost(st.config, a.In(b.Env)) }); err != nil || e.Failed() {
 		b.Close()
 		return err
 	}
-	st.method, st.notes, st.levels = m, b.notes, b.levels
+	st.method, st.follow, st.notes, st.levels = m, follow, b.notes, b.levels
 	return nil
 }
 

@@ -55,14 +55,14 @@ type Hierarchy struct {
 
 // New builds the hierarchy of a. It uses t if an earlier New has filled it in, and fills it in otherwise.
 func New(e method.Env, a *method.Operator, p Params, t *Transfers) *Hierarchy {
+	if p.Single {
+		a = a.Rounded()
+	}
 	h := &Hierarchy{&level{e: e, Params: &p, a: a}}
 	held := e.Sub() // what only set-up needs of this level
 	for depth, l := 0, h.top; l != nil; depth, l = depth+1, l.next {
 		next := e.Sub()
-		if l.descend(next, depth, t); p.Single {
-			l.a = l.a.Rounded() // only now, since the Galerkin product is when memory peaks
-		}
-		if l.next == nil {
+		if l.descend(next, depth, t); l.next == nil {
 			l.solver, l.solverSteps = p.CoarseSolver(l.a, t.stuck)
 		}
 		if l.solver == nil {

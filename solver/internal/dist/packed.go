@@ -8,7 +8,8 @@ import (
 // Packed is one rank's rows of a matrix, as a solve multiplies by it. The entries
 // in own columns are multiplied while the ghosts are on their way, and the rest after.
 type Packed struct {
-	own ops.Packed
+	own    ops.Packed
+	viewed bool // own is a view of the matrix
 
 	space  *Space
 	ghosts ops.Vec
@@ -30,8 +31,20 @@ type product struct {
 
 // Pack returns a copy of a that stands alone. single is as in Kernels.Pack.
 func (e Env) Pack(a Matrix, single bool) *Packed {
-	p := &Packed{own: e.Kernels.Pack(e.Scope, a.Matrix, a.Space.Own(), single), space: a.Space.Bare()}
-	if !e.Alone() {
+	return e.withBorder(&Packed{own: e.Kernels.Pack(e.Scope, a.Matrix, a.Space.Own(), single)}, a)
+}
+
+// View is Pack in full precision, but if the kernels allow, it shares a's memory.
+func (e Env) View(a Matrix) *Packed {
+	v, ok := e.Kernels.(ops.Frugal)
+	if !ok {
+		return e.Pack(a, false)
+	}
+	return e.withBorder(&Packed{own: v.View(a.Matrix, a.Space.Own()), viewed: true}, a)
+}
+
+func (e Env) withBorder(p *Packed, a Matrix) *Packed {
+	if p.space = a.Space.Bare(); !e.Alone() {
 		e.packBorder(p, a)
 	}
 	return p.bind(e)
@@ -70,15 +83,31 @@ func (e Env) packBorder(p *Packed, a Matrix) {
 	e.Gather(p.border.Values, a.Values, p.places)
 }
 
-// Round returns Pack(a, true), given p, which is Pack(a, false). It lasts no longer than p.
-func (e Env) Round(p *Packed, a Matrix) *Packed {
-	r, ok := e.Kernels.(ops.Rounder)
-	if !ok {
-		return e.Pack(a, true)
-	}
+// Viewed reports whether p shares the memory of its matrix, and so multiplies more slowly than a copy.
+func (p *Packed) Viewed() bool { return p.viewed }
+
+// PackLike is Pack, given p, which was made from a. It talks to no other rank, and lasts no longer than p.
+func (e Env) PackLike(p *Packed, a Matrix, single bool) *Packed {
+	return e.like(p, a, e.Kernels.Pack(e.Scope, a.Matrix, p.own.Cols, single))
+}
+
+// PackBoth is PackLike in both precisions, for a p that is Viewed, as in ops.Frugal.
+func (e Env) PackBoth(p *Packed, a Matrix) (double, single *Packed) {
+	exact, rounded := e.Kernels.(ops.Frugal).PackBoth(e.Scope, a.Matrix, p.own.Cols)
+	return e.like(p, a, exact), e.like(p, a, rounded)
+}
+
+func (e Env) like(p *Packed, a Matrix, own ops.Packed) *Packed {
 	q := *p
-	q.own = r.Round(e.Scope, p.own)
+	q.own, q.viewed, q.border.Values = own, false, e.Vec(p.places.Len)
+	e.Gather(q.border.Values, a.Values, q.places)
 	return q.bind(e)
+}
+
+// Become has p multiply by q from now on.
+func (e Env) Become(p, q *Packed) {
+	*p = *q
+	p.bind(e)
 }
 
 func (p *Packed) bind(e Env) *Packed {
@@ -91,7 +120,9 @@ func (p *Packed) bind(e Env) *Packed {
 
 // Repack gives p, which is not single, the new values of the matrix that it was made from.
 func (e Env) Repack(p *Packed, a Matrix) {
-	e.Kernels.Repack(p.own, a.Matrix)
+	if !p.viewed {
+		e.Kernels.Repack(p.own, a.Matrix)
+	}
 	e.Gather(p.border.Values, a.Values, p.places)
 }
 

@@ -37,18 +37,19 @@ type Operator struct {
 	Candidates []ops.Vec
 
 	env     Env
-	single  bool      // Packed may be rounded
-	parent  *Operator // of a coarse level
+	single  bool         // Packed may be rounded
+	rounded *dist.Packed // Packed in single precision, if that has come with it
+	parent  *Operator    // of a coarse level
 	survey  *Survey
 	inverse *ops.Vec
 	radius  float64
 }
 
-// NewOperator packs a, whose columns must rise. That and what it learns are kept in e.
-func NewOperator(e Env, a dist.Matrix) *Operator { return (&Operator{env: e}).of(a) }
+// NewOperator wraps a, whose columns must rise. What it makes and learns is kept in e.
+func NewOperator(e Env, a dist.Matrix) *Operator { return (&Operator{env: e}).of(a, e.View(a)) }
 
-func (a *Operator) of(m dist.Matrix) *Operator {
-	a.Matrix, a.Rows, a.Entries, a.Packed = m, m.Rows, a.env.Total(m.Values.Len), a.env.Pack(m, a.single)
+func (a *Operator) of(m dist.Matrix, p *dist.Packed) *Operator {
+	a.Matrix, a.Rows, a.Entries, a.Packed, a.rounded = m, m.Rows, a.env.Total(m.Values.Len), p, nil
 	return a
 }
 
@@ -65,13 +66,28 @@ func (a *Operator) Rounded() *Operator {
 		return a
 	}
 	b := *a
-	b.single, b.Packed = true, a.env.Round(a.Packed, a.Matrix)
+	if b.single, b.Packed = true, a.rounded; a.rounded == nil {
+		b.Packed = a.env.PackLike(a.Packed, a.Matrix, true)
+	}
 	return &b
+}
+
+// Copied returns a, whose Packed is a view, with a copy in its place, and what makes that follow the matrix.
+// If both, the copy serves for Rounded too. That must not change under the methods that were set up
+// for it, so the first change of the matrix sends the products in double precision back to the view.
+func (a *Operator) Copied(both bool) (_ *Operator, follow func()) {
+	b, e := *a, a.env
+	if both {
+		b.Packed, b.rounded = e.PackBoth(a.Packed, a.Matrix)
+		return &b, func() { e.Become(b.Packed, a.Packed) }
+	}
+	b.Packed = e.PackLike(a.Packed, a.Matrix, false)
+	return &b, func() { e.Repack(b.Packed, a.Matrix) }
 }
 
 // Coarse wraps a Galerkin product of a, Rounded if single.
 func (a *Operator) Coarse(m dist.Matrix, single bool) *Operator {
-	return (&Operator{env: a.env, single: single, parent: a}).of(m)
+	return (&Operator{env: a.env, single: single, parent: a}).of(m, a.env.Pack(m, single))
 }
 
 // Total is the number of all ranks' rows.

@@ -39,7 +39,8 @@ func Scaled(e Env, a *Operator, symmetric bool, build func(*Operator) Method) Me
 		lar.survey = &Survey{}
 	}
 	m.lar = lar
-	m.inner = build(lar.of(m.matrix(e)))
+	matrix := m.matrix(e)
+	m.inner = build(lar.of(matrix, e.Pack(matrix, lar.single)))
 	return m
 }
 

@@ -68,8 +68,11 @@ type Kernels interface {
 	Inspect(dst Scalar, a Matrix)
 }
 
-// A Rounder is Kernels that can make a single Packed from one that is not, sooner than by Pack.
-type Rounder interface {
-	// Round returns p as Pack would have made it if single. It may share p's memory.
-	Round(s *work.Scope, p Packed) Packed
+// Frugal is Kernels that can save copies of a matrix. What they return lasts no longer than a, and cannot be repacked.
+type Frugal interface {
+	// View returns a's first cols columns where they lie. Its products are slower than a packed copy's.
+	View(a Matrix, cols int) Packed
+	// PackBoth returns what Pack would in both precisions, in the memory of one.
+	// Once a's values have changed, only single may be used.
+	PackBoth(s *work.Scope, a Matrix, cols int) (double, single Packed)
 }

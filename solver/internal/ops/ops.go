@@ -46,7 +46,7 @@ type Matrix struct {
 	Values           Vec
 }
 
-// Packed is a copy of a matrix, laid out for the products of the Kernels that made it.
+// Packed is a matrix as the products of the Kernels that made it want it.
 type Packed struct {
 	Rows, Cols int
 	Layout     any

@@ -144,15 +144,19 @@ func Filled[T Element](s *Scope, n int, v T) []T {
 	return out
 }
 
-// Adopt moves the host block at p from another scope into s, and reports
-// whether there was one.
+// Adopt moves the host block at p from another scope, or a descendant of that,
+// into s, and reports whether there was one.
 func (s *Scope) Adopt(from *Scope, p device.Ptr) bool {
-	i := slices.IndexFunc(from.blocks, func(b block) bool { return b.host && b.Ptr == p })
-	if i < 0 {
-		return false
+	if i := slices.IndexFunc(from.blocks, func(b block) bool { return b.host && b.Ptr == p }); i >= 0 {
+		b := from.blocks[i]
+		from.blocks = slices.Delete(from.blocks, i, i+1)
+		s.blocks = append(s.blocks, b)
+		return true
 	}
-	b := from.blocks[i]
-	from.blocks = slices.Delete(from.blocks, i, i+1)
-	s.blocks = append(s.blocks, b)
-	return true
+	for at := from.children.Front(); at != nil; at = at.Next() {
+		if s.Adopt(at.Value.(*Scope), p) {
+			return true
+		}
+	}
+	return false
 }

@@ -85,7 +85,9 @@ func (st stages) Join(nexts ops.Vec, on ops.Graph, m ops.Mark, labels, keys ops.
 
 func (stages) Smooth(s *work.Scope, on ops.Graph, tentative ops.Matrix, omega float64) ops.Matrix {
 	g, t := graph(on), matrix(tentative)
-	return build(s, g.Rows, t.Cols, (g.MeanLen()+2)*t.MeanLen(), func(r *csr.Accumulator, i int) {
+	tmp := s.Direct()
+	defer tmp.Close()
+	return result(csr.BuildQuickly(s.Direct(), g.Rows, t.Cols, (g.MeanLen()+2)*t.MeanLen()+2, func(r *csr.Accumulator, i int) {
 		own := t.Len(i)
 		if own == 0 {
 			return
@@ -113,5 +115,5 @@ func (stages) Smooth(s *work.Scope, on ops.Graph, tentative ops.Matrix, omega fl
 		if own == 1 {
 			r.Add(t.Columns[t.Offsets[i]], step*weak)
 		}
-	})
+	}, smoothInVectors(tmp, &g, &t, omega)))
 }

@@ -20,10 +20,41 @@ func multiply(c *call, lo, hi int) (dot float64) {
 			break
 		}
 		var sums [lanes]float64
-		p.times(&sums, s, x)
-		dot += c.store(s*lanes, sums[:min(lanes, p.rows-s*lanes)])
+		ax := sums[:min(lanes, p.rows-s*lanes)]
+		if p.rest != nil {
+			a := matrix(p.from)
+			rowsTimes(ax, a.Offsets[s*lanes:], a.Columns, a.Values, x[:p.cols])
+		} else {
+			p.times(&sums, s, x)
+		}
+		dot += c.store(s*lanes, ax)
 	}
 	return dot
+}
+
+// multiplyRows is multiply for a matrix that is not packed, and its rows from lo up to hi.
+func multiplyRows(c *call, lo, hi int) (dot float64) {
+	a, x := matrix(c.a), floats(c.x)
+	var sums [256]float64
+	for ; lo < hi; lo += len(sums) {
+		ax := sums[:min(len(sums), hi-lo)]
+		rowsTimes(ax, a.Offsets[lo:][:len(ax)+1], a.Columns, a.Values, x)
+		dot += c.store(lo, ax)
+	}
+	return dot
+}
+
+// rowsTimesPlain leaves out the columns that x does not have.
+func rowsTimesPlain(ax []float64, offsets, columns []int32, values, x []float64) {
+	for r := range ax {
+		sum, row := 0.0, columns[offsets[r]:offsets[r+1]]
+		for k, v := range values[offsets[r]:][:len(row)] {
+			if j := uint(row[k]); j < uint(len(x)) {
+				sum += v * x[j]
+			}
+		}
+		ax[r] = sum
+	}
 }
 
 func (p *packed) times(sums *[lanes]float64, s int, x []float64) {
@@ -72,20 +103,28 @@ func gatheredTimes[I uint16 | int32, T float32 | float64](indices []I, values []
 
 // store finishes the rows from first on, given their elements of Ax, and returns their part of x·Ax.
 func (c *call) store(first int, ax []float64) (dot float64) {
-	x, y, b, d := floats(c.x), floats(c.y), floats(c.b), floats(c.d)
-	for r, v := range ax {
-		switch i := first + r; {
-		case c.finish == asDot:
-			y[i], dot = v, dot+v*x[i]
-		case c.finish == asRelaxation && c.q == 0:
-			y[i] = c.p*x[i] + c.omega*(d[i]*(b[i]-v))
-		case c.finish == asRelaxation:
-			y[i] = c.p*x[i] + c.omega*(d[i]*(b[i]-v)) + c.q*y[i]
-		case b != nil:
-			y[i] = b[i] + c.p*v
-		default:
-			y[i] = c.p * v
+	x, y, b, d, n := floats(c.x), floats(c.y)[first:], floats(c.b), floats(c.d), len(ax)
+	switch {
+	case c.finish == asDot:
+		copy(y, ax)
+		return inner(ax, x[first:][:n])
+	case c.finish == asRelaxation:
+		for r, v := range ax {
+			i := first + r
+			next := c.p*x[i] + c.omega*(d[i]*(b[i]-v))
+			if c.q != 0 {
+				next += c.q * y[r]
+			}
+			y[r] = next
+		}
+	case b != nil:
+		for r, v := range b[first:][:n] {
+			y[r] = v + c.p*ax[r]
+		}
+	default:
+		for r, v := range ax {
+			y[r] = c.p * v
 		}
 	}
-	return dot
+	return 0
 }

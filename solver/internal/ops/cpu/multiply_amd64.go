@@ -16,6 +16,7 @@ type sliceRun struct {
 	bounds      *int64
 	indices     *int32
 	values      unsafe.Pointer
+	rest        *int32
 	single      bool
 	finish      finish
 	x, y, b, d  device.Ptr
@@ -32,11 +33,36 @@ func multiplyVectors(c *call, lo, hi int) (next int, dot float64) {
 	}
 	p := c.packed
 	r := sliceRun{
-		unsafe.SliceData(p.bounds), unsafe.SliceData(p.indices), unsafe.Pointer(unsafe.SliceData(p.double)), p.single != nil,
-		c.finish, c.x.Ptr, c.y.Ptr, c.b.Ptr, c.d.Ptr, c.p, c.q, c.omega,
+		unsafe.SliceData(p.bounds), unsafe.SliceData(p.indices), unsafe.Pointer(unsafe.SliceData(p.double)), unsafe.SliceData(p.rest),
+		p.single != nil, c.finish, c.x.Ptr, c.y.Ptr, c.b.Ptr, c.d.Ptr, c.p, c.q, c.omega,
 	}
 	if r.single {
 		r.values = unsafe.Pointer(unsafe.SliceData(p.single))
 	}
 	return multiplyAVX2(&r, lo, hi)
+}
+
+// rowsTimesFMA is rowsTimesPlain for one row or more. It trusts the offsets.
+//
+//go:noescape
+func rowsTimesFMA(ax []float64, offsets, columns []int32, values, x []float64)
+
+func rowsTimes(ax []float64, offsets, columns []int32, values, x []float64) {
+	if useVectors {
+		rowsTimesFMA(ax, offsets, columns, values, x)
+	} else {
+		rowsTimesPlain(ax, offsets, columns, values, x)
+	}
+}
+
+// toSingleAVX2 is toSinglePlain for whole steps, and also writes rest unless that is nil.
+//
+//go:noescape
+func toSingleAVX2(single []float32, rest []int32, values []float64, least, most float64) bool
+
+func toSingle(single []float32, rest []int32, values []float64) bool {
+	if useVectors {
+		return toSingleAVX2(single, rest, values, leastSingle, mostSingle)
+	}
+	return toSinglePlain(single, values)
 }

@@ -4,7 +4,7 @@
 //	BX  the slice        R9  its indices Y11       the dot product's four sums
 //	CX  steps to go      R10 its values  Y12..Y14  p, q and omega
 //	DX  the row × 8, or  R11 its bounds
-//	    a narrow slice's part of x
+//	    a narrow slice's part of x       R14       the way from a single to its rest, or zero
 
 #include "textflag.h"
 #include "go_asm.h"
@@ -12,6 +12,12 @@
 // Each of these loads a step's values into Y2 and Y3, and moves on to the next.
 #define DOUBLES VMOVUPD (R10), Y2; VMOVUPD 32(R10), Y3; PREFETCHT0 1024(R10); ADDQ $64, R10
 #define SINGLES VCVTPS2PD (R10), Y2; VCVTPS2PD 16(R10), Y3; PREFETCHT0 1024(R10); ADDQ $32, R10
+#define EXACT \
+	VPMOVSXDQ (R10)(R14*1), Y8; VPMOVSXDQ 16(R10)(R14*1), Y9; PREFETCHT0 1024(R10)(R14*1); \
+	SINGLES; VPADDQ Y8, Y2, Y2; VPADDQ Y9, Y3, Y3
+
+// Each kind of slice has a loop for each kind of value.
+#define CHOOSE(singles, exact) TESTQ R14, R14; JNZ exact; CMPB sliceRun_single(AX), $0; JNE singles
 
 #define BANDED(VALUES, loop) \
 loop: \
@@ -55,7 +61,11 @@ TEXT ·multiplyAVX2(SB), NOSPLIT, $0-40
 	SHLQ $1, R10
 
 sized:
-	ADDQ sliceRun_values(AX), R10
+	ADDQ  sliceRun_values(AX), R10
+	MOVQ  sliceRun_rest(AX), R14
+	TESTQ R14, R14
+	JZ    slice
+	SUBQ  sliceRun_values(AX), R14
 
 slice:
 	VXORPD Y0, Y0, Y0
@@ -67,29 +77,29 @@ slice:
 	JZ   finish
 	CMPQ SI, CX
 	JNE  gathered
-	CMPB sliceRun_single(AX), $0
-	JNE  bandedSingles
+	CHOOSE(bandedSingles, bandedExact)
 	BANDED(DOUBLES, bandedDoubles)
 	BANDED(SINGLES, bandedSingles)
+	BANDED(EXACT, bandedExact)
 
 gathered:
 	LEAQ (CX*8), DI
 	CMPQ SI, DI
 	JGT  done
 	JLT  narrow
-	CMPB sliceRun_single(AX), $0
-	JNE  gatheredSingles
+	CHOOSE(gatheredSingles, gatheredExact)
 	GATHERED(WIDE, 32, DOUBLES, gatheredDoubles)
 	GATHERED(WIDE, 32, SINGLES, gatheredSingles)
+	GATHERED(WIDE, 32, EXACT, gatheredExact)
 
 narrow:
 	MOVL (R9), DX
 	ADDQ $4, R9
 	LEAQ (R8)(DX*8), DX
-	CMPB sliceRun_single(AX), $0
-	JNE  narrowSingles
+	CHOOSE(narrowSingles, narrowExact)
 	GATHERED(NARROW, 16, DOUBLES, narrowDoubles)
 	GATHERED(NARROW, 16, SINGLES, narrowSingles)
+	GATHERED(NARROW, 16, EXACT, narrowExact)
 
 finish:
 	MOVQ BX, DX
@@ -143,4 +153,61 @@ done:
 	VZEROUPPER
 	MOVQ BX, next+24(FP)
 	MOVSD X0, dot+32(FP)
+	RET
+
+//	AX  the entry      SI  ax     R8  offsets   R10  values   R12  len(x)
+//	BX  the row's end  CX  rows   R9  columns   R11  x        X0, X1  two sums
+
+#define ENTRY(n, X, skip) \
+	MOVL (4*n)(R9)(AX*4), DI; CMPL DI, R12; JCC skip; \
+	VMOVSD (R11)(DI*8), X2; VFMADD231SD (8*n)(R10)(AX*8), X2, X; \
+skip:
+
+// func rowsTimesFMA(ax []float64, offsets, columns []int32, values, x []float64)
+TEXT ·rowsTimesFMA(SB), NOSPLIT, $0-120
+	MOVQ ax_base+0(FP), SI
+	MOVQ ax_len+8(FP), CX
+	MOVQ offsets_base+24(FP), R8
+	MOVQ columns_base+48(FP), R9
+	MOVQ values_base+72(FP), R10
+	MOVQ x_base+96(FP), R11
+	MOVQ x_len+104(FP), R12
+	MOVL (R8), AX
+
+row:
+	MOVL 4(R8), BX
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	LEAQ -4(BX), DX
+	PREFETCHT0 1024(R9)(AX*4)
+	CMPQ AX, DX
+	JGT  rest
+
+four:
+	PREFETCHT0 2048(R10)(AX*8)
+	ENTRY(0, X0, skip0)
+	ENTRY(1, X1, skip1)
+	ENTRY(2, X0, skip2)
+	ENTRY(3, X1, skip3)
+	ADDQ $4, AX
+	CMPQ AX, DX
+	JLE  four
+
+rest:
+	CMPQ AX, BX
+	JEQ  summed
+
+one:
+	ENTRY(0, X0, skip4)
+	INCQ AX
+	CMPQ AX, BX
+	JNE  one
+
+summed:
+	VADDSD X1, X0, X0
+	VMOVSD X0, (SI)
+	ADDQ $8, SI
+	ADDQ $4, R8
+	DECQ CX
+	JNZ  row
 	RET

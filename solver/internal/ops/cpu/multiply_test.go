@@ -65,8 +65,8 @@ func TestEachKindOfSliceGivesTheProductInGoAndInVectors(t *testing.T) {
 		a.Offsets = append(a.Offsets, int32(len(a.Columns)))
 	}
 	a.Offsets, a.Columns, a.Values = place(s, a.Offsets), place(s, a.Columns), place(s, a.Values)
-	double := k.Pack(s, result(a), cols, false)
-	for way, on := range []ops.Packed{double, k.Pack(s, result(a), cols, true), k.(ops.Rounder).Round(s, double)} {
+	_, rounded := k.(ops.Frugal).PackBoth(s, result(a), cols)
+	for way, on := range []ops.Packed{k.Pack(s, result(a), cols, false), k.Pack(s, result(a), cols, true), rounded} {
 		assert.Equal(t, way > 0, on.Layout.(*packed).single != nil)
 		k.Product(vec(y), ops.Vec{}, 1, on, vec(x))
 		assert.Equal(t, want, y)
@@ -80,8 +80,8 @@ func TestEachKindOfSliceGivesTheProductInGoAndInVectors(t *testing.T) {
 		}
 	}
 	a.Values[7] = 1e300
-	double = k.Pack(s, result(a), cols, false)
-	assert.Same(t, double.Layout, k.(ops.Rounder).Round(s, double).Layout, "float32 cannot hold it")
+	_, rounded = k.(ops.Frugal).PackBoth(s, result(a), cols)
+	assert.Nil(t, rounded.Layout.(*packed).single, "float32 cannot hold it")
 }
 
 // benchmarkSide makes both benchmarks' operands several times the size of a last-level cache.

@@ -35,11 +35,11 @@ func (st stages) Pivots(on ops.Graph, scales ops.Vec) {
 }
 
 func (st stages) Bars(weights, sizes ops.Vec, on ops.Graph, scales ops.Vec, theta float64) {
-	a, weight, size, scale := matrix(on.Matrix), floats(weights), floats(sizes), floats(scales)
+	g, weight, size, scale := graph(on), floats(weights), floats(sizes), floats(scales)
 	st.each(on.Matrix, func(lo, hi int) {
-		for i := lo; i < hi; i++ {
+		for i := barsInVectors(&g, lo, hi, scale, weight, size, theta); i < hi; i++ {
 			var heaviest, largest uint64 // the bits of numbers that are not negative order as they do, with no branch
-			columns, values := a.Row(i)
+			columns, values := g.Row(i)
 			for k, j := range columns {
 				if s := scale[j]; int(j) != i && s != 0 {
 					v := math.Abs(values[k])
@@ -54,7 +54,7 @@ func (st stages) Bars(weights, sizes ops.Vec, on ops.Graph, scales ops.Vec, thet
 func (st stages) MarkSymmetric(on ops.Graph, scales, weights, sizes ops.Vec) {
 	g, scale, weight, size := graph(on), floats(scales), floats(weights), floats(sizes)
 	st.each(on.Matrix, func(lo, hi int) {
-		for i := lo; i < hi; i++ {
+		for i := markInVectors(&g, lo, hi, scale, weight, size); i < hi; i++ {
 			columns, values, marks := g.Links(i)
 			own, bar, follows, binds := scale[i], weight[i], ops.Follows*size[i], ops.Binds*size[i]
 			for k, j := range columns {
