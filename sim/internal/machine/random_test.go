@@ -173,9 +173,12 @@ func TestLongRunOfStreamsComingAndGoingKeepsMemoryFlat(t *testing.T) {
 					r.poll(e)
 				}
 			}
-			const warm = 2000
+			// The simulator remembers who last freed each byte. How many blocks that names rises
+			// and falls with the pattern of places and sizes, so a long run compares like phases.
+			const period = 61 * 999
+			warm := testenv.Rounds(2000, period)
 			var before int
-			for i := range warm + testenv.Rounds(4000, 100_000) {
+			for i := range warm + testenv.Rounds(4000, 2*period) {
 				if round(i); i == warm {
 					before = heapBytes()
 				}
