@@ -2,7 +2,7 @@
 
 PLATFORMS := linux/amd64 linux/arm64 darwin/arm64 windows/amd64
 
-.PHONY: test race mpi interop stress mutants lint tidy-check cross binding ptx ptx-check spills \
+.PHONY: test race plain mpi interop stress mutants lint tidy-check cross binding ptx ptx-check spills \
 	api api-check install-check bench gpu-bench gpu-bundle dist
 
 test:
@@ -10,6 +10,10 @@ test:
 
 race:
 	go test -race -timeout 20m ./...
+
+# The Go that stands in for the vector code on other processors.
+plain:
+	GODEBUG=cpu.avx2=off CGO_ENABLED=0 go test -count=1 ./solver/internal/csr ./solver/internal/ops/...
 
 mpi:
 	go test -tags mpi -run MPI ./comm/... ./solver/... ./cmd/... ./examples/...

@@ -172,8 +172,11 @@ func constantNullSpace(t testing.TB, world rank) {
 func buffersOnRanks(t testing.TB, r rank) {
 	a, ctx, home := poisson2D(4), t.Context(), testenv.Stream(t, r.d)
 	s := r.cut(a, 1, 0, 3, 2).setUp(t, r.open(t), deep)
-	s.a = shifted(a, 1)
-	require.NoError(t, s.matrix.Update(ctx, s.rowsOf(s.a)))
+	for _, next := range []*sparse.CSR{scaledBy(a, 1.125), shifted(a, 1)} {
+		s.a = next
+		require.NoError(t, s.matrix.Update(ctx, s.rowsOf(s.a)))
+		s.converge(t, ones(a)) // even before a refresh
+	}
 	require.NoError(t, s.Refresh(ctx))
 	want, _ := s.converge(t, ones(a))
 

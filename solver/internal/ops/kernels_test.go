@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir/internal/testenv"
 	"github.com/weir/weir/solver/internal/ops"
 )
 
@@ -140,6 +141,41 @@ func TestProducts(t *testing.T) {
 		a = a.change(func(_ int, e *entry) { e.v = l.NormFloat64() })
 		l.Repack(p, l.matrix(a))
 		checkProducts(l, p, a.square())
+	})
+}
+
+func TestAViewAndOneCopyForBothPrecisionsGiveTheProducts(t *testing.T) {
+	shapes(t, func(l *lab, a matrix) {
+		frugal, ok := l.Kernels.(ops.Frugal)
+		require.Equal(l.t, l.device.Info().Host, ok)
+		if !ok {
+			return
+		}
+		for _, cols := range []int{a.cols, len(a.rows), len(a.rows) / 2} {
+			part := a.filter(func(_ int, e entry) bool { return e.j < cols })
+			part.cols = cols
+			checkProducts(l, frugal.View(l.matrix(a), cols), part)
+			double, single := frugal.PackBoth(l.scope, l.matrix(a), cols)
+			checkProducts(l, double, part)
+			checkProducts(l, single, part.change(func(_ int, e *entry) { e.v = float64(float32(e.v)) }))
+		}
+	})
+}
+
+func TestOneCopyForBothPrecisionsKeepsEveryBit(t *testing.T) {
+	runOn(t, testenv.Host(t), false, true, func(l *lab) {
+		const n = 4001
+		// The ends of the range, ties, and values that round up to the next power of two.
+		edges := []float64{0, 0x1p-120, -0x1p-120, math.Nextafter(0x1p121, 0), 1 + 0x1p-24, 1 + 0x3p-24, 0x1p-53 - 1, math.Nextafter(2, 0)}
+		for _, odd := range []float64{1, 1e-200, 1e200} {
+			values := tabulate(n, func(int) float64 { return math.Ldexp(l.NormFloat64(), l.IntN(200)-100) })
+			values[copy(values, edges)] = odd
+			a := matrix{n, tabulate(n, func(i int) []entry { return []entry{{j: i, v: values[i]}} })}
+			double, _ := l.Kernels.(ops.Frugal).PackBoth(l.scope, l.matrix(a), n)
+			y := l.blank(n)
+			l.Product(y, absent, 1, double, l.vec(l.picks(n, 1)))
+			require.Equal(t, values, get[float64](l, y.Ptr, n))
+		}
 	})
 }
 
