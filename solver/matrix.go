@@ -28,9 +28,7 @@ type Matrix struct {
 	null    []ops.Vec
 	born    int // the call that made it
 	version int // counts the updates
-	// pattern is the hash of a pattern that is known to be m's.
-	pattern uint64
-	seed    maphash.Seed
+	pattern pattern
 	closed  bool
 	torn    bool // an update failed part of the way through
 }
@@ -41,7 +39,7 @@ func (r *Resources) NewMatrix(ctx context.Context, a sparse.Matrix, o ...MatrixO
 	return r.newMatrix(ctx, o, func(m *Matrix) dist.Matrix {
 		e := m.env
 		h, names := hostMatrix(e, a)
-		m.pattern = m.hashPattern(h, names)
+		m.pattern.learn(h, m.pattern.hash(h, names))
 		rows := e.NewLayout(h.Rows)
 		checkSquare(e, a, rows)
 		return e.NewMatrix(e.PlaceMatrix(nil, h), rows, names)
@@ -143,7 +141,7 @@ func (r *Resources) newMatrix(ctx context.Context, options []MatrixOption, place
 			o(&spaces)
 		}
 	}
-	m := &Matrix{r: r, seed: maphash.MakeSeed()}
+	m := &Matrix{r: r, pattern: pattern{seed: maphash.MakeSeed()}}
 	err := r.do(ctx, "making a matrix", func() {
 		m.env, m.born = r.env.Sub(), r.calls
 		r.ifFailed(m.env.Close)
@@ -204,41 +202,8 @@ func (m *Matrix) Update(ctx context.Context, a sparse.Matrix) error {
 			e.Fail(invalidf("the pattern has changed: %d rows, not %d", h.Rows, m.a.Rows))
 		}
 		checkSquare(e, a, m.a.Matrix.Layout)
-		m.checkPattern(e, h, names)
+		m.pattern.check(e, m.a.Matrix, h, names)
 	}, func(e method.Env) { e.Upload(m.a.Matrix.Values.Ptr, hostmem.Bytes(h.Values)) })
-}
-
-func (m *Matrix) hashPattern(h csr.Matrix, names []int64) uint64 {
-	var hash maphash.Hash
-	hash.SetSeed(m.seed)
-	for _, part := range [...][]byte{hostmem.Bytes(h.Offsets), hostmem.Bytes(h.Columns), hostmem.Bytes(names)} {
-		_, _ = hash.Write(part) // it never fails
-	}
-	return hash.Sum64()
-}
-
-// checkPattern fetches m's pattern from the device only if h's is not one that it is known to equal.
-func (m *Matrix) checkPattern(e method.Env, h csr.Matrix, names []int64) {
-	hash := m.hashPattern(h, names)
-	if hash == m.pattern {
-		return
-	}
-	old := m.a.Matrix
-	same := func(j, kept int32) bool {
-		if names != nil {
-			return names[j] == old.Space.Global(kept)
-		}
-		return int64(j) == old.Space.Global(kept)
-	}
-	offsets, columns := e.FetchInts(old.Offsets), e.FetchInts(old.Columns)
-	for i := 0; i < h.Rows && !e.Failed(); i++ {
-		if row, _ := h.Row(i); !slices.EqualFunc(row, columns[offsets[i]:offsets[i+1]], same) {
-			e.Fail(invalidf("the pattern has changed in row %d (counting from 0)", i))
-		}
-	}
-	if !e.Failed() {
-		m.pattern = hash
-	}
 }
 
 // UpdateFromBuffer is Update for coefficients that are already on the device, in m's own order.

@@ -102,6 +102,7 @@ func (l *level) descend(held method.Env, depth int, t *Transfers) {
 	}
 	tmp.Close()
 
+	p = kept.WithTranspose(p, l.a.Matrix)
 	l.transfer = &transfer{p: p}
 	t.list = append(t.list, l.transfer)
 	coarse := held.Galerkin(l.a.Matrix, p, func(r dist.Matrix) { l.restrict = kept.Pack(r, l.Single) })

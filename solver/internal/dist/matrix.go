@@ -21,16 +21,18 @@ type Matrix struct {
 
 	// longer, if not nil, is the same arrays with the rows that MakeProlongator has put after these.
 	longer *ops.Matrix
+	// transposed, if not nil, is what WithTranspose has kept.
+	transposed *ops.Matrix
 }
 
 // With returns a matrix of a's shape and m's entries.
-func (a Matrix) With(m ops.Matrix) Matrix { return Matrix{m, a.Layout, a.Space, nil} }
+func (a Matrix) With(m ops.Matrix) Matrix { return Matrix{Matrix: m, Layout: a.Layout, Space: a.Space} }
 
 // NewMatrix takes over a, which is this rank's rows of a square matrix. Column j
 // of a is column names[j] of the whole, or if there are no names, column j.
 func (e Env) NewMatrix(a ops.Matrix, rows Layout, names []int64) Matrix {
 	if e.Alone() && names == nil {
-		return Matrix{a, rows, rows.Bare(), nil}
+		return Matrix{Matrix: a, Layout: rows, Space: rows.Bare()}
 	}
 	n := naming{global: func(j int32) int64 { return int64(j) }}
 	if names != nil {
@@ -67,7 +69,7 @@ func (e Env) tighten(a ops.Matrix, rows, columns Layout, n naming) Matrix {
 	defer tmp.Close()
 	h := tmp.FetchInts(a.Columns)
 	s := e.newSpace(columns, tmp.foreign(h, columns, n))
-	return Matrix{e.renumber(a, h, n, s), rows, s, nil}
+	return Matrix{Matrix: e.renumber(a, h, n, s), Layout: rows, Space: s}
 }
 
 // foreign lists the places in the whole of those columns that are other ranks' in l.
@@ -130,7 +132,7 @@ func (e Env) MakeProlongator(out Env, a Matrix, build func(*work.Scope) Matrix) 
 	defer tmp.Close()
 	p := build(tmp.Scope)
 	long := e.extend(out, p, a.Space)
-	return Matrix{firstRows(long.Matrix, p.Matrix), p.Layout, long.Space, &long.Matrix}
+	return Matrix{Matrix: firstRows(long.Matrix, p.Matrix), Layout: p.Layout, Space: long.Space, longer: &long.Matrix}
 }
 
 // firstRows returns the part of long that is a copy of short.
@@ -160,6 +162,15 @@ func (e Env) Regroup(p Matrix, whole bool) (_ Matrix, move func(to Env, v ops.Ve
 	}
 }
 
+// WithTranspose returns p, a prolongator of a, with its transpose if that is small beside a.
+// Galerkin then need not make it at each refresh.
+func (e Env) WithTranspose(p, a Matrix) Matrix {
+	if e.Alone() && p.Values.Len <= a.Values.Len/4 {
+		p.transposed = new(e.Stages.Transpose(e.Scope, p.Matrix))
+	}
+	return p
+}
+
 // Transpose returns aᵀ.
 func (e Env) Transpose(a Matrix) Matrix {
 	return e.collect(a.Space, a.Layout.Bare(), add, func(s *work.Scope) ops.Matrix { return e.Stages.Transpose(s, a.Matrix) })
@@ -174,7 +185,7 @@ func (e Env) Plus(a, b *Matrix) Matrix {
 // Multiply returns a·b, with its entries in out.
 func (e Env) Multiply(out Env, a, b Matrix) Matrix {
 	b = e.Extend(b, a.Space)
-	return Matrix{e.Stages.Multiply(out.Scope, a.Matrix, b.Matrix), a.Layout, b.Space, nil}
+	return Matrix{Matrix: e.Stages.Multiply(out.Scope, a.Matrix, b.Matrix), Layout: a.Layout, Space: b.Space}
 }
 
 // Galerkin returns pᵀ·a·p, which stands alone. It lends pᵀ to restriction, unless that is nil.
@@ -198,10 +209,13 @@ func (e Env) project(a, p Matrix, stage func(s *work.Scope, r, a, p ops.Matrix) 
 	} else {
 		long = tmp.Extend(p, a.Space)
 	}
-	r := e.Stages.Transpose(tmp.Scope, firstRows(long.Matrix, p.Matrix))
-	coarse := e.collect(long.Space, long.Space, combine, func(s *work.Scope) ops.Matrix { return stage(s, r, a.Matrix, long.Matrix) })
+	r := p.transposed
+	if r == nil {
+		r = new(e.Stages.Transpose(tmp.Scope, firstRows(long.Matrix, p.Matrix)))
+	}
+	coarse := e.collect(long.Space, long.Space, combine, func(s *work.Scope) ops.Matrix { return stage(s, *r, a.Matrix, long.Matrix) })
 	if restriction != nil {
-		restriction(tmp.collect(long.Space, p.Layout.Bare(), add, func(*work.Scope) ops.Matrix { return r }))
+		restriction(tmp.collect(long.Space, p.Layout.Bare(), add, func(*work.Scope) ops.Matrix { return *r }))
 	}
 	return coarse
 }

@@ -40,7 +40,7 @@ func (e Env) View(a Matrix) *Packed {
 	if !ok {
 		return e.Pack(a, false)
 	}
-	return e.withBorder(&Packed{own: v.View(a.Matrix, a.Space.Own()), viewed: true}, a)
+	return e.withBorder(&Packed{own: v.View(e.Scope, a.Matrix, a.Space.Own()), viewed: true}, a)
 }
 
 func (e Env) withBorder(p *Packed, a Matrix) *Packed {
@@ -93,7 +93,7 @@ func (e Env) PackLike(p *Packed, a Matrix, single bool) *Packed {
 
 // PackBoth is PackLike in both precisions, for a p that is Viewed, as in ops.Frugal.
 func (e Env) PackBoth(p *Packed, a Matrix) (double, single *Packed) {
-	exact, rounded := e.Kernels.(ops.Frugal).PackBoth(e.Scope, a.Matrix, p.own.Cols)
+	exact, rounded := e.Kernels.(ops.Frugal).PackBoth(e.Scope, p.own)
 	return e.like(p, a, exact), e.like(p, a, rounded)
 }
 

@@ -147,7 +147,7 @@ func (e Env) extend(out Env, a Matrix, rows *Space) Matrix {
 	defer tmp.Close()
 	m := e.pull(tmp, a, rows)
 	m.rows, m.target = rows.Len(), func(k int) int { return rows.Own() + k }
-	return Matrix{out.PlaceMatrix(tmp.Scope, m.build(tmp.Scope)), a.Layout, m.to, nil}
+	return Matrix{Matrix: out.PlaceMatrix(tmp.Scope, m.build(tmp.Scope)), Layout: a.Layout, Space: m.to}
 }
 
 // Square returns a with the rows of its ghosts, and empty rows for the further
@@ -169,7 +169,7 @@ func (e Env) Square(a Matrix) Matrix {
 			}
 		}
 	})
-	return Matrix{e.PlaceMatrix(tmp.Scope, h), a.Layout, m.to, nil}
+	return Matrix{Matrix: e.PlaceMatrix(tmp.Scope, h), Layout: a.Layout, Space: m.to}
 }
 
 type byColumn struct {
@@ -187,7 +187,7 @@ func (r *byColumn) Swap(i, j int) {
 // ghosts into their owners'. The result has a space of its own.
 func (e Env) collect(rows, columns *Space, combine func(a, b float64) float64, parts func(*work.Scope) ops.Matrix) Matrix {
 	if e.Alone() {
-		return Matrix{parts(e.Scope), rows.Layout, columns, nil}
+		return Matrix{Matrix: parts(e.Scope), Layout: rows.Layout, Space: columns}
 	}
 	tmp := e.Sub()
 	defer tmp.Close()
@@ -199,5 +199,5 @@ func (e Env) collect(rows, columns *Space, combine func(a, b float64) float64, p
 		kept = m.own.Columns[:m.own.Offsets[m.own.Rows]]
 	}
 	m.to = e.newSpace(columns.Layout, tmp.foreign(kept, columns.Layout, columns.naming(columns.Layout)), m.columns)
-	return Matrix{e.PlaceMatrix(tmp.Scope, m.build(tmp.Scope)), rows.Layout, m.to, nil}
+	return Matrix{Matrix: e.PlaceMatrix(tmp.Scope, m.build(tmp.Scope)), Layout: rows.Layout, Space: m.to}
 }

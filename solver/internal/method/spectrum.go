@@ -77,10 +77,10 @@ func (a *Operator) lanczos(e Env, m Preconditioner, steps int) (lo, hi float64) 
 	a.diagonal(e, w)
 	r := a.Noise(e, 0, w) // every row has the same say, however it is scaled
 	var alphas, betas []float64
-	for len(alphas) < steps {
+	for k := range steps {
 		z := m.Apply(r)
 		rz := e.Inner(r, z)
-		beta, k := math.Sqrt(math.Abs(rz)), len(alphas)
+		beta := math.Sqrt(math.Abs(rz))
 		if !(beta > 0) || k > 0 && beta < 1e-8*math.Abs(alphas[0]) { // the space is invariant
 			break
 		}
@@ -89,11 +89,13 @@ func (a *Operator) lanczos(e Env, m Preconditioner, steps int) (lo, hi float64) 
 		if math.IsNaN(alpha) || math.IsInf(alpha, 0) {
 			break
 		}
+		if alphas, betas = append(alphas, alpha), append(betas, beta); k+1 == steps {
+			break
+		}
 		e.Combine(w, ops.Const(1/beta), w, ops.Const(-alpha/beta), r)
 		if k > 0 {
 			e.Add(w, ops.Const(-beta/betas[k-1]), previous)
 		}
-		alphas, betas = append(alphas, alpha), append(betas, beta)
 		r, previous, w = w, r, previous
 	}
 	if len(alphas) == 0 || !(lapack.Implementation{}).Dsterf(len(alphas), alphas, betas[1:]) {

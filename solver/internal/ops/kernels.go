@@ -71,8 +71,9 @@ type Kernels interface {
 // Frugal is Kernels that can save copies of a matrix. What they return lasts no longer than a, and cannot be repacked.
 type Frugal interface {
 	// View returns a's first cols columns where they lie. Its products are slower than a packed copy's.
-	View(a Matrix, cols int) Packed
-	// PackBoth returns what Pack would in both precisions, in the memory of one.
-	// Once a's values have changed, only single may be used.
-	PackBoth(s *work.Scope, a Matrix, cols int) (double, single Packed)
+	// What it works out from a's pattern goes in s.
+	View(s *work.Scope, a Matrix, cols int) Packed
+	// PackBoth returns what Pack would of a view's matrix, in both precisions and the memory of one.
+	// Once the values have changed, only single may be used.
+	PackBoth(s *work.Scope, view Packed) (double, single Packed)
 }

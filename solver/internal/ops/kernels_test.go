@@ -154,8 +154,9 @@ func TestAViewAndOneCopyForBothPrecisionsGiveTheProducts(t *testing.T) {
 		for _, cols := range []int{a.cols, len(a.rows), len(a.rows) / 2} {
 			part := a.filter(func(_ int, e entry) bool { return e.j < cols })
 			part.cols = cols
-			checkProducts(l, frugal.View(l.matrix(a), cols), part)
-			double, single := frugal.PackBoth(l.scope, l.matrix(a), cols)
+			view := frugal.View(l.scope, l.matrix(a), cols)
+			checkProducts(l, view, part)
+			double, single := frugal.PackBoth(l.scope, view)
 			checkProducts(l, double, part)
 			checkProducts(l, single, part.change(func(_ int, e *entry) { e.v = float64(float32(e.v)) }))
 		}
@@ -171,7 +172,8 @@ func TestOneCopyForBothPrecisionsKeepsEveryBit(t *testing.T) {
 			values := tabulate(n, func(int) float64 { return math.Ldexp(l.NormFloat64(), l.IntN(200)-100) })
 			values[copy(values, edges)] = odd
 			a := matrix{n, tabulate(n, func(i int) []entry { return []entry{{j: i, v: values[i]}} })}
-			double, _ := l.Kernels.(ops.Frugal).PackBoth(l.scope, l.matrix(a), n)
+			frugal := l.Kernels.(ops.Frugal)
+			double, _ := frugal.PackBoth(l.scope, frugal.View(l.scope, l.matrix(a), n))
 			y := l.blank(n)
 			l.Product(y, absent, 1, double, l.vec(l.picks(n, 1)))
 			require.Equal(t, values, get[float64](l, y.Ptr, n))

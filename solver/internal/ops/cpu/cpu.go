@@ -154,18 +154,13 @@ func (k *kernels) MaxAbs(dst ops.Scalar, x ops.Vec) {
 	k.max(dst, k.run(x.Len, 1, call{loop: maxAbs, x: x}))
 }
 
-// View implements ops.Frugal.
-func (k *kernels) View(a ops.Matrix, cols int) ops.Packed {
-	return ops.Packed{Rows: a.Rows, Cols: cols, Layout: &a}
-}
-
 func (k *kernels) multiply(a ops.Packed, c call) []float64 {
 	if k.job.Failed() {
 		return nil
 	}
-	if m, ok := a.Layout.(*ops.Matrix); ok {
-		c.loop, c.a, c.x = multiplyRows, *m, c.x.Slice(0, a.Cols)
-		return k.run(a.Rows, rowCost(*m), c)
+	if v, ok := a.Layout.(*viewed); ok {
+		c.loop, c.a, c.x = multiplyRows, v.from, c.x.Slice(0, a.Cols)
+		return k.run(a.Rows, rowCost(v.from), c)
 	}
 	c.loop, c.packed = multiply, a.Layout.(*packed)
 	return k.run(c.packed.slices(), c.packed.cost, c)

@@ -65,7 +65,8 @@ func TestEachKindOfSliceGivesTheProductInGoAndInVectors(t *testing.T) {
 		a.Offsets = append(a.Offsets, int32(len(a.Columns)))
 	}
 	a.Offsets, a.Columns, a.Values = place(s, a.Offsets), place(s, a.Columns), place(s, a.Values)
-	_, rounded := k.(ops.Frugal).PackBoth(s, result(a), cols)
+	view := k.(ops.Frugal).View(s, result(a), cols)
+	_, rounded := k.(ops.Frugal).PackBoth(s, view)
 	for way, on := range []ops.Packed{k.Pack(s, result(a), cols, false), k.Pack(s, result(a), cols, true), rounded} {
 		assert.Equal(t, way > 0, on.Layout.(*packed).single != nil)
 		k.Product(vec(y), ops.Vec{}, 1, on, vec(x))
@@ -80,7 +81,7 @@ func TestEachKindOfSliceGivesTheProductInGoAndInVectors(t *testing.T) {
 		}
 	}
 	a.Values[7] = 1e300
-	_, rounded = k.(ops.Frugal).PackBoth(s, result(a), cols)
+	_, rounded = k.(ops.Frugal).PackBoth(s, view)
 	assert.Nil(t, rounded.Layout.(*packed).single, "float32 cannot hold it")
 }
 

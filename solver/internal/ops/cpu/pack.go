@@ -35,8 +35,8 @@ type packed struct {
 	indices []int32
 	double  []float64 // the values, unless they are in
 	single  []float32
-	rest    []int32    // or nil. Only vector code reads it, and Go multiplies by
-	from    ops.Matrix // instead.
+	rest    []int32    // or nil; only vector code reads it
+	from    ops.Matrix // what Go multiplies by if there are rests; otherwise it may be gone
 	longest int        // the most steps in a slice
 	cost    int        // of a slice
 }
@@ -52,23 +52,36 @@ func (p *packed) slice(s int) (first, steps int, indices []int32) {
 func (p *packed) wrap() ops.Packed { return ops.Packed{Rows: p.rows, Cols: p.cols, Layout: p} }
 
 func (k *kernels) Pack(s *work.Scope, m ops.Matrix, cols int, single bool) ops.Packed {
-	return k.pack(s, m, cols, single, false).wrap()
+	s = s.Direct()
+	return k.pack(s, shape(s, m, cols), single, false).wrap()
+}
+
+// viewed is a matrix where it lies, and the shape that every packed copy of it has.
+type viewed packed
+
+// View implements ops.Frugal.
+func (k *kernels) View(s *work.Scope, m ops.Matrix, cols int) ops.Packed {
+	return ops.Packed{Rows: m.Rows, Cols: cols, Layout: new(viewed(shape(s.Direct(), m, cols)))}
 }
 
 // PackBoth implements ops.Frugal.
-func (k *kernels) PackBoth(s *work.Scope, m ops.Matrix, cols int) (double, single ops.Packed) {
-	exact := k.pack(s, m, cols, true, useVectors)
+func (k *kernels) PackBoth(s *work.Scope, view ops.Packed) (double, single ops.Packed) {
+	exact := k.pack(s.Direct(), packed(*view.Layout.(*viewed)), true, useVectors)
 	rounded := *exact
 	if rounded.rest = nil; exact.rest == nil && exact.single != nil {
-		return k.View(m, cols), rounded.wrap()
+		return view, rounded.wrap()
 	}
-	exact.from = m
 	return exact.wrap(), rounded.wrap()
 }
 
-func (k *kernels) pack(s *work.Scope, m ops.Matrix, cols int, single, rests bool) *packed {
-	s = s.Direct()
-	p, values := shape(s, m, cols)
+// pack gives a shape its indices and values.
+func (k *kernels) pack(s *work.Scope, shape packed, single, rests bool) *packed {
+	p, m := &shape, shape.from
+	if s.Failed() {
+		return p
+	}
+	values := lanes * int(p.bounds[len(p.bounds)-2])
+	p.indices = work.Make[int32](s, int(p.bounds[len(p.bounds)-1]))
 	if single {
 		rounded := s.Sub()
 		if p.single = work.Make[float32](rounded, values); rests {
@@ -85,10 +98,10 @@ func (k *kernels) pack(s *work.Scope, m ops.Matrix, cols int, single, rests bool
 	return p
 }
 
-// shape chooses the kind of each slice. It returns a matrix with room for its indices, and the number of its values.
-func shape(s *work.Scope, m ops.Matrix, cols int) (p *packed, values int) {
+// shape chooses the kind of each slice. The result has no indices or values yet.
+func shape(s *work.Scope, m ops.Matrix, cols int) packed {
 	a := matrix(m)
-	p = &packed{rows: a.Rows, cols: cols, cost: lanes * rowCost(m)}
+	p := packed{rows: a.Rows, cols: cols, from: m, cost: lanes * rowCost(m)}
 	p.bounds = work.Make[int64](s, 2*p.slices()+2)
 	s.Split(p.slices(), p.cost, func(_, lo, hi int) {
 		src := source{Matrix: a, cols: int32(cols)}
@@ -98,7 +111,7 @@ func shape(s *work.Scope, m ops.Matrix, cols int) (p *packed, values int) {
 		}
 	})
 	if s.Failed() {
-		return p, 0
+		return p
 	}
 	p.bounds[0], p.bounds[1] = 0, 0
 	for i := 2; i < len(p.bounds); i += 2 {
@@ -106,8 +119,7 @@ func shape(s *work.Scope, m ops.Matrix, cols int) (p *packed, values int) {
 		p.bounds[i] += p.bounds[i-2]
 		p.bounds[i+1] += p.bounds[i-1]
 	}
-	p.indices = work.Make[int32](s, int(p.bounds[len(p.bounds)-1]))
-	return p, lanes * int(p.bounds[len(p.bounds)-2])
+	return p
 }
 
 func (k *kernels) Repack(to ops.Packed, m ops.Matrix) {
