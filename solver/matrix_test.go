@@ -188,12 +188,21 @@ func TestAScaledSolverSolvesAMatrixThatHasMovedFar(t *testing.T) {
 	in.converge(t, noise(36, 1))
 }
 
-func TestOnlyTheFirstUpdateFetchesThePattern(t *testing.T) {
-	g, a := sim.Test(t, sim.Options{}), chain(50)
-	m := must(open(t, g.Device(0), solver.Options{}).NewMatrix(t.Context(), a))
-	require.NoError(t, m.Update(t.Context(), a))
-	before := g.Stats().BytesToHost
-	require.NoError(t, m.Update(t.Context(), scaledBy(a, 2)))
-	assert.Less(t, g.Stats().BytesToHost-before, rows(a))
-	requireInvalid(t, m.Update(t.Context(), shuffled(a)), "pattern has changed")
+func TestAnUpdateFetchesThePatternOnlyIfTheHostHasNeverSeenIt(t *testing.T) {
+	g, a := sim.Test(t, sim.Options{}), scaledBy(chain(50), 1) // with no entry repeated
+	ctx, r, s := t.Context(), open(t, g.Device(0), solver.Options{}), testenv.Stream(t, g.Device(0))
+	fromHost := must(r.NewMatrix(ctx, a))
+	fromDevice := must(r.NewMatrixFromBuffers(ctx, onDevice(t, s, a.Offsets()), onDevice(t, s, a.Columns()), onDevice(t, s, a.Values())))
+	require.NoError(t, fromDevice.Update(ctx, a))
+	for _, m := range []*solver.Matrix{fromHost, fromDevice} {
+		for _, next := range []*sparse.CSR{a, must(a.WithValues(noise(a.Nonzeros(), 1))), scaledBy(a, 2), a} {
+			before := g.Stats().BytesToHost
+			require.NoError(t, m.Update(ctx, next))
+			assert.Less(t, g.Stats().BytesToHost-before, rows(a))
+		}
+		other := shuffled(a)
+		for range 2 { // a refused pattern is not remembered as m's
+			requireInvalid(t, m.Update(ctx, other), "pattern has changed")
+		}
+	}
 }
