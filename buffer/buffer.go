@@ -21,7 +21,7 @@ import (
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/callers"
 	"github.com/weir/weir/internal/core"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/hostmem"
 	"github.com/weir/weir/internal/plain"
 	"github.com/weir/weir/mr"
@@ -70,15 +70,15 @@ func New[T any](n int, s *stream.Stream, r mr.Resource) (*Buffer[T], error) {
 	}
 	if r == nil {
 		r = mr.Current(s.Device())
-	} else if driver.Missing(r) {
-		return nil, driver.Invalid("the resource is a nil %T", r)
+	} else if errs.Missing(r) {
+		return nil, errs.Invalid("the resource is a nil %T", r)
 	}
 	space := r.Space()
 	if err := (*core.Stream)(s).Ready((*core.Device)(space.Device)); err != nil {
 		return nil, err
 	}
 	if space.Kind == mr.Host && !space.Device.Info().Host {
-		return nil, fmt.Errorf("%w: work on %v cannot reach pageable host memory; use mr.NewPinned", driver.ErrUnsupported, space.Device)
+		return nil, fmt.Errorf("%w: work on %v cannot reach pageable host memory; use mr.NewPinned", errs.ErrUnsupported, space.Device)
 	}
 	mem, err := allocate[T](n, s, r)
 	if err != nil {
@@ -108,12 +108,12 @@ func (b *Buffer[T]) filledBy(err error) (*Buffer[T], error) {
 	return b, nil
 }
 
-var errClosed = fmt.Errorf("the buffer is %w", driver.ErrClosed)
+var errClosed = fmt.Errorf("the buffer is %w", errs.ErrClosed)
 
 // read calls fn with the buffer held open.
 func (b *Buffer[T]) read(fn func() error) error {
 	if b == nil {
-		return driver.Invalid("no buffer was given")
+		return errs.Invalid("no buffer was given")
 	}
 	b.mu.RLock()
 	defer b.mu.RUnlock()
@@ -183,7 +183,7 @@ func (b *Buffer[T]) Close() error {
 // at returns the address of n elements from index i, for use on s. It needs b.mu.
 func (b *Buffer[T]) at(i, n int, s *stream.Stream) (device.Ptr, error) {
 	if i < 0 || n < 0 || n > b.n || i > b.n-n {
-		return 0, driver.Invalid("%d elements from index %d are out of range for a buffer of %d", n, i, b.n)
+		return 0, errs.Invalid("%d elements from index %d are out of range for a buffer of %d", n, i, b.n)
 	}
 	return b.mem.block.Ptr + device.Ptr(i*hostmem.SizeOf[T]()), b.mem.useOn(s)
 }

@@ -3,7 +3,7 @@ package buffer
 import (
 	"context"
 
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/hostmem"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/stream"
@@ -30,7 +30,7 @@ func (b *Buffer[T]) CopyFrom(ctx context.Context, src []T, s *stream.Stream) err
 func (b *Buffer[T]) checkLen(n int) error {
 	return b.read(func() error {
 		if n != b.n {
-			return driver.Invalid("the slice has %d elements and the buffer %d; CopyToAt and CopyFromAt copy a part", n, b.n)
+			return errs.Invalid("the slice has %d elements and the buffer %d; CopyToAt and CopyFromAt copy a part", n, b.n)
 		}
 		return nil
 	})

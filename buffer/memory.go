@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/weir/weir/internal/core"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/hostmem"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/stream"
@@ -30,7 +30,7 @@ type memory struct {
 func allocate[T any](n int, s *stream.Stream, r mr.Resource) (*memory, error) {
 	size := hostmem.SizeOf[T]()
 	if n < 0 || size > 0 && n > math.MaxInt/size {
-		return nil, driver.Invalid("%d elements of %d bytes is negative or overflows", n, size)
+		return nil, errs.Invalid("%d elements of %d bytes is negative or overflows", n, size)
 	}
 	block, err := r.Allocate(n*size, s)
 	if err != nil {

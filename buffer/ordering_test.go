@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/buffer"
-	"github.com/weir/weir/internal/testenv"
+	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/sim"
 )

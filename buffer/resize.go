@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/weir/weir/internal/core"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/hostmem"
 	"github.com/weir/weir/stream"
 )
@@ -28,7 +28,7 @@ func (b *Buffer[T]) Shrink(s *stream.Stream) error {
 
 func (b *Buffer[T]) reshape(n int, s *stream.Stream, shape func() (length, capacity int)) error {
 	if b == nil || n < 0 {
-		return driver.Invalid("no buffer was given, or a negative length")
+		return errs.Invalid("no buffer was given, or a negative length")
 	}
 	b.lock()
 	defer b.unlock()

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 )
 
 // What every communicator does without a peer: checking arguments, counting,
@@ -13,7 +13,7 @@ import (
 
 var (
 	errBusy   = errors.New("comm: another operation is in progress on this communicator")
-	errNoFunc = driver.Invalid("Together was given a nil function")
+	errNoFunc = errs.Invalid("Together was given a nil function")
 )
 
 type counters struct{ messages, bytes, reductions atomic.Int64 }
@@ -36,7 +36,7 @@ func (c *counters) countSends(sends []Message) {
 
 func checkGather(size int, mine, all []byte) error {
 	if len(all) != size*len(mine) {
-		return driver.Invalid("Gather of %d bytes from each of %d ranks needs %d bytes, not %d",
+		return errs.Invalid("Gather of %d bytes from each of %d ranks needs %d bytes, not %d",
 			len(mine), size, size*len(mine), len(all))
 	}
 	return nil
@@ -44,7 +44,7 @@ func checkGather(size int, mine, all []byte) error {
 
 func checkAllToAll(size int, send, receive []byte) error {
 	if len(send) != len(receive) || len(send)%size != 0 {
-		return driver.Invalid("AllToAll among %d ranks needs equal lengths that are a multiple of %[1]d, not %d and %d",
+		return errs.Invalid("AllToAll among %d ranks needs equal lengths that are a multiple of %[1]d, not %d and %d",
 			size, len(send), len(receive))
 	}
 	return nil
@@ -53,7 +53,7 @@ func checkAllToAll(size int, send, receive []byte) error {
 func checkRanks(size int, messages []Message) error {
 	for _, m := range messages {
 		if m.Rank < 0 || m.Rank >= size {
-			return driver.Invalid("Exchange names rank %d, but the ranks are 0 to %d", m.Rank, size-1)
+			return errs.Invalid("Exchange names rank %d, but the ranks are 0 to %d", m.Rank, size-1)
 		}
 	}
 	return nil
@@ -73,7 +73,7 @@ func startExchange(rank, size int, sends, receives []Message) error {
 		case len(sends) == 0 && len(receives) == 0:
 			return nil
 		case len(sends) == 0 || len(receives) == 0:
-			return driver.Invalid("Exchange has unequal numbers of sends and receives from rank %d to itself", rank)
+			return errs.Invalid("Exchange has unequal numbers of sends and receives from rank %d to itself", rank)
 		case len(sends[0].Data) != len(receives[0].Data):
 			return lengthError(opExchange, rank, len(sends[0].Data), rank, len(receives[0].Data))
 		}

@@ -24,7 +24,7 @@ import (
 	"fmt"
 
 	"github.com/weir/weir/comm/internal/seal"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 )
 
 // ErrBroken is matched by the error that puts a communicator beyond use, and
@@ -32,7 +32,7 @@ import (
 // was made from, and those made from it, are not affected.
 var ErrBroken = errors.New("comm: communicator is broken")
 
-var errClosed = fmt.Errorf("comm: communicator is %w", driver.ErrClosed)
+var errClosed = fmt.Errorf("comm: communicator is %w", errs.ErrClosed)
 
 // Comm is a group of ranks. Methods that take a context, Exchange aside, are
 // collective: every rank must call them, in the same order and with the same

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/comm/internal/wire"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 )
 
 // maxInProcess bounds InProcess, whose bookkeeping grows as the square of the ranks.
@@ -16,7 +16,7 @@ const maxInProcess = 2048
 // It starts no goroutine itself. n is at most 2,048.
 func InProcess(n int) ([]Comm, error) {
 	if n < 1 || n > maxInProcess {
-		return nil, driver.Invalid("%d in-process ranks: the number must be from 1 to %d", n, maxInProcess)
+		return nil, errs.Invalid("%d in-process ranks: the number must be from 1 to %d", n, maxInProcess)
 	}
 	net := &memory{ports: make([]wire.Port, n), crowded: n > runtime.GOMAXPROCS(0)}
 	ranks := make([]Comm, n)

@@ -14,7 +14,7 @@ import (
 
 	"github.com/weir/weir/comm"
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/testenv/ranks"
+	"github.com/weir/weir/internal/test/ranks"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

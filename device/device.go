@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/cuda"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 )
 
 // Ptr is an address on a device. It is never a Go pointer.
@@ -23,23 +24,23 @@ type Ptr uint64
 // The classes of error that every Weir package shares. Test for them with errors.Is.
 var (
 	// ErrNoDevice means that there is no driver, or no such card. The error says which.
-	ErrNoDevice = driver.ErrNoDevice
+	ErrNoDevice = errs.ErrNoDevice
 	// ErrLost means that a fault in earlier work has ended the device. All
 	// later work fails, and everything can still be freed and closed.
-	ErrLost = driver.ErrLost
+	ErrLost = errs.ErrLost
 	// ErrClosed means that something was used after its Close.
-	ErrClosed = driver.ErrClosed
+	ErrClosed = errs.ErrClosed
 	// ErrInUse means that Close was refused, because something still depends on
 	// its receiver. The error says what, and the receiver stays usable.
-	ErrInUse = driver.ErrInUse
+	ErrInUse = errs.ErrInUse
 	// ErrWrongDevice means that things of two devices were mixed.
-	ErrWrongDevice = driver.ErrWrongDevice
+	ErrWrongDevice = errs.ErrWrongDevice
 	// ErrUnsupported means that this device cannot do that: run PTX on host, say.
 	// It is errors.ErrUnsupported.
-	ErrUnsupported = driver.ErrUnsupported
+	ErrUnsupported = errs.ErrUnsupported
 	// ErrInvalid means that the caller's input is at fault: a negative size or a
 	// nil stream, say, or a bad spec, config, matrix or file.
-	ErrInvalid = driver.ErrInvalid
+	ErrInvalid = errs.ErrInvalid
 )
 
 // Device is an open device.
@@ -66,7 +67,7 @@ func Open(name string) (*Device, error) {
 		}
 		return d, err
 	}
-	return nil, driver.Invalid("unknown device %q: use auto, host or cuda:N (package sim makes simulated ones)", name)
+	return nil, errs.Invalid("unknown device %q: use auto, host or cuda:N (package sim makes simulated ones)", name)
 }
 
 func openCUDA(ordinal int) (*Device, error) {

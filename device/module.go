@@ -2,7 +2,7 @@ package device
 
 import (
 	"github.com/weir/weir/internal/core"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 )
 
 // Module is PTX that has been loaded on a device.
@@ -21,7 +21,7 @@ func (d *Device) LoadPTX(src string) (*Module, error) {
 // Kernel finds an entry point by its name in the PTX.
 func (m *Module) Kernel(name string) (*Kernel, error) {
 	if !(*core.Module)(m).Valid() {
-		return nil, driver.Invalid("no module was given; use Device.LoadPTX")
+		return nil, errs.Invalid("no module was given; use Device.LoadPTX")
 	}
 	k, err := (*core.Module)(m).Kernel(name)
 	return (*Kernel)(k), err

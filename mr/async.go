@@ -8,6 +8,7 @@ import (
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/stream"
 )
@@ -39,7 +40,7 @@ type Async struct {
 // NewAsync creates a driver pool, which Close destroys.
 func NewAsync(d *device.Device, o AsyncOptions) (*Async, error) {
 	if o.Initial < 0 || o.ReleaseThreshold < 0 {
-		return nil, driver.Invalid("async: sizes cannot be negative: %+v", o)
+		return nil, errs.Invalid("async: sizes cannot be negative: %+v", o)
 	}
 	threshold := uint64(o.ReleaseThreshold)
 	if threshold == 0 {
@@ -69,7 +70,7 @@ func NewAsync(d *device.Device, o AsyncOptions) (*Async, error) {
 func BorrowAsync(d *device.Device, handle uintptr) (*Async, error) {
 	return openAsync(d, false, func(gpu driver.GPU) (driver.Pool, error) {
 		if handle == 0 {
-			return 0, driver.Invalid("the pool handle is null")
+			return 0, errs.Invalid("the pool handle is null")
 		}
 		_, _, err := gpu.PoolState(driver.Pool(handle))
 		return driver.Pool(handle), err
@@ -188,7 +189,7 @@ func (a *Async) Stats() Stats {
 // Trim implements Trimmer. The driver may keep what the host has not seen freed.
 func (a *Async) Trim(keep int) (int, error) {
 	if keep < 0 {
-		return 0, driver.Invalid("cannot keep %d bytes", keep)
+		return 0, errs.Invalid("cannot keep %d bytes", keep)
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -9,6 +9,7 @@ import (
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/stream"
 )
@@ -41,10 +42,10 @@ func FromFuncs(space Space, allocate func(size int, s *stream.Stream) (device.Pt
 		return nil, err
 	}
 	if allocate == nil || free == nil {
-		return nil, driver.Invalid("FromFuncs needs both functions")
+		return nil, errs.Invalid("FromFuncs needs both functions")
 	}
 	if space.Kind > Host {
-		return nil, driver.Invalid("%v is no kind of memory", space.Kind)
+		return nil, errs.Invalid("%v is no kind of memory", space.Kind)
 	}
 	return newBase("resource", space, allocate, free), nil
 }
@@ -87,7 +88,7 @@ func newPlain(d *device.Device, k Kind) *base {
 }
 
 // finish waits for s before memory goes back to the driver, which is no barrier.
-func finish(s *stream.Stream) error { return driver.UnlessLost(s.Sync(context.Background())) }
+func finish(s *stream.Stream) error { return errs.UnlessLost(s.Sync(context.Background())) }
 
 // explain adds the figures to the driver's out-of-memory error.
 func (r *base) explain(size int, err error) error {
@@ -112,9 +113,9 @@ func (r *base) Allocate(size int, s *stream.Stream) (Block, error) {
 		switch {
 		case err != nil:
 		case p == 0:
-			err = driver.Invalid("the allocate function returned a null address and no error")
+			err = errs.Invalid("the allocate function returned a null address and no error")
 		case p%Alignment != 0:
-			err = errors.Join(driver.Invalid("the allocate function returned %#x, which is not aligned to %d", p, Alignment), r.put(p, size, s))
+			err = errors.Join(errs.Invalid("the allocate function returned %#x, which is not aligned to %d", p, Alignment), r.put(p, size, s))
 		default:
 			b = r.book.Mint(p, size)
 		}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr/internal/ledger"
 )
 
@@ -13,7 +13,7 @@ var (
 	// ErrOutOfMemory means that a request cannot be met, even after merging
 	// every stream's free blocks and giving idle memory back. The resource stays
 	// usable. Weir's resources return it as an *OutOfMemoryError.
-	ErrOutOfMemory = driver.ErrOutOfMemory
+	ErrOutOfMemory = errs.ErrOutOfMemory
 	// ErrInvalidFree means a double, foreign, interior or wrong-size free.
 	ErrInvalidFree = ledger.ErrInvalidFree
 )

@@ -16,6 +16,7 @@ import (
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/hostmem"
 	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/stream"
@@ -104,7 +105,7 @@ type Owner interface {
 
 // As returns the first resource that is a T, from r up through each Upstream().
 func As[T any](r Resource) (T, bool) {
-	for !driver.Missing(r) {
+	for !errs.Missing(r) {
 		if t, ok := r.(T); ok {
 			return t, true
 		}
@@ -118,7 +119,7 @@ func As[T any](r Resource) (T, bool) {
 	return none, false
 }
 
-var errNoResource = driver.Invalid("no resource was given")
+var errNoResource = errs.Invalid("no resource was given")
 
 // UseOn declares that work on s uses b. Whichever stream b is freed on, its
 // memory is not reused before all the work then queued on s has finished; no
@@ -127,7 +128,7 @@ var errNoResource = driver.Invalid("no resource was given")
 //
 // It does not order s after the allocation: the caller does, with Wait.
 func UseOn(r Resource, b Block, s *stream.Stream) error {
-	if driver.Missing(r) {
+	if errs.Missing(r) {
 		return errNoResource
 	}
 	if b == (Block{}) {
@@ -135,7 +136,7 @@ func UseOn(r Resource, b Block, s *stream.Stream) error {
 	}
 	owner, ok := As[Owner](r)
 	if !ok {
-		return fmt.Errorf("%w: %T is not an mr.Owner, and stands on none", driver.ErrUnsupported, r)
+		return fmt.Errorf("%w: %T is not an mr.Owner, and stands on none", errs.ErrUnsupported, r)
 	}
 	return owner.UseOn(b, s)
 }
@@ -145,19 +146,19 @@ func UseOn(r Resource, b Block, s *stream.Stream) error {
 // that uses the block, or frees it. Managed memory on some cards needs every
 // other stream to be idle too: see NewManaged.
 func HostBytes(ctx context.Context, r Resource, b Block, s *stream.Stream) ([]byte, error) {
-	if driver.Missing(r) {
+	if errs.Missing(r) {
 		return nil, errNoResource
 	}
 	space := r.Space()
 	d := (*core.Device)(space.Device)
 	if space.Kind == Device {
-		return nil, fmt.Errorf("%w: the host cannot reach device memory; use Stream.Download", driver.ErrUnsupported)
+		return nil, fmt.Errorf("%w: the host cannot reach device memory; use Stream.Download", errs.ErrUnsupported)
 	}
 	if err := (*core.Stream)(s).On(d); err != nil || b == (Block{}) {
 		return nil, err
 	}
 	if b.Size <= 0 || b.Ptr == 0 {
-		return nil, driver.Invalid("%d bytes at %#x is not a block", b.Size, b.Ptr)
+		return nil, errs.Invalid("%d bytes at %#x is not a block", b.Size, b.Ptr)
 	}
 	if owner, ok := As[Owner](r); ok {
 		if err := owner.Verify(b); err != nil {
@@ -191,11 +192,11 @@ func SetCurrent(d *device.Device, r Resource) (previous Resource, err error) {
 	if err := dev.Check(); err != nil {
 		return nil, err
 	}
-	if r != nil && driver.Missing(r) {
+	if r != nil && errs.Missing(r) {
 		return nil, errNoResource
 	}
 	if r != nil && r.Space().Device != d {
-		return nil, fmt.Errorf("%w: the resource is on %s, not on %s", driver.ErrWrongDevice, r.Space().Device, d)
+		return nil, fmt.Errorf("%w: the resource is on %s, not on %s", errs.ErrWrongDevice, r.Space().Device, d)
 	}
 	return dev.SwapCurrent(r, func() any { return NewDevice(d) }).(Resource), nil
 }

@@ -24,7 +24,7 @@ import (
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/cuda"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/sim/internal/machine"
 )
 
@@ -61,10 +61,10 @@ type GPU struct {
 // New starts a simulator, and opens its devices.
 func New(o Options) (*GPU, error) {
 	if o.Devices < 0 || o.Devices > machine.MaxDevices {
-		return nil, driver.Invalid("a simulator has from 1 to %d devices, not %d", machine.MaxDevices, o.Devices)
+		return nil, errs.Invalid("a simulator has from 1 to %d devices, not %d", machine.MaxDevices, o.Devices)
 	}
 	if o.Capacity < 0 || o.Capacity > maxCapacity {
-		return nil, driver.Invalid("a simulated device has from 1 byte to 16 TiB, not %d bytes", o.Capacity)
+		return nil, errs.Invalid("a simulated device has from 1 byte to 16 TiB, not %d bytes", o.Capacity)
 	}
 	count := max(o.Devices, 1)
 	g := &GPU{machine: machine.New(machine.Config{

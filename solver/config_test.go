@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/testenv"
-	"github.com/weir/weir/internal/testenv/data"
+	"github.com/weir/weir/internal/test/data"
+	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/solver"
 )
 

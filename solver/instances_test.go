@@ -20,7 +20,7 @@ import (
 
 	"github.com/weir/weir/comm"
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/testenv"
+	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/adapt"
 	"github.com/weir/weir/mr/pool"

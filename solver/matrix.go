@@ -9,7 +9,7 @@ import (
 
 	"github.com/weir/weir/buffer"
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/hostmem"
 	"github.com/weir/weir/solver/internal/csr"
 	"github.com/weir/weir/solver/internal/dist"
@@ -48,7 +48,7 @@ func (r *Resources) NewMatrix(ctx context.Context, a sparse.Matrix, o ...MatrixO
 
 // hostMatrix views a. Column j is column names[j] of the whole, if there are names.
 func hostMatrix(e method.Env, a sparse.Matrix) (h csr.Matrix, names []int64) {
-	if driver.Missing(a) {
+	if errs.Missing(a) {
 		e.Fail(invalidf("nil matrix"))
 		return h, nil
 	}

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/weir/weir/comm"
-	"github.com/weir/weir/internal/testenv"
-	"github.com/weir/weir/internal/testenv/ranks"
+	"github.com/weir/weir/internal/test/ranks"
+	"github.com/weir/weir/internal/test/testenv"
 )
 
 func TestMPIRanksLong(t *testing.T) {

@@ -14,9 +14,9 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/weir/weir/comm"
-	"github.com/weir/weir/internal/testenv"
-	"github.com/weir/weir/internal/testenv/data"
-	"github.com/weir/weir/internal/testenv/ranks"
+	"github.com/weir/weir/internal/test/data"
+	"github.com/weir/weir/internal/test/ranks"
+	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/solver"
 	"github.com/weir/weir/solver/amgx"

@@ -9,7 +9,7 @@ import (
 
 	"github.com/weir/weir/comm"
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/stack"
 	"github.com/weir/weir/solver/internal/dist"
@@ -69,7 +69,7 @@ func NewResources(ctx context.Context, d *device.Device, o Options) (*Resources,
 	}
 	if o.Comm == nil {
 		o.Comm = comm.Self()
-	} else if driver.Missing(o.Comm) {
+	} else if errs.Missing(o.Comm) {
 		return nil, invalidf("Options.Comm is a nil pointer")
 	}
 	ranks, err := o.Comm.Duplicate(ctx)
@@ -106,7 +106,7 @@ func (o Options) check(d *device.Device) error {
 		if lent.resource == nil {
 			continue
 		}
-		if driver.Missing(lent.resource) {
+		if errs.Missing(lent.resource) {
 			return invalidf("Options.%s is a nil pointer", lent.name)
 		}
 		switch space := lent.resource.Space(); {

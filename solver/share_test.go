@@ -9,8 +9,8 @@ import (
 
 	"github.com/weir/weir/comm"
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/testenv"
-	"github.com/weir/weir/internal/testenv/ranks"
+	"github.com/weir/weir/internal/test/ranks"
+	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/solver"
 	"github.com/weir/weir/sparse"
 )

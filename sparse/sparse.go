@@ -12,7 +12,7 @@ package sparse
 import (
 	"slices"
 
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/sparse/internal/csr"
 )
 
@@ -193,5 +193,5 @@ func checkValues(a *csr.Arrays, names []int64) error {
 }
 
 func invalid(format string, args ...any) error {
-	return driver.Invalid("matrix: "+format, args...)
+	return errs.Invalid("matrix: "+format, args...)
 }

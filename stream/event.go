@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 )
 
 const eventsHold = "timing events"
@@ -58,7 +59,7 @@ func (s *Stream) Record() (*Event, error) {
 // Since waits for both events, and returns the device's time from start to e.
 func (e *Event) Since(ctx context.Context, start *Event) (time.Duration, error) {
 	if e == nil || e.dev == nil || start == nil || start.dev == nil {
-		return 0, driver.Invalid("no event was given; use Stream.Record")
+		return 0, errs.Invalid("no event was given; use Stream.Record")
 	}
 	if err := start.mark.Stream().On(e.dev); err != nil {
 		return 0, err
@@ -71,7 +72,7 @@ func (e *Event) Since(ctx context.Context, start *Event) (time.Duration, error) 
 	}
 	for _, x := range both {
 		if !x.acquire() {
-			return 0, fmt.Errorf("the event is %w", driver.ErrClosed)
+			return 0, fmt.Errorf("the event is %w", errs.ErrClosed)
 		}
 		defer x.release()
 	}
@@ -107,7 +108,7 @@ func (e *Event) Close() error {
 		return nil
 	}
 	if e.readers > 0 {
-		return fmt.Errorf("the event is %w by a call of Since", driver.ErrInUse)
+		return fmt.Errorf("the event is %w by a call of Since", errs.ErrInUse)
 	}
 	if e.handle != 0 {
 		if err := e.dev.GPU().DestroyEvent(e.handle); err != nil {

@@ -14,7 +14,7 @@ import (
 	"github.com/weir/weir/internal/cuda"
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/hostmem"
-	"github.com/weir/weir/internal/testenv"
+	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/pool"
 	"github.com/weir/weir/stream"

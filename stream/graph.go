@@ -2,7 +2,7 @@ package stream
 
 import (
 	"github.com/weir/weir/internal/core"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 )
 
 // Graph is captured work, which can be launched many times at the cost of one call.
@@ -29,7 +29,7 @@ func (s *Stream) Capture(fn func() error) (*Graph, error) {
 // previous launch, and after the work that came before its capture.
 func (g *Graph) Launch(s *Stream) error {
 	if !(*core.Graph)(g).Valid() {
-		return driver.Invalid("no graph was given; use Stream.Capture")
+		return errs.Invalid("no graph was given; use Stream.Capture")
 	}
 	return (*core.Graph)(g).Launch(s.core())
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/hostmem"
 	"github.com/weir/weir/internal/plain"
 )
@@ -57,7 +58,7 @@ func (s *Stream) Launch(k *device.Kernel, g Grid, args ...any) error {
 		return core.ErrNoStream
 	}
 	if !kernel.Valid() {
-		return driver.Invalid("no kernel was given; use Module.Kernel")
+		return errs.Invalid("no kernel was given; use Module.Kernel")
 	}
 	grid, err := g.lower()
 	if err != nil {
@@ -89,11 +90,11 @@ func (g Grid) lower() (driver.Grid, error) {
 	case g.Blocks == Dim{} && g.Threads == Dim{}:
 		return driver.Grid{}, nil
 	case !blocksOK || g.Blocks.X == 0:
-		return driver.Grid{}, driver.Invalid("%v blocks is outside 1 to {2147483647 65535 65535}", g.Blocks)
+		return driver.Grid{}, errs.Invalid("%v blocks is outside 1 to {2147483647 65535 65535}", g.Blocks)
 	case !threadsOK || count < 1 || count > 1024:
-		return driver.Grid{}, driver.Invalid("a block has 1 to 1024 threads, at most 64 along Z, not %v", g.Threads)
+		return driver.Grid{}, errs.Invalid("a block has 1 to 1024 threads, at most 64 along Z, not %v", g.Threads)
 	case g.SharedBytes < 0 || g.SharedBytes > 48<<10:
-		return driver.Grid{}, driver.Invalid("a block has up to 48 KiB of shared memory, not %d bytes", g.SharedBytes)
+		return driver.Grid{}, errs.Invalid("a block has up to 48 KiB of shared memory, not %d bytes", g.SharedBytes)
 	}
 	return driver.Grid{Blocks: blocks, Threads: threads, SharedBytes: uint32(g.SharedBytes)}, nil
 }
@@ -107,7 +108,7 @@ func (d Dim) lower(limit Dim) (_ [3]uint32, ok bool) {
 func (s *Stream) pack(dst []byte, p core.Param, arg any) ([]byte, error) {
 	if m, ok := arg.(Memory); ok {
 		if p.Size != 8 || p.Type[0] == 'f' {
-			return nil, driver.Invalid("a %T stands for its address, and this .%s parameter is no pointer", arg, p.Type)
+			return nil, errs.Invalid("a %T stands for its address, and this .%s parameter is no pointer", arg, p.Type)
 		}
 		if err := m.UseOn(s); err != nil {
 			return nil, err
@@ -142,11 +143,11 @@ func (s *Stream) pack(dst []byte, p core.Param, arg any) ([]byte, error) {
 		}
 		return append(dst, hostmem.ValueBytes(v)...), nil
 	case v.Kind() == reflect.Slice:
-		return nil, driver.Invalid("a %T cannot be reached from a kernel; copy it to the device with buffer.From", arg)
+		return nil, errs.Invalid("a %T cannot be reached from a kernel; copy it to the device with buffer.From", arg)
 	case v.CanInt() && p.Type[0] == 'f':
-		return nil, driver.Invalid("%T %v does not fit a .%s parameter; pass a float, such as %d.0", arg, arg, p.Type, v.Int())
+		return nil, errs.Invalid("%T %v does not fit a .%s parameter; pass a float, such as %d.0", arg, arg, p.Type, v.Int())
 	case v.CanInt() || v.CanUint() || v.CanFloat():
-		return nil, driver.Invalid("%T %v does not fit a .%s parameter of %d bytes", arg, arg, p.Type, p.Size)
+		return nil, errs.Invalid("%T %v does not fit a .%s parameter of %d bytes", arg, arg, p.Type, p.Size)
 	}
-	return nil, driver.Invalid("a %T cannot be passed as a .%s parameter of %d bytes", arg, p.Type, p.Size)
+	return nil, errs.Invalid("a %T cannot be passed as a .%s parameter of %d bytes", arg, p.Type, p.Size)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
-	"github.com/weir/weir/internal/testenv"
+	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/pool"
 	"github.com/weir/weir/stream"

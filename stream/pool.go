@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 )
 
 // Pool is a fixed set of streams, for callers that want concurrency without
@@ -18,7 +18,7 @@ type Pool struct {
 // NewPool creates n streams, from 1 to 4096.
 func NewPool(d *device.Device, n int, o ...Option) (*Pool, error) {
 	if n < 1 || n > 4096 {
-		return nil, driver.Invalid("a stream pool has 1 to 4096 streams, not %d", n)
+		return nil, errs.Invalid("a stream pool has 1 to 4096 streams, not %d", n)
 	}
 	p := &Pool{}
 	for range n {

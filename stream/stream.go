@@ -14,16 +14,17 @@ import (
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 )
 
 var (
 	// ErrCapturing means that a call would have spoiled a graph capture, and was not made.
-	ErrCapturing = driver.ErrCapturing
+	ErrCapturing = errs.ErrCapturing
 	// ErrWrongThread means that a per-thread stream was given work from another goroutine.
-	ErrWrongThread = driver.ErrWrongThread
+	ErrWrongThread = errs.ErrWrongThread
 )
 
-var errNoFunc = driver.Invalid("the function is nil")
+var errNoFunc = errs.Invalid("the function is nil")
 
 // Stream is a queue of work on one device.
 type Stream core.Stream

@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir/weir/internal/cite"
 	"github.com/weir/weir/internal/text"
+	"github.com/weir/weir/internal/text/cite"
 	"github.com/weir/weir/mr/stack"
 	"github.com/weir/weir/solver"
 	"github.com/weir/weir/solver/amgx"

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/page/browser"
-	"github.com/weir/weir/internal/testenv"
+	"github.com/weir/weir/internal/test/browser"
+	"github.com/weir/weir/internal/test/testenv"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/cite"
+	"github.com/weir/weir/internal/text/cite"
 	"github.com/weir/weir/solver"
 	"github.com/weir/weir/sparse"
 	"github.com/weir/weir/sparse/gallery"

@@ -11,7 +11,7 @@ import (
 	"github.com/weir/weir/comm"
 	"github.com/weir/weir/comm/mpi"
 	"github.com/weir/weir/comm/mpi/internal/program"
-	"github.com/weir/weir/internal/testenv/ranks"
+	"github.com/weir/weir/internal/test/ranks"
 )
 
 // job runs main in n processes, which must all succeed.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/weir/weir/comm"
 	"github.com/weir/weir/comm/mpi"
-	"github.com/weir/weir/internal/testenv/ranks"
+	"github.com/weir/weir/internal/test/ranks"
 )
 
 func TestMPIReplicasMeetAndExit(t *testing.T) {

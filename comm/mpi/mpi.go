@@ -21,7 +21,7 @@ import (
 	"slices"
 
 	"github.com/weir/weir/comm"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 )
 
 var (
@@ -32,7 +32,7 @@ var (
 	// ErrFinalized means that MPI has been finalised, which cannot be undone.
 	ErrFinalized = errors.New("mpi: MPI has been finalised")
 
-	errClosed = fmt.Errorf("mpi: the Runtime is %w", driver.ErrClosed)
+	errClosed = fmt.Errorf("mpi: the Runtime is %w", errs.ErrClosed)
 )
 
 // Error is the failure of a call to MPI.

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/weir/weir/comm/internal/wire"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 )
 
-var errCommClosed = fmt.Errorf("mpi: communicator is %w", driver.ErrClosed)
+var errCommClosed = fmt.Errorf("mpi: communicator is %w", errs.ErrClosed)
 
 // network carries frames over one duplicate, for the communicator that it was
 // made for and all that are made from that one. Each frame is one MPI message.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/weir/weir/comm"
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/testenv"
-	"github.com/weir/weir/internal/testenv/ranks"
+	"github.com/weir/weir/internal/test/ranks"
+	"github.com/weir/weir/internal/test/testenv"
 )
 
 func alone(t testing.TB, side int) string {

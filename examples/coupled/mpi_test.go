@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/testenv/ranks"
+	"github.com/weir/weir/internal/test/ranks"
 )
 
 func TestMPITheJobGivesTheAnswersOfOneRank(t *testing.T) {

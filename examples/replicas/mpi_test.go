@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/testenv"
-	"github.com/weir/weir/internal/testenv/ranks"
+	"github.com/weir/weir/internal/test/ranks"
+	"github.com/weir/weir/internal/test/testenv"
 )
 
 func TestMPITheJobStartsAndExitsCleanlyEveryTimeLong(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/testenv"
+	"github.com/weir/weir/internal/test/testenv"
 )
 
 func TestTheSurvivorGivesTheSameBitsAndNothingIsLeft(t *testing.T) {

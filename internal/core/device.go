@@ -19,6 +19,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/host"
 )
 
@@ -89,7 +90,7 @@ func (d *Device) Valid() bool { return d != nil && d.backend != nil }
 // Check fails unless d is an open device.
 func (d *Device) Check() error {
 	if !d.Valid() {
-		return driver.Invalid("no device was given; use device.Open")
+		return errs.Invalid("no device was given; use device.Open")
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -98,7 +99,7 @@ func (d *Device) Check() error {
 
 func (d *Device) checkLocked() error {
 	if d.closed {
-		return fmt.Errorf("device %s is %w", d, driver.ErrClosed)
+		return fmt.Errorf("device %s is %w", d, errs.ErrClosed)
 	}
 	return nil
 }
@@ -125,7 +126,7 @@ func (d *Device) NeedGPU(what string) error {
 		return err
 	}
 	if d.gpu == nil {
-		return fmt.Errorf("%w: host has no %s", driver.ErrUnsupported, what)
+		return fmt.Errorf("%w: host has no %s", errs.ErrUnsupported, what)
 	}
 	return nil
 }
@@ -266,7 +267,7 @@ func (d *Device) refuseNewUsers() error {
 		users = append(users, fmt.Sprintf("%d %s", d.holds[what], what))
 	}
 	if len(users) > 0 {
-		return fmt.Errorf("device %s is %w by %s%s", d, driver.ErrInUse, strings.Join(users, "; "), d.describeLeaks())
+		return fmt.Errorf("device %s is %w by %s%s", d, errs.ErrInUse, strings.Join(users, "; "), d.describeLeaks())
 	}
 	d.closed = true
 	return nil

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/osthread"
 )
 
@@ -73,11 +74,11 @@ func (s *Stream) beginCapture(g *Graph) error {
 	case err != nil:
 		return err
 	case s.kind != created:
-		return fmt.Errorf("%w: only a non-blocking stream from stream.New can be captured", driver.ErrUnsupported)
+		return fmt.Errorf("%w: only a non-blocking stream from stream.New can be captured", errs.ErrUnsupported)
 	case s.capture != nil:
 		return s.errCapturing()
 	case s.lent > 0:
-		return fmt.Errorf("%s is %w by a call of Use", s, driver.ErrInUse)
+		return fmt.Errorf("%s is %w by a call of Use", s, errs.ErrInUse)
 	}
 	s.capture = g
 	s.updateCare()
@@ -137,7 +138,7 @@ func (g *Graph) Launch(s *Stream) error {
 	defer g.launch.Unlock()
 	last, closed := g.lastLaunch()
 	if closed {
-		return fmt.Errorf("the graph is %w", driver.ErrClosed)
+		return fmt.Errorf("the graph is %w", errs.ErrClosed)
 	}
 	if err := s.WaitMark(last); err != nil {
 		return err

@@ -7,7 +7,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 )
 
 // A stream that gets no more work never queries its own fences. One unseen mark
@@ -72,14 +72,14 @@ func (s *Stream) Refresh() uint64 {
 func (s *Stream) Proxy(fn func(*Stream) error) error {
 	err := s.Ready(s.dev)
 	if err == nil {
-		if err = fn(s); !errors.Is(err, driver.ErrClosed) || !s.Closed() {
+		if err = fn(s); !errors.Is(err, errs.ErrClosed) || !s.Closed() {
 			return err
 		}
 	}
 	if s.dev.Err() != nil {
 		return fn(s)
 	}
-	if !errors.Is(err, driver.ErrClosed) && !errors.Is(err, driver.ErrWrongThread) {
+	if !errors.Is(err, errs.ErrClosed) && !errors.Is(err, errs.ErrWrongThread) {
 		return err
 	}
 	m, err := s.Mark()
@@ -93,7 +93,7 @@ func (s *Stream) Proxy(fn func(*Stream) error) error {
 			return fn(proxy)
 		}
 	}
-	if driver.UnlessLost(err) == nil {
+	if errs.UnlessLost(err) == nil {
 		return fn(s)
 	}
 	return err

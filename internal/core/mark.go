@@ -30,6 +30,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 )
 
 // The flags in Stream.state. Only marked is ever set without Stream.mu.
@@ -104,7 +105,7 @@ func (s *Stream) MarkOrGraph() (Mark, *Graph, error) {
 		return Mark{}, s.capture, nil
 	}
 	m, err := s.markLocked()
-	return m, nil, driver.UnlessLost(err)
+	return m, nil, errs.UnlessLost(err)
 }
 
 // markLocked returns a good mark even with an error; its fence then comes late.
@@ -368,5 +369,5 @@ func (s *Stream) WaitMark(m Mark) error {
 }
 
 func (s *Stream) errCapturing() error {
-	return fmt.Errorf("%w: that cannot be done on %s until Capture returns", driver.ErrCapturing, s)
+	return fmt.Errorf("%w: that cannot be done on %s until Capture returns", errs.ErrCapturing, s)
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 )
 
 // Module is loaded PTX.
@@ -40,10 +41,10 @@ func (d *Device) LoadPTX(src string) (*Module, error) {
 		return nil, err
 	}
 	if i := strings.IndexByte(src, 0); i >= 0 {
-		return nil, driver.Invalid("PTX is text, and this has a zero byte at offset %d", i)
+		return nil, errs.Invalid("PTX is text, and this has a zero byte at offset %d", i)
 	}
 	if !strings.Contains(src, ".version") {
-		return nil, driver.Invalid(`this has no .version directive: give the text that "nvcc -ptx" writes, not a file's name or CUDA source`)
+		return nil, errs.Invalid(`this has no .version directive: give the text that "nvcc -ptx" writes, not a file's name or CUDA source`)
 	}
 	const what = "modules being loaded"
 	if err := d.Retain(what); err != nil {
@@ -64,7 +65,7 @@ func (d *Device) LoadPTX(src string) (*Module, error) {
 // Valid reports whether m came from LoadPTX.
 func (m *Module) Valid() bool { return m != nil && m.dev != nil }
 
-var errModuleClosed = fmt.Errorf("the module is %w", driver.ErrClosed)
+var errModuleClosed = fmt.Errorf("the module is %w", errs.ErrClosed)
 
 // Kernel finds an entry point.
 func (m *Module) Kernel(name string) (*Kernel, error) {
@@ -101,10 +102,10 @@ func (m *Module) Close() error {
 		return err
 	}
 	if open != nil {
-		return fmt.Errorf("the module is %w by a graph", driver.ErrInUse)
+		return fmt.Errorf("the module is %w by a graph", errs.ErrInUse)
 	}
 	for _, mark := range marks {
-		if err := driver.UnlessLost(mark.Wait(context.Background())); err != nil {
+		if err := errs.UnlessLost(mark.Wait(context.Background())); err != nil {
 			return err
 		}
 	}
@@ -130,7 +131,7 @@ func (k *Kernel) Params() []Param { return k.params }
 // CheckCount fails unless the kernel takes n arguments.
 func (k *Kernel) CheckCount(n int) error {
 	if n != len(k.params) {
-		return driver.Invalid("kernel %s takes %d arguments, not %d", k.name, len(k.params), n)
+		return errs.Invalid("kernel %s takes %d arguments, not %d", k.name, len(k.params), n)
 	}
 	return nil
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 )
 
 // Pin keeps a container's memory in place, from before a launch notes its use
@@ -19,7 +19,7 @@ func (p *Pin) pinLock() *sync.RWMutex { return (*sync.RWMutex)(p) }
 // PinAll holds the Pin of each argument that has one, and lists them in the room of an empty slice.
 func PinAll(locks []*sync.RWMutex, args []any) []*sync.RWMutex {
 	for _, arg := range args {
-		if p, ok := arg.(interface{ pinLock() *sync.RWMutex }); ok && !driver.Missing(arg) {
+		if p, ok := arg.(interface{ pinLock() *sync.RWMutex }); ok && !errs.Missing(arg) {
 			locks = append(locks, p.pinLock())
 		}
 	}

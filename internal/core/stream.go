@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/osthread"
 )
 
@@ -143,9 +144,9 @@ func (d *Device) Borrow(handle driver.Stream) (*Stream, error) {
 	case driver.Legacy:
 		return d.legacy, nil
 	case 0:
-		return nil, driver.Invalid("handle 0 means either default stream, as its owner was compiled; use Default or PerThread")
+		return nil, errs.Invalid("handle 0 means either default stream, as its owner was compiled; use Default or PerThread")
 	case driver.PerThread:
-		return nil, driver.Invalid("handle 2 changes meaning when a goroutine changes thread; use PerThread")
+		return nil, errs.Invalid("handle 2 changes meaning when a goroutine changes thread; use PerThread")
 	}
 	return d.open(borrowed, func(s *Stream) (_ driver.Stream, err error) {
 		s.handle = handle
@@ -183,10 +184,10 @@ func (d *Device) PerThread(fn func(*Stream) error) (err error) {
 func (s *Stream) Valid() bool { return s != nil && s.dev != nil }
 
 // ErrNoStream is the error for a stream that is not Valid.
-var ErrNoStream = driver.Invalid("no stream was given; use stream.New or stream.Default")
+var ErrNoStream = errs.Invalid("no stream was given; use stream.New or stream.Default")
 
 // ErrUnmade is the error for a resource whose device is not Valid.
-var ErrUnmade = driver.Invalid("the resource has no device: it did not come from its constructor, or that was given none")
+var ErrUnmade = errs.Invalid("the resource has no device: it did not come from its constructor, or that was given none")
 
 // ID is never zero and never reused.
 func (s *Stream) ID() uint64 { return s.id }
@@ -232,7 +233,7 @@ func (s *Stream) On(d *Device) error {
 	if other == s.dev.String() {
 		other = "another " + other
 	}
-	return fmt.Errorf("%w: %s is on %s, not on %s", driver.ErrWrongDevice, s, s.dev, other)
+	return fmt.Errorf("%w: %s is on %s, not on %s", errs.ErrWrongDevice, s, s.dev, other)
 }
 
 // Plain is the quick form of Ready: if it is true, Ready would succeed.
@@ -254,11 +255,11 @@ func (s *Stream) Ready(d *Device) error {
 func (s *Stream) admit() error {
 	switch {
 	case s.Closed() || s.thread == gone:
-		return fmt.Errorf("%s is %w", s, driver.ErrClosed)
+		return fmt.Errorf("%s is %w", s, errs.ErrClosed)
 	case s.kind == perThread && s.thread != osthread.Current():
-		return fmt.Errorf("%w: %s is a per-thread stream, and takes work only from the goroutine that called PerThread", driver.ErrWrongThread, s)
+		return fmt.Errorf("%w: %s is a per-thread stream, and takes work only from the goroutine that called PerThread", errs.ErrWrongThread, s)
 	case s.capture != nil && s.capture.thread != osthread.Current():
-		return fmt.Errorf("%w: another goroutine is capturing %s", driver.ErrCapturing, s)
+		return fmt.Errorf("%w: another goroutine is capturing %s", errs.ErrCapturing, s)
 	}
 	return s.checkForeign()
 }
@@ -273,7 +274,7 @@ func (s *Stream) checkForeign() error {
 	}
 	id, err := s.dev.gpu.StreamID(s.handle)
 	if err == nil && id != s.driverID {
-		err = fmt.Errorf("%s is %w: its owner destroyed it, and handle %#x now means another stream", s, driver.ErrClosed, s.handle)
+		err = fmt.Errorf("%s is %w: its owner destroyed it, and handle %#x now means another stream", s, errs.ErrClosed, s.handle)
 	}
 	return err
 }
@@ -285,7 +286,7 @@ func (s *Stream) refuseForeignCapture() error {
 	}
 	capturing, err := s.dev.gpu.Capturing(handle)
 	if capturing {
-		return fmt.Errorf("%w: code outside Weir is capturing %s", driver.ErrCapturing, s)
+		return fmt.Errorf("%w: code outside Weir is capturing %s", errs.ErrCapturing, s)
 	}
 	return err
 }
@@ -308,9 +309,9 @@ func (s *Stream) retire() error {
 	case s.Closed():
 		return nil
 	case s.capture != nil:
-		return fmt.Errorf("%w: %s cannot close until Capture returns", driver.ErrCapturing, s)
+		return fmt.Errorf("%w: %s cannot close until Capture returns", errs.ErrCapturing, s)
 	case s.lent > 0:
-		return fmt.Errorf("%s is %w by a call of Use", s, driver.ErrInUse)
+		return fmt.Errorf("%s is %w by a call of Use", s, errs.ErrInUse)
 	}
 	var orphaned error // a borrowed stream that is dead already can only be let go
 	if s.dev.gpu != nil && (s.used || s.kind != legacy) {
@@ -318,7 +319,7 @@ func (s *Stream) retire() error {
 		if err == nil {
 			err = s.record(m.seq)
 		}
-		if errors.Is(err, driver.ErrClosed) || s.kind == borrowed && errors.Is(err, driver.ErrInvalid) {
+		if errors.Is(err, errs.ErrClosed) || s.kind == borrowed && errors.Is(err, errs.ErrInvalid) {
 			orphaned = err
 			// Its work may still be running, and the last fence is the nearest thing to its end.
 			if n := len(s.fences); n > 0 {
@@ -326,7 +327,7 @@ func (s *Stream) retire() error {
 			} else {
 				s.passTo(s.seq())
 			}
-		} else if driver.UnlessLost(err) != nil {
+		} else if errs.UnlessLost(err) != nil {
 			return err
 		}
 		if s.kind <= blocking {
@@ -347,7 +348,7 @@ func (s *Stream) retire() error {
 
 // drain waits for a closed stream, and takes its events back.
 func (s *Stream) drain() error {
-	if err := driver.UnlessLost(s.Sync(context.Background())); err != nil {
+	if err := errs.UnlessLost(s.Sync(context.Background())); err != nil {
 		return err
 	}
 	s.mu.Lock()

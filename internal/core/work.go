@@ -9,6 +9,7 @@ import (
 	"math"
 
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 )
 
 // Capturable says whether work may be recorded into a graph.
@@ -45,7 +46,7 @@ func (s *Stream) Queue(what string, c Capturable, op func(driver.Stream) error) 
 // finish waits for a piece of work in synchronous mode, and blames it for a fault.
 func (s *Stream) finish(what string) error {
 	err := s.Sync(context.Background())
-	if lost, ok := errors.AsType[*driver.LostError](err); ok {
+	if lost, ok := errors.AsType[*errs.LostError](err); ok {
 		lost.Blame(fmt.Sprintf("%s on %s", what, s))
 	}
 	return err
@@ -135,11 +136,11 @@ func (s *Stream) updateCare() {
 func (s *Stream) Copy(dst, src uint64, size int) error {
 	switch {
 	case size < 0:
-		return driver.Invalid("cannot copy %d bytes", size)
+		return errs.Invalid("cannot copy %d bytes", size)
 	case size == 0:
 		return s.Ready(s.dev)
 	case max(dst, src)-min(dst, src) < uint64(size):
-		return driver.Invalid("the %d bytes at %#x overlap those at %#x", size, src, dst)
+		return errs.Invalid("the %d bytes at %#x overlap those at %#x", size, src, dst)
 	}
 	return s.Queue("a copy", MayCapture, func(h driver.Stream) error { return s.dev.backend.Copy(dst, src, size, h) })
 }
@@ -148,7 +149,7 @@ func (s *Stream) Copy(dst, src uint64, size int) error {
 // calls' own arguments, so it is taken now and nothing waits for a buffer.
 func (s *Stream) Fill(dst uint64, count int, pattern []byte) error {
 	if count < 0 || len(pattern) > 0 && count > math.MaxInt/len(pattern) {
-		return driver.Invalid("cannot fill %d elements of %d bytes", count, len(pattern))
+		return errs.Invalid("cannot fill %d elements of %d bytes", count, len(pattern))
 	}
 	total := count * len(pattern)
 	if total == 0 {

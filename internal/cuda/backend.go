@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/hostmem"
 )
 
@@ -21,7 +22,7 @@ type Backend struct {
 
 	calls      atomic.Uint64
 	freesAsync atomic.Bool // FreeAsync has been called
-	lost       atomic.Pointer[driver.LostError]
+	lost       atomic.Pointer[errs.LostError]
 
 	mu         sync.Mutex // guards the rest
 	frames     []*frame   // spare ones
@@ -41,7 +42,7 @@ func Open(t Table, family string, ordinal int) (*Backend, error) {
 			return err
 		}
 		if ordinal >= count {
-			return fmt.Errorf("%w: there is no card %d, as the driver sees %d", driver.ErrNoDevice, ordinal, count)
+			return fmt.Errorf("%w: there is no card %d, as the driver sees %d", errs.ErrNoDevice, ordinal, count)
 		}
 		if err := b.describe(f, family, ordinal); err != nil {
 			return err
@@ -88,14 +89,14 @@ func (b *Backend) withoutContext(op func(*frame) error) error {
 func (b *Backend) start(f *frame) (int, error) {
 	r := b.raw(f, Init, 0)
 	if r != Success && r != NoDevice {
-		return 0, fmt.Errorf("%w: the NVIDIA driver does not start: %w", driver.ErrNoDevice, b.check(f, Init, r))
+		return 0, fmt.Errorf("%w: the NVIDIA driver does not start: %w", errs.ErrNoDevice, b.check(f, Init, r))
 	}
 	if r == Success {
 		if count, err := b.get(f, DeviceGetCount); err != nil || count > 0 {
 			return int(count), err
 		}
 	}
-	return 0, fmt.Errorf("%w: the NVIDIA driver is installed but sees no card; check nvidia-smi and CUDA_VISIBLE_DEVICES", driver.ErrNoDevice)
+	return 0, fmt.Errorf("%w: the NVIDIA driver is installed but sees no card; check nvidia-smi and CUDA_VISIBLE_DEVICES", errs.ErrNoDevice)
 }
 
 func (b *Backend) describe(f *frame, family string, ordinal int) (err error) {
@@ -139,12 +140,12 @@ func (b *Backend) Driver() any { return b.table }
 func (b *Backend) Calls() uint64 { return b.calls.Load() }
 
 // Lost implements driver.GPU.
-func (b *Backend) Lost() *driver.LostError { return b.lost.Load() }
+func (b *Backend) Lost() *errs.LostError { return b.lost.Load() }
 
 // Close releases the context. It never resets it: others may share it.
 func (b *Backend) Close() error {
 	f, err := b.takeFrame()
-	if errors.Is(err, driver.ErrClosed) {
+	if errors.Is(err, errs.ErrClosed) {
 		return nil
 	} else if err != nil {
 		return err
@@ -153,10 +154,10 @@ func (b *Backend) Close() error {
 	defer b.mu.Unlock()
 	b.frames = append(b.frames, f)
 	if b.busy--; b.busy > 0 {
-		return fmt.Errorf("%s is %w by %d calls in progress", b.info.Name, driver.ErrInUse, b.busy)
+		return fmt.Errorf("%s is %w by %d calls in progress", b.info.Name, errs.ErrInUse, b.busy)
 	}
 	if b.context != 0 {
-		if err := driver.UnlessLost(b.call(f, DevicePrimaryCtxRelease, b.device)); err != nil {
+		if err := errs.UnlessLost(b.call(f, DevicePrimaryCtxRelease, b.device)); err != nil {
 			return err
 		}
 	}
@@ -169,5 +170,5 @@ func (b *Backend) Close() error {
 }
 
 func (b *Backend) lacks(what string) error {
-	return fmt.Errorf("%w: %s (%s) has no %s", driver.ErrUnsupported, b.info.Name, b.info.Model, what)
+	return fmt.Errorf("%w: %s (%s) has no %s", errs.ErrUnsupported, b.info.Name, b.info.Model, what)
 }

@@ -3,7 +3,7 @@ package cuda
 import (
 	"fmt"
 
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 )
 
 // Sticky reports whether the result ends the context: all later work fails.
@@ -28,13 +28,13 @@ func (e *callError) Error() string { return fmt.Sprintf("%v: %s (%d)", e.fn, e.n
 func (e *callError) Is(target error) bool {
 	switch r := e.result; {
 	case r == OutOfMemory:
-		return target == driver.ErrOutOfMemory
+		return target == errs.ErrOutOfMemory
 	case r == NotSupported, r == NoBinaryForGPU, r == UnsupportedPTXVersion:
-		return target == driver.ErrUnsupported
+		return target == errs.ErrUnsupported
 	case r == InvalidValue, r == InvalidImage, r == InvalidPTX, r == InvalidHandle, r == LaunchOutOfResources:
-		return target == driver.ErrInvalid
+		return target == errs.ErrInvalid
 	case StreamCaptureUnsupported <= r && r <= StreamCaptureWrongThread:
-		return target == driver.ErrCapturing
+		return target == errs.ErrCapturing
 	}
 	return false
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 )
 
 const nameError = "cuGetErrorName error=2"
@@ -18,18 +19,18 @@ const nameError = "cuGetErrorName error=2"
 func TestResultsBecomeTypedErrors(t *testing.T) {
 	s := newStandIn(t)
 	b := s.open(t, nil)
-	classes := []error{driver.ErrOutOfMemory, driver.ErrInvalid, driver.ErrUnsupported, driver.ErrCapturing, driver.ErrLost}
+	classes := []error{errs.ErrOutOfMemory, errs.ErrInvalid, errs.ErrUnsupported, errs.ErrCapturing, errs.ErrLost}
 	for result, want := range map[Result]error{
-		OutOfMemory:              driver.ErrOutOfMemory,
-		InvalidValue:             driver.ErrInvalid,
-		InvalidImage:             driver.ErrInvalid,
-		InvalidPTX:               driver.ErrInvalid,
-		LaunchOutOfResources:     driver.ErrInvalid,
-		NotSupported:             driver.ErrUnsupported,
-		NoBinaryForGPU:           driver.ErrUnsupported,
-		UnsupportedPTXVersion:    driver.ErrUnsupported,
-		StreamCaptureUnsupported: driver.ErrCapturing,
-		StreamCaptureWrongThread: driver.ErrCapturing,
+		OutOfMemory:              errs.ErrOutOfMemory,
+		InvalidValue:             errs.ErrInvalid,
+		InvalidImage:             errs.ErrInvalid,
+		InvalidPTX:               errs.ErrInvalid,
+		LaunchOutOfResources:     errs.ErrInvalid,
+		NotSupported:             errs.ErrUnsupported,
+		NoBinaryForGPU:           errs.ErrUnsupported,
+		UnsupportedPTXVersion:    errs.ErrUnsupported,
+		StreamCaptureUnsupported: errs.ErrCapturing,
+		StreamCaptureWrongThread: errs.ErrCapturing,
 		Unknown:                  nil,
 	} {
 		s.expect(replies{"cuMemAlloc": uint64(result)})
@@ -54,18 +55,18 @@ func TestAFailedOperationUndoesItsEarlierCalls(t *testing.T) {
 		"cuMemSetAccess": unspoiling(createPage, mapPage, allowPage, nameError, unmapPage, dropPage),
 	} {
 		s.expect(replies{"handle": 0xb1_0000_0001, failing: uint64(OutOfMemory)})
-		require.ErrorIs(t, b.Map(anAddress, aSize), driver.ErrOutOfMemory)
+		require.ErrorIs(t, b.Map(anAddress, aSize), errs.ErrOutOfMemory)
 		assert.Equal(t, want, s.calls(), failing)
 	}
 
 	s.expect(replies{"pool": aPool, "cuMemPoolSetAttribute": uint64(OutOfMemory)})
 	_, err := b.NewPool(1)
-	require.ErrorIs(t, err, driver.ErrOutOfMemory)
+	require.ErrorIs(t, err, errs.ErrOutOfMemory)
 	assert.Contains(t, s.calls(), "cuMemPoolDestroy pool=0x9100000001")
 
 	s.expect(replies{"phGraph": aGraph, "cuGraphInstantiateWithFlags": uint64(OutOfMemory)})
 	_, err = b.EndCapture(aStream)
-	require.ErrorIs(t, err, driver.ErrOutOfMemory)
+	require.ErrorIs(t, err, errs.ErrOutOfMemory)
 	assert.Contains(t, s.calls(), "cuGraphDestroy hGraph=0x7100000001")
 }
 
@@ -74,7 +75,7 @@ func TestANullGraphIsASpoiltCapture(t *testing.T) {
 	b := s.open(t, nil)
 	s.expect()
 	_, err := b.EndCapture(aStream)
-	assert.ErrorIs(t, err, driver.ErrCapturing)
+	assert.ErrorIs(t, err, errs.ErrCapturing)
 	assert.Equal(t, unspoiling("cuStreamEndCapture hStream=0x5100000001 phGraph=out", "cuGetErrorName error=901"), s.calls())
 }
 
@@ -84,7 +85,7 @@ func TestRefusedPTXCarriesTheCompilersLog(t *testing.T) {
 	s.expect(replies{"cuModuleLoadDataEx": uint64(InvalidPTX)})
 	_, err := b.LoadModule("nonsense")
 	assert.EqualError(t, err, "cuModuleLoadDataEx: STAND_IN_ERROR (218): line 3; fatal: no such opcode")
-	assert.ErrorIs(t, err, driver.ErrInvalid)
+	assert.ErrorIs(t, err, errs.ErrInvalid)
 }
 
 func TestAStreamOfAnotherContextIsRefused(t *testing.T) {
@@ -92,7 +93,7 @@ func TestAStreamOfAnotherContextIsRefused(t *testing.T) {
 	b := s.open(t, nil)
 	s.expect(replies{"pctx": card["pctx"] + 1<<32})
 	_, err := b.StreamID(aStream)
-	assert.ErrorIs(t, err, driver.ErrWrongDevice)
+	assert.ErrorIs(t, err, errs.ErrWrongDevice)
 }
 
 func TestALostDeviceRefusesWorkAndTakesEverythingBack(t *testing.T) {
@@ -100,7 +101,7 @@ func TestALostDeviceRefusesWorkAndTakesEverythingBack(t *testing.T) {
 	b := s.open(t, nil)
 	s.expect(replies{"cuEventQuery": uint64(IllegalAddress)})
 	_, err := b.Query(anEvent)
-	require.ErrorIs(t, err, driver.ErrLost)
+	require.ErrorIs(t, err, errs.ErrLost)
 	require.Same(t, b.Lost(), err)
 
 	givesBack := func(name string) bool {
@@ -117,7 +118,7 @@ func TestALostDeviceRefusesWorkAndTakesEverythingBack(t *testing.T) {
 		if _, err := op.run(b); givesBack(op.name) {
 			assert.NoError(t, err, op.name)
 		} else {
-			assert.ErrorIs(t, err, driver.ErrLost, op.name)
+			assert.ErrorIs(t, err, errs.ErrLost, op.name)
 		}
 	}
 	s.expect(replies{"cuDevicePrimaryCtxRelease": uint64(IllegalAddress)})
@@ -127,12 +128,12 @@ func TestALostDeviceRefusesWorkAndTakesEverythingBack(t *testing.T) {
 func TestACardSaysWhatItLacks(t *testing.T) {
 	s := newStandIn(t)
 	_, err := s.open(t, replies{"no mapping": 1}).PageSize()
-	assert.ErrorIs(t, err, driver.ErrUnsupported)
+	assert.ErrorIs(t, err, errs.ErrUnsupported)
 	assert.ErrorContains(t, err, "cuda:1 (Stand-in card) has no virtual memory management")
 
 	b := s.open(t, replies{"no pools": 1})
 	_, err = b.NewPool(0)
-	assert.ErrorIs(t, err, driver.ErrUnsupported)
+	assert.ErrorIs(t, err, errs.ErrUnsupported)
 	_, err = b.DefaultPool()
 	assert.ErrorContains(t, err, "has no memory pools")
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"runtime"
 
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/hostmem"
 )
 
@@ -63,7 +63,7 @@ func (b *Backend) check(f *frame, fn Func, r Result) error {
 	if !r.Sticky() {
 		return err
 	}
-	b.lost.CompareAndSwap(nil, &driver.LostError{Cause: err})
+	b.lost.CompareAndSwap(nil, &errs.LostError{Cause: err})
 	return b.lost.Load()
 }
 
@@ -74,7 +74,7 @@ func (b *Backend) do(m manner, op func(*frame) error) error {
 	}
 	err := b.enter(m, op)
 	if err != nil && m&releasing != 0 {
-		return driver.UnlessLost(err)
+		return errs.UnlessLost(err)
 	}
 	return err
 }
@@ -108,7 +108,7 @@ func (b *Backend) enter(m manner, op func(*frame) error) error {
 // settled. If it fails it is tried once more, and the next operation reports
 // the failure: to fail this one would make its caller drop what it produced.
 func (b *Backend) undo(f *frame, fn Func, args ...uintptr) {
-	if err := driver.UnlessLost(b.call(f, fn, args...)); err != nil {
+	if err := errs.UnlessLost(b.call(f, fn, args...)); err != nil {
 		b.raw(f, fn, args...)
 		b.mu.Lock()
 		b.unreported = fmt.Errorf("cleaning up after an earlier call: %w", err)
@@ -120,7 +120,7 @@ func (b *Backend) takeFrame() (f *frame, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed {
-		return nil, fmt.Errorf("%s is %w", b.info.Name, driver.ErrClosed)
+		return nil, fmt.Errorf("%s is %w", b.info.Name, errs.ErrClosed)
 	}
 	if err, b.unreported = b.unreported, nil; err != nil {
 		return nil, err

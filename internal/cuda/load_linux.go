@@ -8,7 +8,7 @@ import (
 
 	"github.com/ebitengine/purego"
 
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/hostmem"
 )
 
@@ -26,12 +26,12 @@ func (l *library) Call(f Func, args []uintptr) Result {
 func load(path string) (Table, error) {
 	handle, err := purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
 	if err != nil {
-		return nil, fmt.Errorf("%w: no NVIDIA driver is installed (%w)", driver.ErrNoDevice, err)
+		return nil, fmt.Errorf("%w: no NVIDIA driver is installed (%w)", errs.ErrNoDevice, err)
 	}
 	// Looking a plain name up with dlsym would find its oldest form, with 32-bit sizes.
 	resolve, err := purego.Dlsym(handle, "cuGetProcAddress_v2")
 	if err != nil {
-		return nil, fmt.Errorf("%w: the NVIDIA driver is older than CUDA 12.0; update it", driver.ErrNoDevice)
+		return nil, fmt.Errorf("%w: the NVIDIA driver is older than CUDA 12.0; update it", errs.ErrNoDevice)
 	}
 	size := hostmem.SizeOf[frame]()
 	addr, err := hostmem.Map(size)
@@ -44,7 +44,7 @@ func load(path string) (Table, error) {
 		f.blob[copy(f.blob[:], fn.String())] = 0
 		r, _, _ := purego.SyscallN(resolve, hostmem.Addr(&f.blob), f.result(0), APIVersion, 0, f.result(1))
 		if Result(r) != Success || f.out[0] == 0 {
-			return nil, fmt.Errorf("%w: the NVIDIA driver does not provide %v (error %d)", driver.ErrNoDevice, fn, Result(r))
+			return nil, fmt.Errorf("%w: the NVIDIA driver does not provide %v (error %d)", errs.ErrNoDevice, fn, Result(r))
 		}
 		l[fn] = uintptr(f.out[0])
 	}

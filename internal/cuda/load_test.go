@@ -12,13 +12,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/hostmem"
 )
 
 func assertNoDevice(t *testing.T, err error, why string) {
 	t.Helper()
-	assert.ErrorIs(t, err, driver.ErrNoDevice)
+	assert.ErrorIs(t, err, errs.ErrNoDevice)
 	assert.ErrorContains(t, err, why)
 }
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/hostmem"
 )
 
@@ -40,7 +41,7 @@ func (b *Backend) UnloadModule(m driver.Module) error {
 // Function implements driver.GPU.
 func (b *Backend) Function(m driver.Module, name string) (driver.Function, error) {
 	if len(name) >= maxParamBytes {
-		return 0, driver.Invalid("a kernel's name must be under %d bytes", maxParamBytes)
+		return 0, errs.Invalid("a kernel's name must be under %d bytes", maxParamBytes)
 	}
 	var fn uint64
 	err := b.do(relaxed, func(f *frame) (err error) {
@@ -54,7 +55,7 @@ func (b *Backend) Function(m driver.Module, name string) (driver.Function, error
 // Launch implements driver.GPU.
 func (b *Backend) Launch(fn driver.Function, g driver.Grid, s driver.Stream, params []byte, offsets []int) error {
 	if len(params) > maxParamBytes {
-		return driver.Invalid("the arguments take %d bytes, over the limit of %d", len(params), maxParamBytes)
+		return errs.Invalid("the arguments take %d bytes, over the limit of %d", len(params), maxParamBytes)
 	}
 	return b.do(plain, func(f *frame) error {
 		copy(f.blob[:], params)

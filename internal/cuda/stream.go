@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 )
 
 // NewStream implements driver.GPU. The driver clamps the priority to its range.
@@ -30,7 +31,7 @@ func (b *Backend) StreamID(s driver.Stream) (id uint64, err error) {
 			return err
 		}
 		if uintptr(f.out[0]) != b.context {
-			return fmt.Errorf("%w: stream %#x is not in the primary context of %s", driver.ErrWrongDevice, s, b.info.Name)
+			return fmt.Errorf("%w: stream %#x is not in the primary context of %s", errs.ErrWrongDevice, s, b.info.Name)
 		}
 		err := b.call(f, StreamGetID, uintptr(s), f.result(0))
 		id = f.out[0]

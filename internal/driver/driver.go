@@ -6,7 +6,11 @@
 // that gives something back succeeds on a lost device.
 package driver
 
-import "time"
+import (
+	"time"
+
+	"github.com/weir/weir/internal/errs"
+)
 
 // Handles, as the back end knows them.
 type (
@@ -86,7 +90,7 @@ type GPU interface {
 	// Calls counts the driver calls made so far.
 	Calls() uint64
 	// Lost returns the fault that ended the device, or nil.
-	Lost() *LostError
+	Lost() *errs.LostError
 	// Hold runs fn with the thread locked and the device current, which makes
 	// the calls inside it cheaper.
 	Hold(fn func() error) error
@@ -95,7 +99,7 @@ type GPU interface {
 
 	NewStream(blocking bool, priority int) (Stream, error)
 	DestroyStream(s Stream) error
-	// StreamID fails with ErrWrongDevice if s is of another context.
+	// StreamID fails with errs.ErrWrongDevice if s is of another context.
 	StreamID(s Stream) (uint64, error)
 
 	NewEvent(timed bool) (Event, error)

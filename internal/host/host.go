@@ -12,6 +12,7 @@ import (
 	"github.com/pbnjay/memory"
 
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/hostmem"
 )
 
@@ -65,7 +66,7 @@ func (b *Backend) PageSize() (int, error) { return hostmem.HugePage, nil }
 func (b *Backend) Reserve(size int) (uint64, error) {
 	addr, err := hostmem.Reserve(size)
 	if err != nil {
-		return 0, fmt.Errorf("%w: reserving addresses: %w", driver.ErrOutOfMemory, err)
+		return 0, fmt.Errorf("%w: reserving addresses: %w", errs.ErrOutOfMemory, err)
 	}
 	return addr, nil
 }
@@ -90,11 +91,11 @@ func (b *Backend) add(size int, get func() (uint64, error)) (uint64, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if size > b.total-b.bytes {
-		return 0, driver.ErrOutOfMemory
+		return 0, errs.ErrOutOfMemory
 	}
 	addr, err := get()
 	if err != nil {
-		return 0, fmt.Errorf("%w: mapping pages: %w", driver.ErrOutOfMemory, err)
+		return 0, fmt.Errorf("%w: mapping pages: %w", errs.ErrOutOfMemory, err)
 	}
 	b.mapped.ReplaceOrInsert(span{addr, addr + uint64(size)})
 	b.bytes += size
@@ -128,7 +129,7 @@ func (b *Backend) view(addr uint64, size int) ([]byte, error) {
 		var found span
 		b.mapped.DescendLessOrEqual(span{start: at}, func(s span) bool { found = s; return false })
 		if found.end <= at {
-			return nil, driver.Invalid("%d bytes at %#x are not all allocated on host", size, addr)
+			return nil, errs.Invalid("%d bytes at %#x are not all allocated on host", size, addr)
 		}
 		at = found.end
 	}

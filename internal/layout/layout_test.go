@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/testenv/data"
+	"github.com/weir/weir/internal/test/data"
 	_ "github.com/weir/weir/mr/pool" // so that a change to its imports is never answered from the test cache
 )
 
@@ -57,7 +57,7 @@ var tiers = [][]string{
 	{"device"},
 	{"internal/core"},
 	{"internal/cuda", "internal/host"},
-	{"internal/driver"},
+	{"internal/driver", "internal/errs"},
 }
 
 func tierOf(pkg string) (tier int, ok bool) {

@@ -18,7 +18,7 @@ import (
 	"github.com/yuin/goldmark/extension"
 	"github.com/yuin/goldmark/text"
 
-	"github.com/weir/weir/internal/testenv/data"
+	"github.com/weir/weir/internal/test/data"
 )
 
 const module = "github.com/weir/weir"

@@ -4,14 +4,14 @@ package plain
 import (
 	"reflect"
 
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 )
 
 // Check fails if a value of type t holds a Go pointer, which the collector
 // could not see there and the device could not follow.
 func Check(t reflect.Type) error {
 	if part := pointerIn(t); part != nil {
-		return driver.Invalid("%v cannot go to a device: %v is or holds a Go pointer", t, part)
+		return errs.Invalid("%v cannot go to a device: %v is or holds a Go pointer", t, part)
 	}
 	return nil
 }

@@ -14,8 +14,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir/weir/internal/cite"
 	"github.com/weir/weir/internal/text"
+	"github.com/weir/weir/internal/text/cite"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/weir/weir/internal/cite"
+	"github.com/weir/weir/internal/text/cite"
 )
 
 type action int

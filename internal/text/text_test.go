@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/cite"
 	"github.com/weir/weir/internal/text"
+	"github.com/weir/weir/internal/text/cite"
 )
 
 func read(t *testing.T, r io.Reader) ([]string, *text.Lines) {

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/testenv"
+	"github.com/weir/weir/internal/test/testenv"
 	weirarrow "github.com/weir/weir/interop/arrow"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/pool"

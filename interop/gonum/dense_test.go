@@ -9,7 +9,7 @@ import (
 
 	"github.com/weir/weir/buffer"
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/testenv"
+	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/interop/gonum"
 	"github.com/weir/weir/stream"
 )

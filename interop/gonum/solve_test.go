@@ -8,7 +8,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/testenv"
+	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/interop/gonum"
 	"github.com/weir/weir/solver"
 	"github.com/weir/weir/sparse/gallery"

@@ -14,7 +14,7 @@ import (
 	"gorgonia.org/cu"
 
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/testenv"
+	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/interop/gorgonia"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/pool"

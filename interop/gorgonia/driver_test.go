@@ -16,7 +16,7 @@ import (
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/cuda"
 	"github.com/weir/weir/internal/hostmem"
-	"github.com/weir/weir/internal/testenv"
+	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/sim"
 	"github.com/weir/weir/stream"
 )

@@ -12,7 +12,7 @@ import (
 
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/hostmem"
-	"github.com/weir/weir/internal/testenv"
+	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/interop/gorgonia"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/pool"

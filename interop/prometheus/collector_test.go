@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/testenv"
+	"github.com/weir/weir/internal/test/testenv"
 	weirprom "github.com/weir/weir/interop/prometheus"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/adapt"

@@ -2,7 +2,7 @@ package adapt
 
 import (
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/stream"
 )
@@ -22,10 +22,10 @@ type Aligned struct {
 // NewAligned makes an Aligned over upstream.
 func NewAligned(upstream mr.Resource, o AlignedOptions) (*Aligned, error) {
 	if o.To < 0 || o.To > 1<<30 || o.To&(o.To-1) != 0 {
-		return nil, driver.Invalid("aligned: %d is not a power of two up to 1 GiB", o.To)
+		return nil, errs.Invalid("aligned: %d is not a power of two up to 1 GiB", o.To)
 	}
 	if o.Threshold < 0 {
-		return nil, driver.Invalid("aligned: the threshold %d is negative", o.Threshold)
+		return nil, errs.Invalid("aligned: the threshold %d is negative", o.Threshold)
 	}
 	a := &Aligned{to: max(o.To, mr.Alignment), threshold: o.Threshold}
 	return made(a, a.init("aligned adaptor", upstream))

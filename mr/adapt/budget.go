@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/stream"
@@ -69,8 +69,8 @@ func (q *quota) give(n int) {
 
 // NewBudget makes a Budget over upstream.
 func NewBudget(upstream mr.Resource, o BudgetOptions) (*Budget, error) {
-	if driver.Missing(upstream) || o.Max <= 0 {
-		return nil, driver.Invalid("budget: it needs an upstream resource, and a maximum of at least one byte")
+	if errs.Missing(upstream) || o.Max <= 0 {
+		return nil, errs.Invalid("budget: it needs an upstream resource, and a maximum of at least one byte")
 	}
 	b := &Budget{upstream: upstream, tenants: map[string]*Tenant{}}
 	b.bytes.init(o.Max)
@@ -96,9 +96,9 @@ func (b *Budget) NewTenant(name string, limit int) (*Tenant, error) {
 	case b.closed:
 		return nil, ledger.Closed("budget")
 	case limit < 0:
-		return nil, driver.Invalid("tenant %q: the limit %d is negative", name, limit)
+		return nil, errs.Invalid("tenant %q: the limit %d is negative", name, limit)
 	case b.tenants[name] != nil:
-		return nil, driver.Invalid("the budget already has a tenant %q", name)
+		return nil, errs.Invalid("the budget already has a tenant %q", name)
 	}
 	t := &Tenant{budget: b, name: name}
 	t.bytes.init(min(cmp.Or(limit, b.bytes.max), b.bytes.max))
@@ -146,7 +146,7 @@ func (b *Budget) Close() (err error) {
 		open := t.reservations // which may be for no bytes
 		b.mu.Unlock()
 		if u := t.Usage(); u.Charged > 0 || open > 0 {
-			return fmt.Errorf("the budget is %w: tenant %q holds %d bytes, and has %d reservations", driver.ErrInUse, u.Tenant, u.Charged, open)
+			return fmt.Errorf("the budget is %w: tenant %q holds %d bytes, and has %d reservations", errs.ErrInUse, u.Tenant, u.Charged, open)
 		}
 	}
 	for _, t := range b.sorted() {
@@ -214,7 +214,7 @@ func (t *Tenant) Close() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if t.reservations > 0 {
-		return fmt.Errorf("tenant %q is %w by %d reservations", t.name, driver.ErrInUse, t.reservations)
+		return fmt.Errorf("tenant %q is %w by %d reservations", t.name, errs.ErrInUse, t.reservations)
 	}
 	err := t.layer.Close()
 	if err == nil && b.tenants[t.name] == t {

@@ -12,7 +12,7 @@ import (
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/callers"
 	"github.com/weir/weir/internal/core"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/stream"
@@ -76,10 +76,10 @@ type freed struct {
 // NewGuard makes a Guard over upstream. It has a stream of its own, so it must be closed before its device.
 func NewGuard(upstream mr.Resource, o GuardOptions) (*Guard, error) {
 	if o.Zone < 0 || o.Zone > 64<<10 {
-		return nil, driver.Invalid("guard: a zone has up to 64 KiB, not %d bytes", o.Zone)
+		return nil, errs.Invalid("guard: a zone has up to 64 KiB, not %d bytes", o.Zone)
 	}
 	if o.Quarantine < 0 {
-		return nil, driver.Invalid("guard: the quarantine of %d bytes is negative", o.Quarantine)
+		return nil, errs.Invalid("guard: the quarantine of %d bytes is negative", o.Quarantine)
 	}
 	g := &Guard{zone: ledger.RoundUp(cmp.Or(o.Zone, 1), mr.Alignment), quarantine: cmp.Or(o.Quarantine, 4<<20)}
 	if err := g.init("guard", upstream); err != nil {
@@ -87,7 +87,7 @@ func NewGuard(upstream mr.Resource, o GuardOptions) (*Guard, error) {
 	}
 	space := g.Space()
 	if space.Kind == mr.Host && !space.Device.Info().Host {
-		return nil, fmt.Errorf("%w: guard: work on %v cannot reach pageable host memory", driver.ErrUnsupported, space.Device)
+		return nil, fmt.Errorf("%w: guard: work on %v cannot reach pageable host memory", errs.ErrUnsupported, space.Device)
 	}
 	return made(g, g.lab.open(space.Device, o.OnCorruption))
 }
@@ -97,7 +97,7 @@ func (g *Guard) device() *core.Device { return (*core.Device)(g.Space().Device) 
 // Allocate implements mr.Resource.
 func (g *Guard) Allocate(size int, s *stream.Stream) (mr.Block, error) {
 	if on := (*core.Stream)(s); on.Valid() && on.Capturing() != nil {
-		return mr.Block{}, fmt.Errorf("%w: a guard cannot fill red zones on %v", driver.ErrCapturing, s)
+		return mr.Block{}, fmt.Errorf("%w: a guard cannot fill red zones on %v", errs.ErrCapturing, s)
 	}
 	for round := 0; ; round++ {
 		before := g.flushed.Load()
@@ -268,7 +268,7 @@ func (g *Guard) flush(keep int, may func(*freed) bool) (released int, err error)
 		leaving = nil
 		if err == nil && !slices.ContainsFunc(marks, func(m core.Mark) bool { return !m.Known() }) {
 			// Only the guard's own copies are queued, and after them the blocks are idle upstream.
-			err = driver.UnlessLost(s.Sync(context.Background()))
+			err = errs.UnlessLost(s.Sync(context.Background()))
 		}
 		return err
 	})
@@ -281,7 +281,7 @@ func passed(f *freed) bool { return f.poisoned.Known() }
 // Trim implements mr.Trimmer. It ends the quarantine of blocks whose frees have passed.
 func (g *Guard) Trim(keep int) (released int, err error) {
 	if keep < 0 {
-		return 0, driver.Invalid("cannot keep %d bytes", keep)
+		return 0, errs.Invalid("cannot keep %d bytes", keep)
 	}
 	for _, m := range g.marks() {
 		if _, err := m.Passed(); err != nil {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/hostmem"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/suballoc"
@@ -95,7 +95,7 @@ func (l *lab) review(now bool) (err error) {
 				if damage := l.damage(x); damage != nil {
 					found = append(found, damage)
 				}
-			} else if !errors.Is(failed, driver.ErrLost) {
+			} else if !errors.Is(failed, errs.ErrLost) {
 				err = cmp.Or(err, failed)
 				return false
 			}
@@ -140,7 +140,7 @@ func (l *lab) await(ctx context.Context) error {
 	pending := slices.Clone(l.pending)
 	l.mu.Unlock()
 	for _, x := range pending {
-		if err := driver.UnlessLost(x.arrived.Wait(ctx)); err != nil {
+		if err := errs.UnlessLost(x.arrived.Wait(ctx)); err != nil {
 			return err
 		}
 	}
@@ -161,7 +161,7 @@ func (l *lab) findings() error {
 
 // close leaves the lab usable if it fails.
 func (l *lab) close() error {
-	if err := driver.UnlessLost(l.await(context.Background())); err != nil {
+	if err := errs.UnlessLost(l.await(context.Background())); err != nil {
 		return err
 	}
 	if err := l.room.Close(); err != nil {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/stream"
 )
@@ -24,7 +24,7 @@ type Limit struct {
 // NewLimit makes a Limit over upstream.
 func NewLimit(upstream mr.Resource, o LimitOptions) (*Limit, error) {
 	if o.Max <= 0 {
-		return nil, driver.Invalid("limit: the maximum must be at least one byte, not %d", o.Max)
+		return nil, errs.Invalid("limit: the maximum must be at least one byte, not %d", o.Max)
 	}
 	l := &Limit{max: int64(o.Max)}
 	return made(l, l.init("limit", upstream))

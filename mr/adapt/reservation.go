@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/weir/weir/internal/core"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/stream"
@@ -27,7 +27,7 @@ type Reservation struct {
 // and holds nothing. More than could ever be had is out of memory at once.
 func (t *Tenant) Reserve(ctx context.Context, size int) (*Reservation, error) {
 	if ctx == nil || size < 0 {
-		return nil, driver.Invalid("a reservation needs a context, and a size that is not negative")
+		return nil, errs.Invalid("a reservation needs a context, and a size that is not negative")
 	}
 	if t.budget == nil {
 		return nil, core.ErrUnmade

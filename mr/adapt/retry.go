@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/stream"
 )
@@ -29,7 +29,7 @@ type Retry struct {
 // NewRetry makes a Retry over upstream.
 func NewRetry(upstream mr.Resource, o RetryOptions) (*Retry, error) {
 	if o.OnOutOfMemory == nil || o.Retries < 0 {
-		return nil, driver.Invalid("retry: OnOutOfMemory must be given, and Retries cannot be negative")
+		return nil, errs.Invalid("retry: OnOutOfMemory must be given, and Retries cannot be negative")
 	}
 	o.Retries = cmp.Or(o.Retries, 8)
 	r := &Retry{o: o}

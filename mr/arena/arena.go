@@ -27,7 +27,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weir/weir/internal/core"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/mr/internal/suballoc"
@@ -65,7 +65,7 @@ type binding struct {
 // New makes an arena that borrows upstream.
 func New(upstream mr.Resource, o Options) (*Arena, error) {
 	if o.Superblock < 0 || o.Superblock > 1<<30 {
-		return nil, driver.Invalid("arena: a superblock has up to 1 GiB, not %d bytes", o.Superblock)
+		return nil, errs.Invalid("arena: a superblock has up to 1 GiB, not %d bytes", o.Superblock)
 	}
 	a := &Arena{superblock: ledger.RoundUp(cmp.Or(o.Superblock, 1<<20), mr.Alignment)}
 	err := a.global.Init(suballoc.Config{Name: name, Upstream: upstream, Initial: o.Initial, Max: o.Max, Step: max(2<<20, a.superblock)})

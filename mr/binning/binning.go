@@ -18,7 +18,7 @@ import (
 	"sync"
 
 	"github.com/weir/weir/internal/core"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/mr/internal/suballoc"
@@ -71,15 +71,15 @@ func (m *meter) add(bytes int, err error) error {
 
 // New makes a binning resource that borrows upstream.
 func New(upstream mr.Resource, o Options) (*Binning, error) {
-	if driver.Missing(upstream) {
-		return nil, driver.Invalid("%s: no upstream resource was given", name)
+	if errs.Missing(upstream) {
+		return nil, errs.Invalid("%s: no upstream resource was given", name)
 	}
 	r := &Binning{sizes: slices.Compact(slices.Sorted(slices.Values(o.Sizes))), upstream: meter{Resource: upstream}}
 	for size := mr.Alignment; len(o.Sizes) == 0 && size <= 1<<20; size *= 2 {
 		r.sizes = append(r.sizes, size)
 	}
 	if r.sizes[0] < 1 || len(r.sizes) > 256 {
-		return nil, driver.Invalid("%s: there are at most 256 bins, each of at least one byte", name)
+		return nil, errs.Invalid("%s: there are at most 256 bins, each of at least one byte", name)
 	}
 	for _, size := range r.sizes {
 		bin := new(suballoc.Allocator)
@@ -178,7 +178,7 @@ func (r *Binning) Stats() mr.Stats {
 // Trim implements mr.Trimmer.
 func (r *Binning) Trim(keep int) (released int, err error) {
 	if keep < 0 {
-		return 0, driver.Invalid("cannot keep %d bytes", keep)
+		return 0, errs.Invalid("cannot keep %d bytes", keep)
 	}
 	return r.bins.Trim(r.Stats().ReservedBytes - keep)
 }

@@ -3,7 +3,7 @@ package binning
 import (
 	"cmp"
 
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/mr/internal/suballoc"
@@ -34,7 +34,7 @@ func NewFixed(upstream mr.Resource, o FixedOptions) (*Fixed, error) {
 
 func initFixed(a *suballoc.Allocator, name string, upstream mr.Resource, o FixedOptions) error {
 	if o.Size < 0 || o.Size > maxBlock || o.Blocks < 0 || o.Blocks > 1<<16 {
-		return driver.Invalid("%s: blocks have up to 64 GiB and come up to 65536 at a time, not %d bytes and %d", name, o.Size, o.Blocks)
+		return errs.Invalid("%s: blocks have up to 64 GiB and come up to 65536 at a time, not %d bytes and %d", name, o.Size, o.Blocks)
 	}
 	size := cmp.Or(o.Size, 1<<20)
 	padded := ledger.RoundUp(size, mr.Alignment)

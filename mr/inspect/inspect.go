@@ -13,7 +13,7 @@ import (
 	"net/http"
 	"path"
 
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/page"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/adapt"
@@ -36,8 +36,8 @@ type Options struct {
 //	PATH/stats    its figures, as JSON
 //	PATH/profile  the profile of the outermost track.Tracker, if there is one
 func NewHandler(r mr.Resource, o Options) (http.Handler, error) {
-	if driver.Missing(r) {
-		return nil, driver.Invalid("inspect: no resource was given")
+	if errs.Missing(r) {
+		return nil, errs.Invalid("inspect: no resource was given")
 	}
 	space := r.Space()
 	if err := space.Device.Err(); err != nil {

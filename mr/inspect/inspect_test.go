@@ -14,8 +14,8 @@ import (
 
 	"github.com/weir/weir/buffer"
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/page/browser"
-	"github.com/weir/weir/internal/testenv"
+	"github.com/weir/weir/internal/test/browser"
+	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/adapt"
 	"github.com/weir/weir/mr/inspect"

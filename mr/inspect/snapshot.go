@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/adapt"
 )
@@ -81,7 +81,7 @@ func (h *handler) usage() []adapt.Usage {
 // type, and the base for its kind of memory.
 func layers(r mr.Resource) []layer {
 	all := []layer{}
-	for !driver.Missing(r) {
+	for !errs.Missing(r) {
 		name, upstream := r.Space().Kind.String()+" memory", mr.Resource(nil)
 		if l, ok := r.(interface{ Upstream() mr.Resource }); ok {
 			_, name, _ = strings.Cut(strings.ToLower(fmt.Sprintf("%T", r)), ".")

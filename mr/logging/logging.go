@@ -21,6 +21,7 @@ import (
 
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/osthread"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/layer"
@@ -65,7 +66,7 @@ func New(upstream mr.Resource, o Options) (*Logger, error) {
 	}
 	if o.Path == "" && o.Writer == nil && o.Logger == nil {
 		if o.Path = os.Getenv("WEIR_LOG_FILE"); o.Path == "" {
-			return nil, driver.Invalid("log: give a path, or set WEIR_LOG_FILE")
+			return nil, errs.Invalid("log: give a path, or set WEIR_LOG_FILE")
 		}
 	}
 	l := &Logger{layer: base, slog: o.Logger, autoFlush: o.AutoFlush}

@@ -7,6 +7,7 @@ import (
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/adapt"
 	"github.com/weir/weir/mr/arena"
@@ -100,7 +101,7 @@ var kinds = map[string]kind{
 func makeAsync(in inputs) (mr.Resource, error) {
 	if in.n("default") == 1 {
 		if len(in.args) > 1 {
-			return nil, driver.Invalid("async: the default pool is borrowed, so its settings cannot be given")
+			return nil, errs.Invalid("async: the default pool is borrowed, so its settings cannot be given")
 		}
 		return mr.DefaultAsync(in.device)
 	}
@@ -136,7 +137,7 @@ func (t term) build(env *environment, up mr.Resource) (r mr.Resource, err error)
 		in.args[a.key] = a.value
 	}
 	switch r, err = kinds[t.name].make(in); {
-	case errors.Is(err, driver.ErrInvalid):
+	case errors.Is(err, errs.ErrInvalid):
 		return nil, mistake(t.column, "%v", err)
 	case err != nil:
 		return nil, fmt.Errorf("building %v at column %d: %w", t, t.column, err)

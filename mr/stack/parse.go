@@ -8,8 +8,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/weir/weir/internal/cite"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
+	"github.com/weir/weir/internal/text/cite"
 )
 
 // The limits on a spec.
@@ -29,7 +29,7 @@ func (e *SpecError) Error() string {
 }
 
 // Is makes the error a device.ErrInvalid.
-func (e *SpecError) Is(target error) bool { return target == driver.ErrInvalid }
+func (e *SpecError) Is(target error) bool { return target == errs.ErrInvalid }
 
 func mistake(column int, format string, args ...any) error {
 	return &SpecError{column, fmt.Sprintf(format, args...)}

@@ -22,7 +22,7 @@ import (
 
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/mr/logging"
@@ -142,7 +142,7 @@ func (st *Stack) String() string {
 // what the innermost of them gave back.
 func (st *Stack) Trim(keep int) (released int, err error) {
 	if keep < 0 {
-		return 0, driver.Invalid("cannot keep %d bytes", keep)
+		return 0, errs.Invalid("cannot keep %d bytes", keep)
 	}
 	for _, r := range st.layers {
 		if t, ok := r.(mr.Trimmer); ok {

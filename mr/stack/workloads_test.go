@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/internal/replay"
-	"github.com/weir/weir/internal/testenv"
+	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/solver"
 	"github.com/weir/weir/sparse/gallery"
 )

@@ -13,7 +13,7 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/weir/weir/internal/callers"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 )
 
 // WriteProfile writes the Holders in the format that "go tool pprof" reads. Every
@@ -24,7 +24,7 @@ import (
 // Each stack starts at its Holder's Function.
 func (t *Tracker) WriteProfile(w io.Writer) error {
 	if t == nil || t.layer.Ledger == nil || w == nil {
-		return driver.Invalid("a profile needs a tracker from New, and a writer")
+		return errs.Invalid("a profile needs a tracker from New, and a writer")
 	}
 	space := t.Space()
 	b := newBuilder(fmt.Sprintf("%v memory of %v", space.Kind, space.Device))

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/callers"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/layer"
 	"github.com/weir/weir/mr/internal/ledger"
@@ -100,7 +100,7 @@ func (t *Tracker) Close() error {
 		return nil
 	}
 	err := t.layer.Close()
-	if !errors.Is(err, driver.ErrInUse) || !t.stacks {
+	if !errors.Is(err, errs.ErrInUse) || !t.stacks {
 		return err
 	}
 	var where strings.Builder

@@ -15,8 +15,8 @@ import (
 
 	"github.com/weir/weir/buffer"
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/testenv"
-	"github.com/weir/weir/internal/testenv/data"
+	"github.com/weir/weir/internal/test/data"
+	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/stack"
 	"github.com/weir/weir/mr/track"

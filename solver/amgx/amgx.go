@@ -15,7 +15,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/text"
 	"github.com/weir/weir/solver"
 )
@@ -56,7 +56,7 @@ func (e *ParseError) Error() string {
 }
 
 // Is makes the error a device.ErrInvalid.
-func (e *ParseError) Is(target error) bool { return target == driver.ErrInvalid }
+func (e *ParseError) Is(target error) bool { return target == errs.ErrInvalid }
 
 // Parse reads a config of up to 1 MiB. Text that starts with a brace is JSON.
 func Parse(r io.Reader) (File, error) {

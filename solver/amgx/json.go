@@ -6,7 +6,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/weir/weir/internal/cite"
+	"github.com/weir/weir/internal/text/cite"
 )
 
 // maxNesting bounds objects within objects, and methods within methods.

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/weir/weir/internal/cite"
+	"github.com/weir/weir/internal/text/cite"
 )
 
 const word = `[\w.+-]+`

@@ -12,8 +12,8 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/testenv"
-	"github.com/weir/weir/internal/testenv/data"
+	"github.com/weir/weir/internal/test/data"
+	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/solver"
 	"github.com/weir/weir/solver/amgx"
 	"github.com/weir/weir/sparse"

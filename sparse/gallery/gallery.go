@@ -10,7 +10,7 @@ package gallery
 import (
 	"math"
 
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/sparse"
 	"github.com/weir/weir/sparse/internal/csr"
 )
@@ -37,11 +37,11 @@ func Part(name string, n, rank, ranks int) (*sparse.Rows, error) {
 		return nil, err
 	}
 	if rank < 0 || rank >= ranks {
-		return nil, driver.Invalid("there is no rank %d among %d", rank, ranks)
+		return nil, errs.Invalid("there is no rank %d among %d", rank, ranks)
 	}
 	most := math.Ceil(g.rows()/float64(ranks)) * float64(len(g.stencil))
 	if most > sparse.MaxSize || g.rows()*float64(ranks) > 1<<62 {
-		return nil, driver.Invalid("a grid of %d a side gives each of %d ranks up to %.3g entries, over the limit of %d", n, ranks, most, sparse.MaxSize)
+		return nil, errs.Invalid("a grid of %d a side gives each of %d ranks up to %.3g entries, over the limit of %d", n, ranks, most, sparse.MaxSize)
 	}
 	total := n * n * g.depth
 	lo, hi := rank*total/ranks, (rank+1)*total/ranks
@@ -61,7 +61,7 @@ func whole(name string, n int) (*sparse.CSR, error) {
 		entries += float64(n-p.x*p.x) * float64(n-p.y*p.y) * float64(g.depth-p.z*p.z)
 	}
 	if entries > sparse.MaxSize {
-		return nil, driver.Invalid("a grid of %d a side gives %.3g entries, over the limit of %d", n, entries, sparse.MaxSize)
+		return nil, errs.Invalid("a grid of %d a side gives %.3g entries, over the limit of %d", n, entries, sparse.MaxSize)
 	}
 	a := csr.Arrays{Rows: int(g.rows()), Cols: int(g.rows())}
 	a.Offsets, a.Columns, a.Values = build[int32](g, 0, a.Rows, int(entries))
@@ -98,7 +98,7 @@ type grid struct {
 
 func newGrid(name string, n int) (grid, error) {
 	if n < 1 {
-		return grid{}, driver.Invalid("a grid needs at least 1 point a side, not %d", n)
+		return grid{}, errs.Invalid("a grid needs at least 1 point a side, not %d", n)
 	}
 	switch name {
 	case "poisson2d":
@@ -110,7 +110,7 @@ func newGrid(name string, n int) (grid, error) {
 	case "poisson27":
 		return grid{n, n, box()}, nil
 	}
-	return grid{}, driver.Invalid("there is no problem %q, only aniso2d, poisson27, poisson2d and poisson3d", name)
+	return grid{}, errs.Invalid("there is no problem %q, only aniso2d, poisson27, poisson2d and poisson3d", name)
 }
 
 // rows cannot overflow.

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/weir/weir/internal/cite"
+	"github.com/weir/weir/internal/text/cite"
 	"github.com/weir/weir/sparse"
 )
 

@@ -20,7 +20,7 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/sparse"
 )
 
@@ -51,7 +51,7 @@ type ParseError struct {
 func (e *ParseError) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Reason) }
 
 // Is makes the error a device.ErrInvalid.
-func (e *ParseError) Is(target error) bool { return target == driver.ErrInvalid }
+func (e *ParseError) Is(target error) bool { return target == errs.ErrInvalid }
 
 // Read reads a coordinate or array file as a sparse matrix.
 func Read(r io.Reader) (*System, error) {
@@ -84,14 +84,14 @@ func ReadArray(r io.Reader) (*Array, error) {
 // each value back exactly. It writes nothing unless every value is finite.
 func WriteArray(w io.Writer, a *Array) error {
 	if w == nil || a == nil {
-		return driver.Invalid("the writer or the array is nil")
+		return errs.Invalid("the writer or the array is nil")
 	}
 	if min(a.Rows, a.Cols) < 0 || max(a.Rows, a.Cols) > sparse.MaxSize || a.Rows*a.Cols != len(a.Values) {
-		return driver.Invalid("%d values do not make a %d×%d array", len(a.Values), a.Rows, a.Cols)
+		return errs.Invalid("%d values do not make a %d×%d array", len(a.Values), a.Rows, a.Cols)
 	}
 	for k, v := range a.Values {
 		if !finite(v) {
-			return driver.Invalid("the value in row %d, column %d is %v", k%a.Rows+1, k/a.Rows+1, v)
+			return errs.Invalid("the value in row %d, column %d is %v", k%a.Rows+1, k/a.Rows+1, v)
 		}
 	}
 	out := bufio.NewWriterSize(w, 64<<10)

@@ -17,7 +17,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/testenv/data"
+	"github.com/weir/weir/internal/test/data"
 	"github.com/weir/weir/sparse"
 	"github.com/weir/weir/sparse/mtx"
 )

@@ -4,8 +4,8 @@ import (
 	"io"
 	"strconv"
 
-	"github.com/weir/weir/internal/cite"
 	"github.com/weir/weir/internal/text"
+	"github.com/weir/weir/internal/text/cite"
 )
 
 // A file is a Matrix Market file's contents, as they were listed.

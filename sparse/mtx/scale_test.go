@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/testenv"
+	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/sparse/mtx"
 )
 

@@ -8,8 +8,8 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/weir/weir/internal/cite"
 	"github.com/weir/weir/internal/text"
+	"github.com/weir/weir/internal/text/cite"
 )
 
 // A scanner cuts a file into words and numbers. A % starts a comment that runs

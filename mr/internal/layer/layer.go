@@ -3,7 +3,7 @@ package layer
 
 import (
 	"github.com/weir/weir/internal/core"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/stream"
@@ -18,8 +18,8 @@ type Layer[T any] struct {
 
 // New checks upstream. The name is the adaptor's, for errors.
 func New[T any](name string, upstream mr.Resource) (Layer[T], error) {
-	if driver.Missing(upstream) {
-		return Layer[T]{}, driver.Invalid("%s: no upstream resource was given", name)
+	if errs.Missing(upstream) {
+		return Layer[T]{}, errs.Invalid("%s: no upstream resource was given", name)
 	}
 	d := upstream.Space().Device
 	return Layer[T]{ledger.New[T](name, d), upstream}, (*core.Device)(d).Check()

@@ -9,7 +9,7 @@ import (
 
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 )
 
 // Block converts to and from mr.Block, which this package sits below.
@@ -42,9 +42,9 @@ func CheckRequest(d *core.Device, size int, s *core.Stream) error {
 	case !d.Valid():
 		return core.ErrUnmade
 	case size < 0:
-		return driver.Invalid("cannot allocate a negative size, %d bytes", size)
+		return errs.Invalid("cannot allocate a negative size, %d bytes", size)
 	case size > MaxSize:
-		return driver.Invalid("a size of %d bytes overflows", size)
+		return errs.Invalid("a size of %d bytes overflows", size)
 	}
 	return s.Ready(d)
 }
@@ -81,8 +81,8 @@ func InUse(name string, blocks, bytes int, some []Block) error {
 	if blocks > Listed {
 		which.WriteString(", and more")
 	}
-	return fmt.Errorf("the %s is %w: %s of %d bytes in all%s", name, driver.ErrInUse, english.Plural(blocks, "live block", ""), bytes, &which)
+	return fmt.Errorf("the %s is %w: %s of %d bytes in all%s", name, errs.ErrInUse, english.Plural(blocks, "live block", ""), bytes, &which)
 }
 
 // Closed is the error for allocating from a closed resource.
-func Closed(name string) error { return fmt.Errorf("the %s is %w", name, driver.ErrClosed) }
+func Closed(name string) error { return fmt.Errorf("the %s is %w", name, errs.ErrClosed) }

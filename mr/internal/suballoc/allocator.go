@@ -30,7 +30,7 @@ import (
 
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/mr/internal/pages"
@@ -84,8 +84,8 @@ type Allocator struct {
 
 // Init makes a ready, and takes its initial memory.
 func (a *Allocator) Init(c Config) error {
-	if driver.Missing(c.Upstream) {
-		return driver.Invalid("%s: no upstream resource was given", c.Name)
+	if errs.Missing(c.Upstream) {
+		return errs.Invalid("%s: no upstream resource was given", c.Name)
 	}
 	a.space = c.Upstream.Space()
 	a.dev = (*core.Device)(a.space.Device)
@@ -94,11 +94,11 @@ func (a *Allocator) Init(c Config) error {
 	}
 	switch {
 	case c.Initial < 0 || c.Max < 0 || c.Initial > ledger.MaxSize:
-		return driver.Invalid("%s: initial size %d and maximum %d must be from 0 to 2^62", c.Name, c.Initial, c.Max)
+		return errs.Invalid("%s: initial size %d and maximum %d must be from 0 to 2^62", c.Name, c.Initial, c.Max)
 	case c.Max == 0:
 		c.Max = math.MaxInt
 	case c.Initial > c.Max:
-		return driver.Invalid("%s: the initial size, %d bytes, is over the maximum of %d", c.Name, c.Initial, c.Max)
+		return errs.Invalid("%s: the initial size, %d bytes, is over the maximum of %d", c.Name, c.Initial, c.Max)
 	}
 	a.least, a.largest = tlsf.Unit, tlsf.MaxSize/4
 	if c.Block > 0 {
@@ -118,7 +118,7 @@ func (a *Allocator) Init(c Config) error {
 		a.source = newChunkSource(a)
 	}
 	if c.Max < unit {
-		return driver.Invalid("%s: a maximum of %d bytes is under the %d that it takes at a time", c.Name, c.Max, unit)
+		return errs.Invalid("%s: a maximum of %d bytes is under the %d that it takes at a time", c.Name, c.Max, unit)
 	}
 	c.Max -= c.Max % unit
 	a.cfg = c

@@ -7,7 +7,7 @@ import (
 
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
-	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/mr/internal/tlsf"
@@ -50,7 +50,7 @@ func (c *chunkSource) take(size int, s *core.Stream) error {
 			return err
 		}
 		if b.Size != size || b.Ptr == 0 || b.Ptr%mr.Alignment != 0 {
-			err = driver.Invalid("%s: asked upstream for %d aligned bytes, and got %d at %#x", c.cfg.Name, size, b.Size, b.Ptr)
+			err = errs.Invalid("%s: asked upstream for %d aligned bytes, and got %d at %#x", c.cfg.Name, size, b.Size, b.Ptr)
 		} else {
 			m, err = s.Mark()
 		}

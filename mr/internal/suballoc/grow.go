@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/mr/internal/tlsf"
@@ -221,7 +222,7 @@ func (a *Allocator) outOfMemory(size int, refusal error) error {
 // Trim implements mr.Trimmer.
 func (a *Allocator) Trim(keep int) (int, error) {
 	if keep < 0 {
-		return 0, driver.Invalid("cannot keep %d bytes", keep)
+		return 0, errs.Invalid("cannot keep %d bytes", keep)
 	}
 	a.lock()
 	defer a.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/mr/internal/pages"
@@ -150,7 +151,7 @@ func (p *pageSource) spare(r run, want int) (addr, size uint64) {
 func (p *pageSource) release(i tlsf.Index, s *core.Stream) (done int, rest tlsf.Index, err error) {
 	addr, size := p.heap.At(i).Addr, p.heap.At(i).Size
 	err = p.unlocked(0, func() (err error) {
-		if err = driver.UnlessLost(s.Sync(context.Background())); err == nil {
+		if err = errs.UnlessLost(s.Sync(context.Background())); err == nil {
 			done, err = p.mapper.Unmap(addr, int(size))
 		}
 		return err

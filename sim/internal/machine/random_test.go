@@ -11,7 +11,7 @@ import (
 
 	"github.com/weir/weir/internal/cuda"
 	"github.com/weir/weir/internal/driver"
-	"github.com/weir/weir/internal/testenv"
+	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/sim/internal/race"
 )
 

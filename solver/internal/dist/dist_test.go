@@ -11,8 +11,8 @@ import (
 
 	"github.com/weir/weir/comm"
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/testenv"
-	"github.com/weir/weir/internal/testenv/ranks"
+	"github.com/weir/weir/internal/test/ranks"
+	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/pool"
 	"github.com/weir/weir/solver/internal/csr"

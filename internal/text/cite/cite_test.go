@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/weir/weir/internal/cite"
+	"github.com/weir/weir/internal/text/cite"
 )
 
 func TestQuotedTextIsOneShortLine(t *testing.T) {

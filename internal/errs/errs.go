@@ -1,4 +1,5 @@
-package driver
+// Package errs holds the classes of error that all of Weir shares.
+package errs
 
 import (
 	"errors"
