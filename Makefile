@@ -2,11 +2,14 @@
 
 PLATFORMS := linux/amd64 linux/arm64 darwin/arm64 windows/amd64
 
-.PHONY: test race plain mpi interop stress mutants lint tidy-check cross binding ptx ptx-check spills \
+.PHONY: test tools race plain mpi interop stress mutants lint tidy-check cross binding ptx ptx-check spills \
 	api api-check install-check bench gpu-bench gpu-bundle dist
 
 test:
 	CGO_ENABLED=0 go test ./...
+
+tools:
+	CGO_ENABLED=0 go -C tools test ./...
 
 race:
 	go test -race -timeout 20m ./...
@@ -26,7 +29,8 @@ stress:
 	WEIR_LONG=1 $(MAKE) mpi
 
 mutants:
-	go run ./internal/mutants $(ARGS)
+	go -C tools build -o ../build/ ./mutants
+	build/mutants $(ARGS)
 
 # Some files build only with the mpi tag, and some only without it. The linter's cache
 # holds full paths, so one that another checkout has filled gives false findings.
@@ -35,12 +39,15 @@ lint:
 	go vet ./...
 	go vet -tags mpi ./...
 	linter=$$(scripts/tool golangci-lint) && "$$linter" run ./... && "$$linter" run --build-tags mpi ./...
+	go -C tools vet ./...
+	linter=$$(scripts/tool golangci-lint) && cd tools && "$$linter" run ./...
 	interop/check vet
 	interop/check lint
 	git grep -lz --untracked -E '^#!.*[/ ](ba)?sh$$' -- ':!*.md' ':!*.go' | xargs -0 shellcheck
 
 tidy-check:
 	go mod tidy -diff
+	go -C tools mod tidy -diff
 	interop/check tidy
 
 cross:
@@ -74,7 +81,8 @@ install-check:
 	scripts/install-check
 
 bench:
-	go run ./internal/bench $(ARGS)
+	go -C tools build -o ../build/ ./bench
+	build/bench $(ARGS)
 
 gpu-bench:
 	go run ./solver/internal/gpubench $(ARGS)

@@ -8,12 +8,10 @@ require (
 	github.com/ebitengine/purego v0.11.3
 	github.com/google/btree v1.1.3
 	github.com/google/pprof v0.0.0-20261207092506-5fc685c84086
-	github.com/google/shlex v0.0.0-20191202100458-e7afc7fbc510
 	github.com/pbnjay/memory v0.0.0-20210728143218-7b4eea64cf58
 	github.com/schollz/progressbar/v3 v3.19.1
 	github.com/spf13/cobra v1.10.2
 	github.com/stretchr/testify v1.12.1
-	github.com/yuin/goldmark v1.8.7
 	go.uber.org/goleak v1.3.0
 	golang.org/x/sync v0.25.0
 	golang.org/x/sys v0.51.0

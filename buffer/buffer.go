@@ -19,11 +19,11 @@ import (
 	"sync/atomic"
 
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/callers"
 	"github.com/weir/weir/internal/core"
+	"github.com/weir/weir/internal/core/callers"
+	"github.com/weir/weir/internal/core/plain"
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/hostmem"
-	"github.com/weir/weir/internal/plain"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/stream"
 )

@@ -9,10 +9,10 @@ import (
 
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
+	"github.com/weir/weir/internal/core/plain"
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/hostmem"
-	"github.com/weir/weir/internal/plain"
 )
 
 // Dim is a size in up to three dimensions. A Y or Z of zero counts as one.

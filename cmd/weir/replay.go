@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/page"
-	"github.com/weir/weir/internal/page/blockmap"
-	"github.com/weir/weir/internal/replay"
+	"github.com/weir/weir/internal/report"
+	"github.com/weir/weir/internal/report/blockmap"
+	"github.com/weir/weir/internal/trace"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/sim"
 )
@@ -91,7 +91,7 @@ func (j *replayJob) check(args []string, given func(flag string) bool) error {
 }
 
 func (j *replayJob) run(ctx context.Context) error {
-	var log *replay.Log
+	var log *trace.Log
 	var stacks []stackReport
 	var errs []error
 	for _, spec := range j.specs {
@@ -122,29 +122,29 @@ func (j *replayJob) run(ctx context.Context) error {
 	}
 
 	first := max(slices.IndexFunc(errs, failed), 0)
-	report, err := replayReport{stackReport: stacks[first]}, errors.Join(errs...)
+	summary, err := replayReport{stackReport: stacks[first]}, errors.Join(errs...)
 	if j.html != "" && log != nil && !errors.Is(err, context.Canceled) {
 		if unwritten := j.writePage(log, stacks, first); unwritten != nil {
 			err = errors.Join(err, failure{unwritten})
-			report.Status = statusOf(err)
+			summary.Status = statusOf(err)
 		}
 	}
 	if err != nil {
-		report.Error = err.Error()
+		summary.Error = err.Error()
 	}
 	if len(j.specs) > 1 {
-		report.Stacks = stacks
+		summary.Stacks = stacks
 	}
 	if j.json {
-		j.printJSON(report)
+		j.printJSON(summary)
 	} else if log != nil {
-		report.print(j.console)
+		summary.print(j.console)
 	}
 	return err
 }
 
-func (j *replayJob) read(ctx context.Context) (*replay.Log, error) {
-	log, err := readFile(ctx, j.console, j.path, replay.Read)
+func (j *replayJob) read(ctx context.Context) (*trace.Log, error) {
+	log, err := readFile(ctx, j.console, j.path, trace.Read)
 	if err != nil {
 		return nil, interrupted(err)
 	}
@@ -153,14 +153,14 @@ func (j *replayJob) read(ctx context.Context) (*replay.Log, error) {
 }
 
 // play plays the log against one stack, and fills in its report.
-func (j *replayJob) play(ctx context.Context, log *replay.Log, d *device.Device, r *stackReport) error {
+func (j *replayJob) play(ctx context.Context, log *trace.Log, d *device.Device, r *stackReport) error {
 	bar := j.progress("replaying", steps)
-	result, err := log.Play(ctx, d, r.Memory, replay.Options{
-		Passes: j.repeat, Trace: j.html != "",
+	result, err := log.Play(ctx, d, r.Memory, trace.Options{
+		Passes: j.repeat, Placement: j.html != "",
 		Progress: func(played, of int) { _ = bar.Set((steps - 1) * played / of) },
 	})
 	_ = bar.Finish()
-	r.Allocations, r.PeakLiveBytes, r.SurvivedLine, r.trace = log.Allocations, log.PeakLiveBytes, result.Survived, result.Trace
+	r.Allocations, r.PeakLiveBytes, r.SurvivedLine, r.placement = log.Allocations, log.PeakLiveBytes, result.Survived, result.Placement
 	r.Memory, r.Passes, r.PeakReservedBytes = cmp.Or(result.Stack, r.Memory), result.Passes, result.PeakReservedBytes
 	if result.Passes > 0 {
 		pairs := float64(max(log.Allocations, 1))
@@ -170,7 +170,7 @@ func (j *replayJob) play(ctx context.Context, log *replay.Log, d *device.Device,
 		j.say(fmt.Sprintf("%s: line %d: the request that failed in the recorded run succeeds here, on %s", j.path, result.Survived, r.Memory))
 	}
 
-	f, ok := errors.AsType[*replay.Failure](err)
+	f, ok := errors.AsType[*trace.Failure](err)
 	if !ok {
 		return classify(err)
 	}
@@ -187,17 +187,17 @@ func (j *replayJob) play(ctx context.Context, log *replay.Log, d *device.Device,
 }
 
 // writePage writes the ReplayData of replay.js.
-func (j *replayJob) writePage(log *replay.Log, stacks []stackReport, first int) error {
+func (j *replayJob) writePage(log *trace.Log, stacks []stackReport, first int) error {
 	type traced struct {
 		stackReport
 		Trace []byte `json:"trace"`
 	}
 	blocks, all := log.Blocks(), []traced{}
 	for _, r := range stacks {
-		all = append(all, traced{r, blockmap.PackTrace(blocks, r.trace)})
+		all = append(all, traced{r, blockmap.PackPlacement(blocks, r.placement)})
 	}
 	return writeFile(j.html, func(w io.Writer) error {
-		return page.Replay.Write(w, "Replay of "+j.path, map[string]any{
+		return report.Replay.Write(w, "Replay of "+j.path, map[string]any{
 			"device": stacks[0].Device, "warnings": log.Warnings, "streams": log.Streams(), "last_line": log.LastLine(),
 			"blocks": blockmap.PackBlocks(blocks), "stacks": all, "first": first,
 		})

@@ -6,7 +6,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/weir/weir/internal/replay"
+	"github.com/weir/weir/internal/trace"
 )
 
 // A replayReport is that of the first stack that failed, or else of the first.
@@ -30,7 +30,7 @@ type stackReport struct {
 	Failure            *eventReport `json:"failure,omitempty"`
 	Error              string       `json:"error,omitempty"`
 
-	trace replay.Trace
+	placement trace.Placement
 }
 
 type eventReport struct {

@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/page"
+	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/solver"
 )
 
@@ -45,7 +45,7 @@ type solveRecord struct {
 }
 
 func (r *solveRecord) writePage(path, subject string) error {
-	return writeFile(path, func(w io.Writer) error { return page.Solve.Write(w, "Solve of "+subject, r) })
+	return writeFile(path, func(w io.Writer) error { return report.Solve.Write(w, "Solve of "+subject, r) })
 }
 
 // fail notes an error, if there is one.

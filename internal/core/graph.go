@@ -7,8 +7,8 @@ import (
 	"sync"
 
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/driver/osthread"
 	"github.com/weir/weir/internal/errs"
-	"github.com/weir/weir/internal/osthread"
 )
 
 const graphsHold = "graphs"

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/driver/osthread"
 	"github.com/weir/weir/internal/errs"
-	"github.com/weir/weir/internal/osthread"
 )
 
 type kind uint8

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/weir/weir/internal/osthread"
+	"github.com/weir/weir/internal/driver/osthread"
 )
 
 // holders mirrors the top of the driver's context stack, for the threads that

@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/callers"
 	"github.com/weir/weir/internal/core"
+	"github.com/weir/weir/internal/core/callers"
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/ledger"

@@ -14,7 +14,7 @@ import (
 	"path"
 
 	"github.com/weir/weir/internal/errs"
-	"github.com/weir/weir/internal/page"
+	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/adapt"
 	"github.com/weir/weir/mr/track"
@@ -66,7 +66,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var err error
 	switch _, name := path.Split(r.URL.Path); {
 	case name == "":
-		kind, err = "text/html; charset=utf-8", page.Live.Write(&body, h.title, h.snapshot())
+		kind, err = "text/html; charset=utf-8", report.Live.Write(&body, h.title, h.snapshot())
 	case name == "stats":
 		kind, err = "application/json", json.NewEncoder(&body).Encode(h.snapshot())
 	case name == "profile" && h.tracker != nil:

@@ -21,8 +21,8 @@ import (
 
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/driver/osthread"
 	"github.com/weir/weir/internal/errs"
-	"github.com/weir/weir/internal/osthread"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/layer"
 	"github.com/weir/weir/stream"

@@ -15,8 +15,8 @@ import (
 
 	"github.com/weir/weir/buffer"
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/replay"
 	"github.com/weir/weir/internal/test/testenv"
+	"github.com/weir/weir/internal/trace"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/logging"
 	"github.com/weir/weir/mr/stack"
@@ -90,7 +90,7 @@ func TestTwoLoggersThatShareAFileLoseNoLine(t *testing.T) {
 	require.NoError(t, errors.Join(a.Close(), b.Close()))
 	file, err := os.ReadFile(path)
 	require.NoError(t, err)
-	log, err := replay.Read(strings.NewReader(string(file)))
+	log, err := trace.Read(strings.NewReader(string(file)))
 	require.NoError(t, err)
 	require.Equal(t, 2*pairs, log.Allocations)
 	require.Empty(t, log.Warnings)
@@ -115,7 +115,7 @@ func TestAFreeAfterTwoStreamsIsLoggedOnOneOfThem(t *testing.T) {
 		require.NoError(t, errors.Join(err, b.Fill(1, other), b.Close()))
 	}
 	require.NoError(t, l.Flush())
-	log, err := replay.Read(strings.NewReader(csv.String()))
+	log, err := trace.Read(strings.NewReader(csv.String()))
 	require.NoError(t, err)
 	require.Len(t, log.Streams(), 2)
 }
@@ -134,9 +134,9 @@ func TestARecordedRunFailsAgainAtTheSameEvent(t *testing.T) {
 	_, err = l.Allocate(5<<20, streams[1])
 	require.ErrorIs(t, err, mr.ErrOutOfMemory)
 
-	log, err := replay.Read(strings.NewReader(csv.String()))
+	log, err := trace.Read(strings.NewReader(csv.String()))
 	require.NoError(t, err)
-	_, err = log.Play(t.Context(), sim.Test(t, small).Device(0), "pool", replay.Options{Passes: 1})
+	_, err = log.Play(t.Context(), sim.Test(t, small).Device(0), "pool", trace.Options{Passes: 1})
 	require.ErrorIs(t, err, mr.ErrOutOfMemory)
 	require.ErrorContains(t, err, fmt.Sprintf("event 4 (line 5), allocate 5242880 bytes on stream %#x", 16*streams[1].ID()))
 }

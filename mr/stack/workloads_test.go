@@ -11,8 +11,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/replay"
 	"github.com/weir/weir/internal/test/testenv"
+	"github.com/weir/weir/internal/trace"
 	"github.com/weir/weir/solver"
 	"github.com/weir/weir/sparse/gallery"
 )
@@ -46,12 +46,12 @@ func handoff(blocks int) string {
 }
 
 func TestEveryStackReplaysAHandoff(t *testing.T) {
-	log, err := replay.Read(strings.NewReader(handoff(120)))
+	log, err := trace.Read(strings.NewReader(handoff(120)))
 	require.NoError(t, err)
 	for _, spec := range generalPurpose {
 		t.Run(spec, func(t *testing.T) {
 			d := testenv.GPU(t)
-			result, err := log.Play(t.Context(), d, spec, replay.Options{Passes: 1})
+			result, err := log.Play(t.Context(), d, spec, trace.Options{Passes: 1})
 			require.NoError(t, err)
 			require.GreaterOrEqual(t, result.PeakReservedBytes, log.PeakLiveBytes)
 			require.Zero(t, d.Stats().Bytes)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/pprof/profile"
 
-	"github.com/weir/weir/internal/callers"
+	"github.com/weir/weir/internal/core/callers"
 	"github.com/weir/weir/internal/errs"
 )
 

@@ -13,7 +13,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/weir/weir/internal/callers"
+	"github.com/weir/weir/internal/core/callers"
 )
 
 // Amount is a number of blocks, and their bytes as requested.

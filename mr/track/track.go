@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/weir/weir/internal/callers"
+	"github.com/weir/weir/internal/core/callers"
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/layer"

@@ -23,8 +23,8 @@ func Shared(t testing.TB, name string) string {
 	return path
 }
 
-// Root returns the folder that holds the project's go.mod. It skips the test
-// when the test binary runs outside the source tree.
+// Root returns the top folder of the repository, from any of its modules. It
+// skips the test when the test binary runs outside the source tree.
 func Root(t testing.TB) string {
 	t.Helper()
 	dir, err := os.Getwd()
@@ -32,7 +32,7 @@ func Root(t testing.TB) string {
 		t.Fatal(err)
 	}
 	for {
-		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+		if _, err := os.Stat(filepath.Join(dir, "cmd", "weir", "main.go")); err == nil {
 			return dir
 		}
 		parent := filepath.Dir(dir)

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/weir/weir/internal/cuda"
-	"github.com/weir/weir/internal/osthread"
+	"github.com/weir/weir/internal/driver/osthread"
 	"github.com/weir/weir/sim/internal/race"
 )
 

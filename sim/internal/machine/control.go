@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/weir/weir/internal/cuda"
-	"github.com/weir/weir/internal/osthread"
+	"github.com/weir/weir/internal/driver/osthread"
 	"github.com/weir/weir/sim/internal/race"
 	"github.com/weir/weir/sim/internal/span"
 )

@@ -3,7 +3,7 @@ package machine
 import (
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
-	"github.com/weir/weir/internal/osthread"
+	"github.com/weir/weir/internal/driver/osthread"
 	"github.com/weir/weir/sim/internal/race"
 	"github.com/weir/weir/sim/internal/span"
 )

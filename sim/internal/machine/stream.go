@@ -7,7 +7,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/weir/weir/internal/cuda"
-	"github.com/weir/weir/internal/osthread"
+	"github.com/weir/weir/internal/driver/osthread"
 	"github.com/weir/weir/sim/internal/race"
 )
 

@@ -1,4 +1,4 @@
-package replay
+package trace
 
 import (
 	"context"
@@ -30,8 +30,8 @@ var queueWork = []string{"async", "guard", "prefetch"}
 type Options struct {
 	// Passes is how many to time. With 0 they repeat until the best time is steady.
 	Passes int
-	// Trace adds a pass before those, which is not timed and fills Result.Trace.
-	Trace bool
+	// Placement adds a pass before those, which is not timed and fills Result.Placement.
+	Placement bool
 	// Progress is called now and then, outside the timing, with the events played so far in a pass.
 	Progress func(played, of int)
 }
@@ -48,8 +48,8 @@ type Result struct {
 	PeakReservedBytes int
 	// Survived is the line of the request that ended the recorded run, if it
 	// succeeded here, or 0.
-	Survived int
-	Trace    Trace
+	Survived  int
+	Placement Placement
 }
 
 // Failure is the error of an event that could not be played.
@@ -72,8 +72,8 @@ func (f *Failure) Unwrap() error { return f.Err }
 func (l *Log) Play(ctx context.Context, d *device.Device, spec string, o Options) (Result, error) {
 	var r Result
 	blocks := make([]mr.Block, l.slots)
-	once := func(trace *Trace) (*pass, error) {
-		p := &pass{Log: l, blocks: blocks, trace: trace, progress: o.Progress}
+	once := func(placement *Placement) (*pass, error) {
+		p := &pass{Log: l, blocks: blocks, placement: placement, progress: o.Progress}
 		err := p.open(d, spec)
 		if err == nil {
 			r.Stack = p.stack.String()
@@ -84,8 +84,8 @@ func (l *Log) Play(ctx context.Context, d *device.Device, spec string, o Options
 		}
 		return p, errors.Join(err, p.close())
 	}
-	if o.Trace {
-		if _, err := once(&r.Trace); err != nil {
+	if o.Placement {
+		if _, err := once(&r.Placement); err != nil {
 			return r, err
 		}
 	}
@@ -111,8 +111,8 @@ type pass struct {
 	stack   *stack.Stack
 	ordered bool // a free on another stream must first wait for the allocation
 
-	trace    *Trace // nil in a pass that is timed
-	progress func(played, of int)
+	placement *Placement // nil in a pass that is timed
+	progress  func(played, of int)
 
 	played  int // events
 	elapsed time.Duration
@@ -136,8 +136,8 @@ func (p *pass) open(d *device.Device, spec string) (err error) {
 
 func (p *pass) run(ctx context.Context, d *device.Device) error {
 	top, before := p.stack.Upstream(), d.Stats().DriverCalls
-	if p.trace != nil {
-		top = newTracer(top, p.trace, p.origins)
+	if p.placement != nil {
+		top = newTracer(top, p.placement, p.origins)
 	}
 	for events := range slices.Chunk(p.events, batch) {
 		start := time.Now()

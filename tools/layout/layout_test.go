@@ -41,6 +41,7 @@ func TestThePoolLinksNoSolverSimulatorOrCommandLine(t *testing.T) {
 // The tiers of docs/architecture.md, from the top. A package is in the tier of the longest path that leads to it.
 var tiers = [][]string{
 	{"cmd", "examples", "stress", "mr/inspect", "mr/mrtest", "solver/internal/gpubench"},
+	{"internal/report", "internal/trace"},
 	{"solver/amgx"},
 	{"solver"},
 	{"solver/internal/amg"},
@@ -57,7 +58,7 @@ var tiers = [][]string{
 	{"device"},
 	{"internal/core"},
 	{"internal/cuda", "internal/host"},
-	{"internal/driver", "internal/errs"},
+	{"internal/driver", "internal/errs", "internal/hostmem", "internal/text"},
 }
 
 func tierOf(pkg string) (tier int, ok bool) {
@@ -74,7 +75,7 @@ func TestImportsPointDown(t *testing.T) {
 		pkg, imports, _ := strings.Cut(line, " ")
 		own, ok := tierOf(pkg)
 		if !ok {
-			assert.True(t, strings.HasPrefix(pkg, module+"/internal/"), "%s is in no tier", pkg)
+			assert.True(t, strings.HasPrefix(pkg, module+"/internal/test/"), "%s is in no tier", pkg)
 			continue
 		}
 		for _, imported := range strings.Fields(imports) {

@@ -1,10 +1,10 @@
-// Package replay reads an allocation log in RMM's CSV format and plays it
+// Package trace reads an allocation log in RMM's CSV format and plays it
 // against a stack of memory resources.
 //
 // Reading does all the matching: each block gets a slot, which is used again
 // once the block is freed, and each stream gets an index. Playing is then two
 // table look-ups and one call for each event.
-package replay
+package trace
 
 import (
 	"errors"

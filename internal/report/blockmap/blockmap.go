@@ -13,12 +13,12 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/weir/weir/internal/replay"
+	"github.com/weir/weir/internal/trace"
 	"github.com/weir/weir/mr"
 )
 
 // PackBlocks packs what the log says, which is the same for every stack.
-func PackBlocks(blocks []replay.Block) []byte {
+func PackBlocks(blocks []trace.Block) []byte {
 	var c columns
 	c.addRising(len(blocks), func(i int) uint64 { return uint64(blocks[i].From) })
 	c.add(len(blocks), func(i int) uint64 { return uint64(max(blocks[i].To-blocks[i].From, 0)) })
@@ -28,8 +28,8 @@ func PackBlocks(blocks []replay.Block) []byte {
 	return c.compress()
 }
 
-// PackTrace packs where one stack put the blocks, and what it reserved.
-func PackTrace(blocks []replay.Block, t replay.Trace) []byte {
+// PackPlacement packs where one stack put the blocks, and what it reserved.
+func PackPlacement(blocks []trace.Block, t trace.Placement) []byte {
 	var c columns
 	runs := layOut(blocks, t.Addresses)
 	c.add(len(t.Addresses), func(i int) uint64 { return runs.offset(t.Addresses[i] / unit) })
@@ -50,7 +50,7 @@ type layout []run
 
 // layOut puts the used addresses on one axis, in order. Chunks can lie terabytes
 // apart, so the ranges that no block ever touches shrink, to a fifth of the axis at most.
-func layOut(blocks []replay.Block, addresses []uint64) (runs layout) {
+func layOut(blocks []trace.Block, addresses []uint64) (runs layout) {
 	// The union of intervals needs only their starts and their ends, each sorted.
 	starts, ends := make([]uint64, len(addresses)), make([]uint64, len(addresses))
 	for i, address := range addresses {

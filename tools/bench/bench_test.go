@@ -120,7 +120,7 @@ func TestEachProductIsAShareOfTheTriad(t *testing.T) {
 *Triad*) echo 'BenchmarkTriad-2   10   5 ns/op   20000.00 MB/s';;
 *) echo 'BenchmarkProduct/float32-2   10   5 ns/op   15000.00 MB/s'; echo 'BenchmarkProduct/float64-2   10   5 ns/op   17000.00 MB/s';;
 esac`)
-	r.onPath(t, "go", `cp "$(command -v kernels)" "$3"`)
+	r.onPath(t, "go", `cp "$(command -v kernels)" "$5"`)
 	out, err := r.bench("-table", "product")
 	require.NoError(t, err)
 	assert.Contains(t, out, "| Product/float32 | 15.00 | 0.75 | ≥ 0.8 MISSED |\n| Product/float64 | 17.00 | 0.85 | ≥ 0.8 met |\n| Triad | 20.00 | | |")

@@ -1,4 +1,4 @@
-package replay
+package trace
 
 import (
 	"context"
@@ -95,9 +95,9 @@ func TestATraceHasEachBlockAndEachChangeInWhatIsReserved(t *testing.T) {
 		{Size: 99000000, From: 8},
 	}, log.Blocks())
 
-	r, err := log.Play(t.Context(), testenv.GPU(t), "pool(initial=1MiB, max=8MiB)", Options{Trace: true})
+	r, err := log.Play(t.Context(), testenv.GPU(t), "pool(initial=1MiB, max=8MiB)", Options{Placement: true})
 	require.ErrorIs(t, err, mr.ErrOutOfMemory)
-	require.Len(t, r.Trace.Addresses, 3, "the request that failed has none")
-	assert.Equal(t, r.Trace.Addresses[0], r.Trace.Addresses[2], "the freed block is used again")
-	assert.Equal(t, []Step{{0, 1 << 20}, {5, r.PeakReservedBytes}}, r.Trace.Reserved)
+	require.Len(t, r.Placement.Addresses, 3, "the request that failed has none")
+	assert.Equal(t, r.Placement.Addresses[0], r.Placement.Addresses[2], "the freed block is used again")
+	assert.Equal(t, []Step{{0, 1 << 20}, {5, r.PeakReservedBytes}}, r.Placement.Reserved)
 }

@@ -1,4 +1,4 @@
-package replay
+package trace
 
 import (
 	"github.com/weir/weir/device"
@@ -35,8 +35,8 @@ func (l *Log) Streams() []string { return l.streams }
 // LastLine returns the line of the last event.
 func (l *Log) LastLine() int { return int(l.origins[len(l.origins)-1].line) }
 
-// Trace is what a stack did in one pass.
-type Trace struct {
+// Placement is what a stack did in one pass.
+type Placement struct {
 	// Addresses has one for each of Blocks, as far as the pass got.
 	Addresses []uint64
 	// Reserved follows the bytes held from the device, from line 0.
@@ -46,15 +46,15 @@ type Trace struct {
 // Step is a figure's value from one line on.
 type Step struct{ Line, Bytes int }
 
-// A tracer fills a Trace. It counts on getting one call for each event.
+// A tracer fills a Placement. It counts on getting one call for each event.
 type tracer struct {
 	mr.Resource
-	*Trace
+	*Placement
 	device *device.Device
 	ahead  []origin
 }
 
-func newTracer(r mr.Resource, t *Trace, origins []origin) *tracer {
+func newTracer(r mr.Resource, t *Placement, origins []origin) *tracer {
 	d := r.Space().Device
 	t.Reserved = []Step{{0, d.Stats().Bytes}}
 	return &tracer{r, t, d, origins}

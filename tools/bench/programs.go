@@ -96,13 +96,13 @@ func program(name string, args ...string) contender {
 	}
 }
 
-// build runs the go command once for each name, and returns the program that it wrote.
-func (b *bench) build(name, verb string, args ...string) (string, error) {
+// build runs the go command in a module's folder, once for each name, and returns the program that it wrote.
+func (b *bench) build(name, module, verb string, args ...string) (string, error) {
 	binary := filepath.Join(b.scratch, name+".exe") // Windows needs the suffix, and nothing else minds it
 	if _, err := os.Stat(binary); err == nil {
 		return binary, nil
 	}
-	if _, err := output("go", append([]string{verb, "-o", binary}, args...)...); err != nil {
+	if _, err := output("go", append([]string{"-C", module, verb, "-o", binary}, args...)...); err != nil {
 		return "", err
 	}
 	if _, err := os.Stat(binary); err != nil { // the go command builds nothing for these, and succeeds
@@ -116,12 +116,12 @@ func (b *bench) weirWith(tags string) (string, error) {
 	if b.given != "" {
 		return filepath.Abs(b.given)
 	}
-	return b.build("weir"+tags, "build", "-tags", tags, "./cmd/weir")
+	return b.build("weir"+tags, ".", "build", "-tags", tags, "./cmd/weir")
 }
 
 // goBenchmark runs the benchmarks of a package that match, and returns each one's figure in that unit.
 func (b *bench) goBenchmark(pkg, pattern, unit string) (map[string]float64, error) {
-	binary, err := b.build(path.Base(pkg), "test", "-c", "./"+pkg)
+	binary, err := b.build(path.Base(pkg), ".", "test", "-c", "./"+pkg)
 	if err != nil {
 		return nil, err
 	}

@@ -137,7 +137,7 @@ func (b *bench) coefficientsTable() (*table, error) {
 		if !b.rows.MatchString(name) {
 			continue
 		}
-		binary, err := b.build("refresh", "build", "./internal/bench/refresh")
+		binary, err := b.build("refresh", "tools", "build", "./bench/refresh")
 		if err != nil {
 			return nil, err
 		}

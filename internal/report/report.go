@@ -1,10 +1,10 @@
-// Package page writes Weir's HTML pages, each as one file with its style, script
+// Package report writes Weir's HTML pages, each as one file with its style, script
 // and data inside.
 //
 // Users' text reaches a page only as JSON, and the scripts put it on the screen
 // only as text nodes. Behind that, a content security policy lets no other script
 // run and nothing load.
-package page
+package report
 
 import (
 	"bytes"

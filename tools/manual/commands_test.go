@@ -98,9 +98,13 @@ func checkTarget(t *testing.T, target string) {
 }
 
 func checkPackages(t *testing.T, args []string) {
+	dir := "."
+	if args[1] == "-C" {
+		dir = args[2]
+	}
 	for _, arg := range args {
 		path, _, _ := strings.Cut(strings.Replace(arg, module, ".", 1), "@")
-		assert.True(t, !strings.HasPrefix(path, "./") || exists(t, strings.TrimSuffix(path, "...")), "there is no package %s", arg)
+		assert.True(t, !strings.HasPrefix(path, "./") || exists(t, dir+"/"+strings.TrimSuffix(path, "...")), "there is no package %s", arg)
 	}
 }
 

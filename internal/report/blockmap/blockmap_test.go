@@ -6,18 +6,18 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/weir/weir/internal/replay"
+	"github.com/weir/weir/internal/trace"
 )
 
 func TestTheLayoutKeepsOrderAndOverlapAndShrinksOnlyWhatIsUnused(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var blocks []replay.Block
+		var blocks []trace.Block
 		var addresses []uint64
 		used := map[uint64]bool{}
 		for range rapid.IntRange(0, 60).Draw(t, "blocks") {
 			start := rapid.Uint64Range(0, 3).Draw(t, "chunk")<<36 + rapid.Uint64Range(0, 2000).Draw(t, "start")
 			size := rapid.IntRange(1, 50*unit).Draw(t, "size")
-			blocks, addresses = append(blocks, replay.Block{Size: size}), append(addresses, start*unit)
+			blocks, addresses = append(blocks, trace.Block{Size: size}), append(addresses, start*unit)
 			for at := 0; at < size; at += unit {
 				used[start+uint64(at/unit)] = true
 			}

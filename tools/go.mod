@@ -1,0 +1,26 @@
+// The development tools are a module of their own, so that Weir's users take on none of their dependencies.
+module github.com/weir/weir/tools
+
+go 1.26.0
+
+require (
+	github.com/google/pprof v0.0.0-20261207092506-5fc685c84086
+	github.com/google/shlex v0.0.0-20191202100458-e7afc7fbc510
+	github.com/weir/weir v0.1.0
+	github.com/stretchr/testify v1.12.1
+	github.com/yuin/goldmark v1.8.7
+	golang.org/x/sync v0.25.0
+)
+
+require (
+	github.com/agnivade/levenshtein v1.2.2 // indirect
+	github.com/dustin/go-humanize v1.1.0 // indirect
+	github.com/ebitengine/purego v0.11.3 // indirect
+	github.com/google/btree v1.1.3 // indirect
+	github.com/pbnjay/memory v0.0.0-20210728143218-7b4eea64cf58 // indirect
+	go.yaml.in/yaml/v3 v3.0.5 // indirect
+	golang.org/x/sys v0.51.0 // indirect
+	gonum.org/v1/gonum v0.18.0 // indirect
+)
+
+replace github.com/weir/weir => ../
