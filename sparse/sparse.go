@@ -67,8 +67,8 @@ func newCSR(rows, cols int, offsets, columns []int32, values []float64, names []
 
 // WithValues returns a matrix that shares a's pattern and has a copy of the
 // given values. They are in the order of those that a was made from: the order
-// given to NewCSR, repeats included, which is the order of Values unless NewCSR
-// had to sort or sum.
+// given to NewCSR or FromTriplets, repeats included, which is the order of Values
+// unless they had to be sorted or summed.
 func (a *CSR) WithValues(values []float64) (*CSR, error) { return a.withValues(values, nil) }
 
 func (a *CSR) withValues(values []float64, names []int64) (*CSR, error) {
@@ -80,9 +80,7 @@ func (a *CSR) withValues(values []float64, names []int64) (*CSR, error) {
 		b.Values = slices.Clone(values)
 	} else {
 		b.Values = make([]float64, len(b.Columns))
-		for k, v := range values {
-			b.Values[places[k]] += v
-		}
+		scatterSum(b.Values, places, values)
 	}
 	if err := checkValues(&b, names); err != nil {
 		return nil, err
@@ -151,10 +149,18 @@ func checkProduct(a Matrix, y, x []float64) error {
 	return nil
 }
 
+func checkSize(rows, cols int) error {
+	if min(rows, cols) < 0 || max(rows, cols) > MaxSize {
+		return invalid("the size is %d×%d, but each side must be from 0 to %d", rows, cols, MaxSize)
+	}
+	return nil
+}
+
 func checkPattern(a *csr.Arrays) error {
+	if err := checkSize(a.Rows, a.Cols); err != nil {
+		return err
+	}
 	switch {
-	case a.Rows < 0 || a.Cols < 0 || a.Rows > MaxSize || a.Cols > MaxSize:
-		return invalid("the size is %d×%d, but each side must be from 0 to %d", a.Rows, a.Cols, MaxSize)
 	case len(a.Offsets) != a.Rows+1:
 		return invalid("%d rows need %d offsets, not %d", a.Rows, a.Rows+1, len(a.Offsets))
 	case len(a.Columns) != len(a.Values):

@@ -14,11 +14,8 @@
 package mtx
 
 import (
-	"bufio"
 	"fmt"
 	"io"
-	"math"
-	"strconv"
 
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/sparse"
@@ -79,29 +76,3 @@ func ReadArray(r io.Reader) (*Array, error) {
 	}
 	return &Array{Rows: f.rows, Cols: f.cols, Values: values}, nil
 }
-
-// WriteArray writes a as a general array file, with as many digits as bring
-// each value back exactly. It writes nothing unless every value is finite.
-func WriteArray(w io.Writer, a *Array) error {
-	if w == nil || a == nil {
-		return errs.Invalid("the writer or the array is nil")
-	}
-	if min(a.Rows, a.Cols) < 0 || max(a.Rows, a.Cols) > sparse.MaxSize || a.Rows*a.Cols != len(a.Values) {
-		return errs.Invalid("%d values do not make a %d×%d array", len(a.Values), a.Rows, a.Cols)
-	}
-	for k, v := range a.Values {
-		if !finite(v) {
-			return errs.Invalid("the value in row %d, column %d is %v", k%a.Rows+1, k/a.Rows+1, v)
-		}
-	}
-	out := bufio.NewWriterSize(w, 64<<10)
-	line := fmt.Appendf(nil, "%%%%MatrixMarket matrix array real general\n%d %d\n", a.Rows, a.Cols)
-	_, _ = out.Write(line) // Flush returns the first error
-	for _, v := range a.Values {
-		line = append(strconv.AppendFloat(line[:0], v, 'e', -1, 64), '\n')
-		_, _ = out.Write(line)
-	}
-	return out.Flush()
-}
-
-func finite(v float64) bool { return math.Abs(v) <= math.MaxFloat64 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"compress/gzip"
 	"io"
-	"math"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"pgregory.net/rapid"
 
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/test/data"
@@ -225,26 +223,6 @@ func TestAFailedReadIsNotBlamedOnTheFile(t *testing.T) {
 		_, err := mtx.Read(io.MultiReader(strings.NewReader(amgxSystem[:cut]), iotest.ErrReader(io.ErrClosedPipe)))
 		require.ErrorIs(t, err, io.ErrClosedPipe, cut)
 	}
-}
-
-func TestWrittenArraysComeBackBitForBit(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		a := &mtx.Array{Rows: rapid.IntRange(0, 4).Draw(t, "rows"), Cols: rapid.IntRange(0, 3).Draw(t, "cols")}
-		a.Values = rapid.SliceOfN(rapid.Float64(), a.Rows*a.Cols, a.Rows*a.Cols).Draw(t, "values")
-		var file bytes.Buffer
-		require.NoError(t, mtx.WriteArray(&file, a))
-		back, err := mtx.ReadArray(&file)
-		require.NoError(t, err)
-		require.Equal(t, a, back)
-	})
-}
-
-func TestBadArraysAreNotWritten(t *testing.T) {
-	var file bytes.Buffer
-	assert.ErrorContains(t, mtx.WriteArray(&file, nil), "nil")
-	assert.ErrorContains(t, mtx.WriteArray(&file, &mtx.Array{Rows: 2, Cols: 1}), "0 values do not make a 2×1 array")
-	assert.ErrorContains(t, mtx.WriteArray(&file, &mtx.Array{Rows: 2, Cols: 1, Values: []float64{0, math.NaN()}}), "row 2, column 1 is NaN")
-	assert.Zero(t, file.Len())
 }
 
 func TestPublicMatricesHaveTheirPublishedSizes(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir/internal/text"
 	"github.com/weir/weir/internal/text/cite"
+	"github.com/weir/weir/sparse/internal/csr"
 )
 
 // A scanner cuts a file into words and numbers. A % starts a comment that runs
@@ -93,7 +94,7 @@ func (s *scanner) float(word []byte, what string) (float64, error) {
 		v, err = strconv.ParseFloat(string(s.fromFortran(word)), 64)
 	}
 	switch {
-	case err == nil && finite(v):
+	case err == nil && csr.Finite(v):
 		return v, nil
 	case len(word) == 0:
 		return 0, s.fail("the %s is missing", what)

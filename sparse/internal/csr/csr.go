@@ -24,8 +24,8 @@ type Matrix struct {
 	places []int32
 }
 
-// Adopt wraps valid, normalised arrays. The places are nil, or what Normalize
-// recorded.
+// Adopt wraps valid, normalised arrays. The places are nil, or give the entry
+// that each of the values it was made from went to.
 func Adopt(a Arrays, places []int32) *Matrix { return &Matrix{a, places} }
 
 // Parts returns what Adopt was given. A nil Matrix has zero parts.
@@ -83,9 +83,12 @@ func (a *Arrays) Normalize(places []int32) {
 	a.Columns, a.Values = a.Columns[:out], a.Values[:out]
 }
 
+// Finite reports whether v is neither infinite nor NaN.
+func Finite(v float64) bool { return math.Abs(v) <= math.MaxFloat64 }
+
 // NonFinite returns the place of the first value that is infinite or NaN.
 func (a *Arrays) NonFinite() (row, entry int, found bool) {
-	entry = slices.IndexFunc(a.Values, func(v float64) bool { return math.IsNaN(v - v) })
+	entry = slices.IndexFunc(a.Values, func(v float64) bool { return !Finite(v) })
 	if entry < 0 {
 		return 0, 0, false
 	}
