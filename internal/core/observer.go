@@ -25,6 +25,17 @@ type Observer interface {
 	Freed(addr uint64, size int, streams []any)
 	// HostAccess says that the host reads or writes pinned or managed memory now.
 	HostAccess(addr uint64, size int, write bool)
+	// Bounds gives the bytes that the next kernel launched on a stream may reach
+	// through those of its arguments that have a length.
+	Bounds(stream any, args []Range)
+	// Declared says that another library has just queued work on a stream that reads and writes these bytes.
+	Declared(stream any, reads, writes []Range)
+}
+
+// Range is Size bytes from Addr.
+type Range struct {
+	Addr uint64
+	Size int
 }
 
 // Observer returns the device's race detector, or nil if it has none.

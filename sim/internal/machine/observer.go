@@ -64,3 +64,36 @@ func (o observer) HostAccess(addr uint64, size int, write bool) {
 	}
 	o.about(addr, size, func(at span.Span) { o.m.detector.HostAccess(at, mode) })
 }
+
+func (o observer) Bounds(token any, args []core.Range) {
+	o.m.mu.Lock()
+	defer o.m.mu.Unlock()
+	if s, _ := token.(*stream); s != nil {
+		s.bounds = spans(args)
+	}
+}
+
+func (o observer) Declared(token any, reads, writes []core.Range) {
+	o.m.mu.Lock()
+	defer o.m.mu.Unlock()
+	s, _ := token.(*stream)
+	if s == nil {
+		return
+	}
+	read, written := spans(reads), spans(writes)
+	(&call{Machine: o.m}).submit(s, task{what: "another library's work", run: func(j *job) {
+		for _, at := range read {
+			j.op.Access(at, race.Read)
+		}
+		for _, at := range written {
+			j.op.Access(at, race.Write)
+		}
+	}})
+}
+
+func spans(ranges []core.Range) (all []span.Span) {
+	for _, r := range ranges {
+		all = append(all, span.Of(r.Addr, uint64(r.Size)))
+	}
+	return all
+}

@@ -9,6 +9,7 @@ import (
 	"github.com/weir/weir/internal/cuda"
 	"github.com/weir/weir/internal/driver/osthread"
 	"github.com/weir/weir/sim/internal/race"
+	"github.com/weir/weir/sim/internal/span"
 )
 
 type stream struct {
@@ -25,6 +26,7 @@ type stream struct {
 	ahead   bool   // it is in context.ahead
 	stalls  int
 	capture *capture
+	bounds  []span.Span // of the next launch's arguments
 }
 
 func (m *Machine) newStream(x *context, name string, blocking bool, made *race.Stack) *stream {
