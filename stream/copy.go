@@ -8,8 +8,8 @@ import (
 )
 
 // Upload queues a copy of src to dst. It has finished with src on return. It
-// waits, until ctx ends, only when the stream's share of the device's staging
-// ring (up to 4 MiB) is in flight, or other streams' copies have filled the ring.
+// waits, until ctx ends, only for earlier uploads on s, when the stream's share of
+// staging is in flight: 4 MiB, or 256 KiB while stalled streams hold the rest.
 func (s *Stream) Upload(ctx context.Context, dst device.Ptr, src []byte) error {
 	if !s.core().Valid() {
 		return core.ErrNoStream

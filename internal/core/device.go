@@ -33,6 +33,8 @@ type Device struct {
 	note     string
 	legacy   *Stream
 	staging  staging
+	waiters  waiters
+	queries  chan struct{} // holds a token for each event query in progress
 
 	lastJoined  atomic.Pointer[Stream] // what After last returned
 	synchronous atomic.Bool
@@ -76,7 +78,7 @@ func NewHost(note string) *Device {
 }
 
 func (d *Device) init() *Device {
-	d.info = d.backend.Info()
+	d.info, d.queries = d.backend.Info(), make(chan struct{}, maxQueries)
 	d.streams, d.draining = map[*Stream]struct{}{}, map[*Stream]struct{}{}
 	d.modules, d.holds = map[*Module]struct{}{}, map[string]int{}
 	d.legacy = d.makeStream(legacy)

@@ -25,6 +25,15 @@ func (d *Device) takeEvent() (driver.Event, error) {
 	return e, err
 }
 
+// maxQueries bounds the threads that polling takes: a goroutine in the driver has one to itself.
+const maxQueries = 4
+
+func (d *Device) queryEvent(e driver.Event) (passed bool, err error) {
+	d.queries <- struct{}{}
+	defer func() { <-d.queries }()
+	return d.gpu.Query(e)
+}
+
 func (d *Device) putEvent(e driver.Event) {
 	d.mu.Lock()
 	d.spare = append(d.spare, e)

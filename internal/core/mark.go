@@ -24,10 +24,8 @@ package core
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
 	"sort"
-	"time"
 
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/errs"
@@ -189,7 +187,7 @@ func (s *Stream) fenceFor(seq uint64) (int, error) {
 func (s *Stream) query() error {
 	for pending := len(s.fences); pending > 0; {
 		mid := pending / 2
-		passed, err := s.dev.gpu.Query(s.fences[mid].event)
+		passed, err := s.dev.queryEvent(s.fences[mid].event)
 		if err != nil {
 			return err
 		}
@@ -257,63 +255,34 @@ func (m Mark) Passed() (bool, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return m.passedLocked()
+}
+
+// surelyPassed is Passed for a caller that has no stake in the mark's stream,
+// and so must not wait for its lock or fail with it.
+func (m Mark) surelyPassed() bool {
+	if m.Known() || !m.stream.mu.TryLock() {
+		return m.Known()
+	}
+	defer m.stream.mu.Unlock()
+	passed, _ := m.passedLocked()
+	return passed
+}
+
+func (m Mark) passedLocked() (bool, error) {
 	if m.Known() {
 		return true, nil
 	}
+	s := m.stream
 	i, err := s.fenceFor(m.seq)
 	if err != nil {
 		return false, err
 	}
-	passed, err := s.dev.gpu.Query(s.fences[i].event)
+	passed, err := s.dev.queryEvent(s.fences[i].event)
 	if passed {
 		s.passTo(s.fences[i].seq)
 	}
 	return passed, err
-}
-
-// Wait blocks the host until the mark has passed.
-func (m Mark) Wait(ctx context.Context) error { return Until(ctx, m.Passed) }
-
-// Until polls. The driver's own waits cannot be cancelled, and spin as this
-// does; after 20 ms this sleeps, which adds at most a twentieth to the wait.
-func Until(ctx context.Context, done func() (bool, error)) error {
-	var start time.Time
-	for {
-		if ok, err := done(); ok || err != nil {
-			return err
-		}
-		if err := Cancelled(ctx); err != nil {
-			return err
-		}
-		switch {
-		case start.IsZero():
-			start = time.Now()
-		case time.Since(start) < 20*time.Millisecond:
-			runtime.Gosched()
-		default:
-			time.Sleep(time.Millisecond)
-		}
-	}
-}
-
-// Cancelled is ctx.Err, for a context that may be nil.
-func Cancelled(ctx context.Context) error {
-	if ctx == nil {
-		return nil
-	}
-	return ctx.Err()
-}
-
-// Sync blocks the host until the stream's work so far has finished.
-func (s *Stream) Sync(ctx context.Context) error {
-	m, err := s.Mark()
-	if err != nil {
-		return err
-	}
-	if err := m.Wait(ctx); err != nil {
-		return err
-	}
-	return s.dev.Err()
 }
 
 // WaitMark orders the later work of s after m.

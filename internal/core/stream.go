@@ -34,9 +34,10 @@ type Stream struct {
 	id       uint64
 	kind     kind
 	handle   driver.Stream
-	driverID uint64 // of a borrowed stream: tells it from a later one with its handle
-	token    any    // the Observer's
-	parts    []Mark // of a joined stream
+	driverID uint64  // of a borrowed stream: tells it from a later one with its handle
+	token    any     // the Observer's
+	parts    []Mark  // of a joined stream
+	slots    []*slot // the staging slots that it holds; staging.mu guards them
 
 	mu        sync.Mutex  // guards the rest, and orders work with the records between it
 	thread    osthread.ID // of a per-thread stream; gone once its call has returned

@@ -40,7 +40,7 @@ var weir = plan{
 		[]string{"driver.GPU.Wait", "core.Stream.WaitMark", "stream.Stream.Wait", "stream.Stream.WaitMark", "buffer.memory.useOn"},
 		// The host waits, or asks whether it need.
 		[]string{
-			"driver.GPU.Query", "core.Until", "core.Mark.Wait", "core.Mark.Passed", "core.Stream.Sync", "core.Stream.drain",
+			"driver.GPU.Query", "core.Until", "core.waiters.until", "core.Mark.passedLocked", "core.Mark.surelyPassed", "core.Mark.Wait", "core.Mark.Passed", "core.Stream.Sync", "core.Stream.drain",
 			"stream.Mark.Wait", "stream.Mark.Passed", "stream.Stream.Sync", "mr.finish", "adapt.lab.await",
 		},
 		// An event is recorded, now or when it is needed.
