@@ -5,15 +5,17 @@
 // alone reads its settings from the top level. Keys and names may be in any
 // letter case.
 //
-// A misspelt key or name, or a method that Weir lacks, is an error. A key that
-// has no effect in Weir is a warning. One key is Weir's own: memory takes a stack
-// spec, as in package stack.
+// A misspelt key is an error, and so is a misspelt name that some method reads, or
+// a method that Weir lacks. A key that has no effect in Weir is a warning. One key
+// is Weir's own: memory takes a stack spec, as in package stack.
 package amgx
 
 import (
 	"bytes"
 	"fmt"
 	"io"
+
+	"github.com/tidwall/jsonc"
 
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/text"
@@ -58,15 +60,17 @@ func (e *ParseError) Error() string {
 // Is makes the error a device.ErrInvalid.
 func (e *ParseError) Is(target error) bool { return target == errs.ErrInvalid }
 
-// Parse reads a config of up to 1 MiB. Text that starts with a brace is JSON.
+// Parse reads a config of up to 1 MiB. Text that starts with a brace is JSON, which
+// may have comments and trailing commas. An empty config asks for AmgX's defaults.
 func Parse(r io.Reader) (File, error) {
 	source, err := text.ReadAll(r, maxBytes)
 	if err != nil {
 		return File{}, err
 	}
 	c := newConfig()
-	if start := bytes.TrimSpace(source); len(start) > 0 && (start[0] == '{' || start[0] == '[') {
-		c.readJSON(source)
+	asJSON := jsonc.ToJSON(source) // it keeps every line and column
+	if start := bytes.TrimSpace(asJSON); len(start) > 0 && (start[0] == '{' || start[0] == '[') {
+		c.readJSON(asJSON)
 	} else {
 		c.readPairs(string(source))
 	}

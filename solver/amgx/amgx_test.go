@@ -47,6 +47,7 @@ func TestStoredConfigsOfBothSyntaxesInAnySpellingGiveTheSameConfig(t *testing.T)
 	for _, source := range []string{asJSON, asPairs} {
 		for _, spelling := range []string{
 			source, strings.ToUpper(source), strings.ToLower(source), "\uFEFF\n" + strings.ReplaceAll(source, "\n", "\r\n\r\n"),
+			"// a title\n" + strings.ReplaceAll(source, "\n", " // a note, with {braces}\n"),
 			regexp.MustCompile(`: ([\d.e-]+)`).ReplaceAllString(source, `: "$1"`),
 		} {
 			assert.Equal(t, want, parse(t, spelling))
@@ -64,6 +65,9 @@ func TestDefaultsAreAmgXs(t *testing.T) {
 			CoarseSolver: &solver.Config{Method: solver.DenseLU},
 		},
 	}, parse(t, "{}").Config)
+	for _, empty := range []string{"", " \n# nothing\n", "/* nothing */ {}", `{"max_iters": 100,}`} {
+		assert.Equal(t, parse(t, "{}"), parse(t, empty), empty)
+	}
 }
 
 func TestScopesInheritNothingAndBareNamesReadTheTopLevel(t *testing.T) {
@@ -76,6 +80,26 @@ func TestScopesInheritNothingAndBareNamesReadTheTopLevel(t *testing.T) {
 	f = parse(t, `{"relaxation_factor": 0.6, "solver": {"solver": "AMG", "smoother": "JACOBI_L1"}}`)
 	assert.Equal(t, 0.6, f.Config.AMG.Smoother.Relaxation)
 	assert.Empty(t, f.Warnings)
+}
+
+func TestAnInnerMethodThatReadsTheTopLevelDoesNotMonitor(t *testing.T) {
+	c := parse(t, "solver=PCG, preconditioner=BLOCK_JACOBI, monitor_residual=1, max_iters=3").Config
+	assert.True(t, *c.Monitor)
+	assert.Equal(t, &solver.Config{Method: solver.Jacobi, MaxIterations: 3, Monitor: new(false), Relaxation: 0.9}, c.Preconditioner)
+
+	c = parse(t, "config_version=2, solver=PCG, preconditioner(p)=BLOCK_JACOBI, p:monitor_residual=1").Config
+	assert.True(t, *c.Preconditioner.Monitor, "one with a scope of its own")
+}
+
+func TestABadNameThatNoMethodReadsIsAWarning(t *testing.T) {
+	const source = `{"solver": {"solver": "BICGSTAB", "preconditioner": {"solver": "AMG", "smoother": {"solver": "DILU"}}}}`
+	f := parse(t, source)
+	assert.Equal(t, solver.BiCGStab, f.Config.Method)
+	assert.Nil(t, f.Config.Preconditioner)
+	assert.Regexp(t, `^solver.preconditioner.smoother.solver: "DILU" is not a name .*no method reads it`, f.Warnings[0])
+
+	_, err := amgx.Parse(strings.NewReader(strings.Replace(source, "BICGSTAB", "PBICGSTAB", 1)))
+	assert.ErrorContains(t, err, `solver.preconditioner.smoother.solver: "DILU" is not a name`)
 }
 
 func TestSettingsReachTheirFields(t *testing.T) {
@@ -97,6 +121,14 @@ func TestSettingsReachTheirFields(t *testing.T) {
 		"cycle=CGF, cycle_iters=3":                                  `"cycle":"flexible_cg","cycle_iterations":3`,
 		"selector=HMIS, aggressive_levels=2, interpolator=D2":       `"interpolation":"distance_2","aggressive_levels":2`,
 		"interp_max_elements=4, interp_truncation_factor=0.2":       `"max_weights":4,"truncation_factor":0.2`,
+		"dense_lu_num_rows=0, min_coarse_rows=7":                    `"coarse_rows":7`,
+		"dense_lu_num_rows=0":                                       `"coarse_rows":2`,
+		"relaxation_factor=0":                                       `"smoother":{"method":"jacobi","relaxation":1}`,
+		"solver=MULTICOLOR_DILU, relaxation_factor=0":               `"relaxation":1}`,
+		"smoother=CHEBYSHEV_POLY, chebyshev_polynomial_order=400":   `{"degree":10}`,
+		"smoother=CHEBYSHEV_POLY, chebyshev_polynomial_order=0":     `{"degree":1}`,
+		chebyshev + "0, chebyshev_polynomial_order=12":              `"degree":12`,
+		"config_version=2, coarse_solver(c)=CG, c:max_iters=0":      `"coarse_sweeps":0,"smoother":{"method":"jacobi","relaxation":0.9},"coarse_solver":{"method":"none"}`,
 		aggregation + "weight_formula=1, merge_singletons=2":        `"passes":3,"signed_weights":true,"singletons":"join_balanced"`,
 		aggregation + "selector=SIZE_2, merge_singletons=2":         `"singletons":"keep"`,
 		aggregation + "selector=SIZE_8, merge_singletons=0":         `"singletons":"join_strongest"`,
@@ -136,17 +168,21 @@ func TestMemoryKeysGiveAStackSpec(t *testing.T) {
 
 func TestKeysWithNoEffectAreWarnings(t *testing.T) {
 	for source, want := range map[string]string{
-		"print_solve_stats=1, obtain_timings=1":                       "print_solve_stats, obtain_timings: no effect, as Weir prints",
-		"matrix_coloring_scheme=MULTI_HASH":                           "one colouring scheme",
-		"error_scaling=3":                                             "error_scaling: no effect, as the method in that scope does not read it",
-		"max_iters=1, max_iters=2":                                    "max_iters: no effect, as the same key comes again later",
-		"max_iters=2.5":                                               "max_iters: 2.5 is cut to 2",
-		"memory=pool, device_mem_pool_size=1":                         "device_mem_pool_size: no effect, as the key memory takes its place",
-		"config_version=2, amgg:max_iters=1":                          "amgg:max_iters: no effect, as no method opens that scope",
-		"config_version=2, solver=PCG, preconditioner(p)=JACOBI_L1":   "preconditioner: each application runs up to 100 iterations",
-		`{"monitor_residual": true}`:                                  "monitor_residual: no effect, as AmgX ignores true",
-		`{"scope": "main"}`:                                           "scope: no effect",
-		`{"solver": {"solver": "CG", "device_mem_pool_size": 65536}}`: "solver.device_mem_pool_size: no effect",
+		"print_solve_stats=1, obtain_timings=1":                              "print_solve_stats, obtain_timings: no effect, as Weir prints",
+		"matrix_coloring_scheme=MULTI_HASH":                                  "one colouring scheme",
+		"error_scaling=3":                                                    "error_scaling: no effect, as the method in that scope does not read it",
+		"max_iters=1, max_iters=2":                                           "max_iters: no effect, as the same key comes again later",
+		"max_iters=2.5":                                                      "max_iters: 2.5 is cut to 2",
+		"memory=pool, device_mem_pool_size=1":                                "device_mem_pool_size: no effect, as the key memory takes its place",
+		"config_version=2, amgg:max_iters=1":                                 "amgg:max_iters: no effect, as no method opens that scope",
+		"config_version=2, solver=PCG, preconditioner(p)=JACOBI_L1":          "preconditioner: each application runs up to 100 iterations",
+		"smoother=CHEBYSHEV_POLY, chebyshev_polynomial_order=11":             "chebyshev_polynomial_order: 11 is taken as 10",
+		"config_version=2, solver=PCG, preconditioner(p)=AMG, p:max_iters=0": "preconditioner: left out, as its max_iters is 0",
+		"solver=CG, cycle=Q":                                                 `cycle: "Q" is not a name that AmgX knows here`,
+		strings.Repeat("max_iters=1\n", 1000):                                "max_iters and 979 more: no effect",
+		`{"monitor_residual": true}`:                                         "monitor_residual: no effect, as AmgX ignores true",
+		`{"scope": "main"}`:                                                  "scope: no effect",
+		`{"solver": {"solver": "CG", "device_mem_pool_size": 65536}}`:        "solver.device_mem_pool_size: no effect",
 	} {
 		warnings := parse(t, source).Warnings
 		require.Len(t, warnings, 1, source)
@@ -155,7 +191,9 @@ func TestKeysWithNoEffectAreWarnings(t *testing.T) {
 }
 
 var badConfigs = []struct{ source, want string }{
-	{" \n# nothing\n", "the config is empty"},
+	{"# a title\n{}", "line 2: JSON starts here, but only // and /* */ comments may come before it"},
+	{"// a title\n{\"a\" 1}", "line 2: bad JSON at column 6"},
+	{"config_version=2, solver(s)=PCG, s:preconditioner(p)=AMG, p:smoother=JACOBY", `line 1: p:smoother: "JACOBY" is not a name`},
 	{"{\n  \"a\": 1,\n  \"b\" 2\n}", "line 3: bad JSON at column 7"},
 	{`{"solver": {`, "line 1: bad JSON"},
 	{`{} {}`, "line 1: bad JSON at column 4"},

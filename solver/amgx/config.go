@@ -44,7 +44,9 @@ type setting struct {
 	number float64
 	inner  *scope // where a method reads its own settings
 	read   bool
-	idle   string // why it has no effect, if that is known early
+	// misspelt is set for a name that AmgX does not know. As there, it is an error only once a method reads it.
+	misspelt *ParseError
+	idle     string // why it has no effect, if that is known early
 }
 
 func newConfig() *config {
@@ -111,7 +113,8 @@ func (s *scope) declare(at place, name string) *setting {
 // assign checks a value against its key, and puts the setting into effect.
 func (v *setting) assign(value string) {
 	s, k := v.scope, v.key
-	switch v.text = value; k.kind {
+	v.text = value
+	switch k.kind {
 	case whole, number:
 		var err error
 		if v.number, err = strconv.ParseFloat(value, 64); err != nil || math.IsNaN(v.number) || math.IsInf(v.number, 0) {
@@ -130,7 +133,7 @@ func (v *setting) assign(value string) {
 		if !slices.Contains(k.names, nearest) {
 			nearest = cite.Nearest(value, k.names)
 		}
-		s.fail(v.place, "%s is not a name that AmgX knows here; the nearest is %s", cite.Quote(value), nearest)
+		v.misspelt = &ParseError{v.line, v.path, fmt.Sprintf("%s is not a name that AmgX knows here; the nearest is %s", cite.Quote(value), nearest)}
 	}
 	if earlier := s.values[k.name]; earlier != nil {
 		earlier.idle = overwritten
@@ -158,6 +161,10 @@ func (c *config) warnings() []string {
 		if v.read {
 			continue
 		}
+		if v.misspelt != nil {
+			c.note(place{path: v.misspelt.Path}, "%s (no effect, as no method reads it)", v.misspelt.Reason)
+			continue
+		}
 		why := cmp.Or(v.idle, v.key.idle, unread)
 		if v.scope != c.top && v.scope.opener == nil {
 			why = unopened
@@ -169,9 +176,18 @@ func (c *config) warnings() []string {
 	}
 	all := c.notes
 	for _, why := range reasons {
-		all = append(all, fmt.Sprintf("%s: no effect, as %s", strings.Join(paths[why], ", "), why))
+		all = append(all, fmt.Sprintf("%s: no effect, as %s", list(paths[why]), why))
 	}
 	return all
+}
+
+// list joins paths, or the first of them if they would not make a readable line.
+func list(paths []string) string {
+	const most = 20
+	if len(paths) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(paths[:most], ", "), len(paths)-most)
+	}
+	return strings.Join(paths, ", ")
 }
 
 // pathOf adds a key to a path. Text that could not be a key is quoted.

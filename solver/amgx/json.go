@@ -101,7 +101,8 @@ func (s *scope) readMethod(v *setting, object []member, depth int) {
 			named = &m
 		}
 	}
-	if v.open(inner); depth > maxNesting {
+	v.open(inner)
+	if depth > maxNesting {
 		s.fail(v.place, "methods are nested more than %d deep", maxNesting)
 	}
 	if s.err != nil {

@@ -13,8 +13,12 @@ const unbounded = math.MaxInt32
 // get returns a key's setting, or nil, and records that it has had its effect.
 func (s *scope) get(key string) *setting {
 	v := s.values[key]
-	if v != nil {
-		v.read = true
+	if v == nil {
+		return nil
+	}
+	v.read = true
+	if v.misspelt != nil && s.err == nil {
+		s.err = v.misspelt
 	}
 	return v
 }

@@ -1,6 +1,7 @@
 package amgx
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -64,6 +65,10 @@ func (s *scope) method(key string, r role, depth int) solver.Config {
 
 	if r == outermost || r == nested && c.Method != solver.DenseLU {
 		own.stopping(&c, r)
+		if c.MaxIterations == 0 && r == nested {
+			s.note(at, "left out, as its max_iters is 0")
+			return solver.Config{Method: solver.None}
+		}
 	}
 	if key == "preconditioner" && c.MaxIterations > 1 && own.values["max_iters"] == nil {
 		s.note(at, "each application runs up to %d iterations, AmgX's default; max_iters of 1 is usual", c.MaxIterations)
@@ -79,8 +84,12 @@ func (s *scope) method(key string, r role, depth int) solver.Config {
 }
 
 func (s *scope) stopping(c *solver.Config, r role) {
-	c.MaxIterations = s.whole("max_iters", 100, 1, unbounded)
-	c.Monitor = new(s.flag("monitor_residual"))
+	c.MaxIterations = s.whole("max_iters", 100, 0, unbounded)
+	if c.MaxIterations == 0 && r == outermost {
+		s.fail(s.at("max_iters"), "0 is below the least value, 1")
+	}
+	// AmgX clears the top level's flag once one method has read it, so that inner methods do not inherit it.
+	c.Monitor = new((r == outermost || s != s.top) && s.flag("monitor_residual"))
 	if !*c.Monitor && r != outermost {
 		return
 	}
@@ -112,15 +121,19 @@ func (s *scope) particulars(c *solver.Config, depth int) {
 		s.require("ilu_sparsity_level", 0, "Weir has only ILU(0)")
 	case solver.Chebyshev:
 		c.Chebyshev = s.interval(c.Preconditioner != nil)
-		fallthrough
-	case solver.ChebyshevPolynomial:
 		c.Chebyshev.Degree = s.whole("chebyshev_polynomial_order", 5, 1, 100)
+	case solver.ChebyshevPolynomial:
+		order := s.whole("chebyshev_polynomial_order", 5, -unbounded, unbounded)
+		c.Chebyshev.Degree = min(max(order, 1), 10)
+		if c.Chebyshev.Degree != order {
+			s.note(s.at("chebyshev_polynomial_order"), "%d is taken as %d, as in AmgX", order, c.Chebyshev.Degree)
+		}
 	case solver.AMG:
 		c.AMG = s.multigrid(depth)
 	}
 	switch c.Method {
 	case solver.Jacobi, solver.JacobiL1, solver.GaussSeidel, solver.DILU, solver.ILU0:
-		c.Relaxation = s.positive("relaxation_factor", 0.9, 2)
+		c.Relaxation = cmp.Or(s.number("relaxation_factor", 0.9, 0, 2), 1) // AmgX takes 0 for 1
 	}
 }
 

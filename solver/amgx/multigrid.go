@@ -29,12 +29,15 @@ func (s *scope) multigrid(depth int) solver.AMGConfig {
 	if c.Cycle == solver.CGCycle || c.Cycle == solver.FlexibleCGCycle {
 		c.CycleIterations = s.whole("cycle_iters", 2, 1, maxSweeps)
 	}
-	if c.CoarseSolver.Method == solver.None {
+	if s.name("coarse_solver", "") == "NOSOLVER" {
 		c.CoarseSweeps = new(s.whole("coarsest_sweeps", 2, 0, maxSweeps))
+	} else if c.CoarseSolver.Method == solver.None { // one of no iterations, which no sweeps stand in for
+		c.CoarseSweeps = new(0)
 	}
 	if c.CoarseSolver.Method == solver.DenseLU {
-		c.CoarseRows = max(s.whole("dense_lu_num_rows", 128, 0, unbounded), 1)
-	} else {
+		c.CoarseRows = s.whole("dense_lu_num_rows", 128, 0, unbounded)
+	}
+	if c.CoarseRows == 0 {
 		c.CoarseRows = max(s.whole("min_coarse_rows", 2, 0, unbounded), 1)
 	}
 	if choose(s, "algorithm", "CLASSICAL", map[string]bool{"CLASSICAL": true, "AGGREGATION": false}) {
@@ -64,7 +67,8 @@ func (s *scope) classical(c *solver.AMGConfig) {
 func (s *scope) aggregation(c *solver.AMGConfig) {
 	c.Coarsening = choose(s, "selector", "PMIS", aggregations)
 	c.SignedWeights = s.whole("weight_formula", 0, 0, 1) == 1
-	switch c.Singletons = solver.JoinStrongest; c.Coarsening {
+	c.Singletons = solver.JoinStrongest
+	switch c.Coarsening {
 	case solver.Size2: // which has no second way to merge, and takes 2 for 0
 		c.Singletons = singletons[s.whole("merge_singletons", 1, 0, 2)%2]
 	case solver.MultiPairwise:

@@ -14,7 +14,7 @@ var (
 	identifier = regexp.MustCompile(`^` + word + `$`)
 	// pair is [scope:]key[(new scope)]=value.
 	pair    = regexp.MustCompile(`^(?:(` + word + `)\s*:\s*)?(` + word + `)\s*(?:\(\s*(` + word + `)\s*\)\s*)?=\s*(.*)$`)
-	comment = regexp.MustCompile(`(^|\s)#.*`)
+	comment = regexp.MustCompile(`(^|\s)(#|//).*`)
 )
 
 // readPairs reads the key=value syntax.
@@ -23,6 +23,10 @@ func (c *config) readPairs(source string) {
 	for i, line := range strings.Split(source, "\n") {
 		for _, entry := range entries(comment.ReplaceAllString(line, "")) {
 			at, parts := place{line: i + 1}, pair.FindStringSubmatch(entry)
+			if strings.HasPrefix(entry, "{") {
+				c.fail(at, "JSON starts here, but only // and /* */ comments may come before it")
+				return
+			}
 			if parts == nil {
 				c.fail(at, "%s is not of the form key=value or scope:key(new_scope)=value", cite.Quote(entry))
 				return
@@ -37,9 +41,10 @@ func (c *config) readPairs(source string) {
 			if strings.EqualFold(name, "config_version") {
 				if version != "" {
 					c.fail(at, "this must be the first entry")
-				} else if version = value; value != "1" && value != "2" {
+				} else if value != "1" && value != "2" {
 					c.fail(at, "the version is 1 or 2, not %s", cite.Quote(value))
 				}
+				version = value
 				continue
 			}
 			s := c.named(cmp.Or(within, "default"), prefix)
@@ -54,13 +59,11 @@ func (c *config) readPairs(source string) {
 			if v == nil {
 				return
 			}
-			if v.assign(value); inner != c.top {
+			v.assign(value)
+			if inner != c.top {
 				v.open(inner)
 			}
 		}
-	}
-	if version == "" {
-		c.fail(place{}, "the config is empty")
 	}
 }
 
