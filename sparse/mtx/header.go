@@ -2,6 +2,7 @@ package mtx
 
 import (
 	"bytes"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -15,6 +16,8 @@ type header struct {
 	array, pattern bool
 	vector         bool    // there is one column, and neither size line nor entries mention it
 	mirror         float64 // A(j, i) is mirror × A(i, j), or 0 for a general matrix
+	unsure         bool    // the banner says both general and symmetric, so the entries decide
+	nvamg          bool    // the banner is %%MatrixNVAMG
 
 	// From %%AMGX lines.
 	blockRows, blockCols          int
@@ -25,6 +28,7 @@ type header struct {
 	rows, cols int
 	count      int // of entries, or of an array's values
 	sizeLine   int
+	byBlocks   bool // it has the six numbers of a %%MatrixNVAMG file
 }
 
 const exampleBanner = "%%MatrixMarket matrix coordinate real general"
@@ -52,6 +56,11 @@ func (h *header) readHeader(s *scanner) error {
 		switch directive := bytes.HasPrefix(line, []byte("%%")) && line[2] > ' '; {
 		case words[0] == "matrixmarket" && !bannered:
 			bannered, err = true, h.readBanner(s, words[1:])
+		case words[0] == "matrixnvamg" && !bannered:
+			bannered, h.nvamg = true, true
+			if len(words) > 1 && words[1] == "matrix" {
+				err = h.readBanner(s, words[1:])
+			}
 		case directive && (words[0] == "amgx" || words[0] == "nvamg"):
 			err = h.readExtension(s, words[1:])
 		case directive && words[0] == "nvamgbinary":
@@ -68,6 +77,9 @@ func (h *header) readHeader(s *scanner) error {
 }
 
 func (h *header) readBanner(s *scanner, words []string) error {
+	if len(words) == 5 && words[1] == "coordinate" && slices.Contains(words[3:], "general") && slices.Contains(words[3:], "symmetric") {
+		h.unsure, words[3], words = true, "general", words[:4]
+	}
 	if len(words) != 4 {
 		return s.fail("the banner needs four words after %%%%MatrixMarket, as in %q, and has %d", exampleBanner, len(words))
 	}
@@ -81,7 +93,8 @@ func (h *header) readBanner(s *scanner, words []string) error {
 	switch field {
 	case "real", "double", "integer", "unsigned-integer":
 	case "pattern":
-		if h.pattern = true; h.array {
+		h.pattern = true
+		if h.array {
 			return s.fail("an array file cannot be a pattern")
 		}
 	case "complex":
@@ -118,7 +131,8 @@ func (h *header) readExtension(s *scanner, words []string) error {
 			h.base = 0
 		}
 		if n, err := strconv.Atoi(word); err == nil {
-			if sizes = append(sizes, n); n < 1 || n > sparse.MaxSize || len(sizes) > 2 {
+			sizes = append(sizes, n)
+			if n < 1 || n > sparse.MaxSize || len(sizes) > 2 {
 				return s.fail("a block size is one or two positive numbers, not %v", sizes)
 			}
 			h.blockRows, h.blockCols = sizes[0], n
@@ -147,6 +161,12 @@ func (h *header) readSize(s *scanner) (err error) {
 			return err
 		}
 		last = "the size and the number of entries on the size line"
+		if h.nvamg && s.more() {
+			if err := h.readBlockSize(s); err != nil {
+				return err
+			}
+			last = "the six numbers of the size line"
+		}
 	case h.mirror == 0:
 		h.count = h.rows * h.cols
 	default:
@@ -158,9 +178,9 @@ func (h *header) readSize(s *scanner) (err error) {
 		return s.fail("the size line claims %d entries, over the limit of %d", h.count, sparse.MaxSize)
 	case h.rows%h.blockRows != 0 || h.cols%h.blockCols != 0:
 		return s.fail("a %d×%d matrix does not divide into %d×%d blocks", h.rows, h.cols, h.blockRows, h.blockCols)
-	case h.mirror != 0 && h.rows != h.cols:
+	case (h.mirror != 0 || h.unsure) && h.rows != h.cols:
 		return s.fail("a symmetric matrix must be square, not %d×%d", h.rows, h.cols)
-	case (h.hasDiagonal || h.mirror != 0) && !square:
+	case (h.hasDiagonal || h.mirror != 0 || h.unsure) && !square:
 		return s.fail("the matrix and its blocks must be square to have a separate diagonal or symmetry")
 	case h.array && (h.hasDiagonal || h.blockRows*h.blockCols > 1):
 		return s.fail("an array file cannot have blocks or a separate diagonal")

@@ -4,7 +4,8 @@
 // integer and pattern values; general, symmetric and skew-symmetric matrices;
 // and vectors, as matrices of one column. It also reads AmgX's extension, in
 // which a %%AMGX line announces blocks, a separate diagonal, a right-hand side
-// and a first guess. A file may be compressed with gzip. Spacing, blank lines,
+// and a first guess, and its older format, %%MatrixNVAMG.
+// A file may be compressed with gzip. Spacing, blank lines,
 // letter case, line ends, a byte-order mark and Fortran exponents make no
 // difference. Repeated entries are summed.
 //

@@ -25,6 +25,8 @@ const (
 	general   = banner + "coordinate real general\n"
 	symmetric = banner + "coordinate real symmetric\n"
 	skew      = banner + "coordinate integer skew-symmetric\n"
+	unsure    = banner + "coordinate real general symmetric\n"
+	nvamg     = "%%MatrixNVAMG matrix coordinate real general\n"
 	array     = banner + "array real general\n"
 )
 
@@ -34,26 +36,34 @@ var goodFiles = map[string]struct {
 	file string
 	want grid
 }{
-	"general":         {general + "2 3 3\n2 3 5\n1 2 -1.5\n2 1 4\n", grid{{0, -1.5, 0}, {4, 0, 5}}},
-	"repeats":         {general + "1 2 4\n1 2 1\n1 1 7\n1 2 2\n1 2 4\n", grid{{7, 7}}},
-	"lower":           {symmetric + "2 2 3\n1 1 2\n2 1 3\n2 2 4\n", grid{{2, 3}, {3, 4}}},
-	"upper":           {symmetric + "2 2 2\n1 2 3\n2 2 4\n", grid{{0, 3}, {3, 4}}},
-	"either side":     {symmetric + "3 3 3\n2 1 1\n1 3 2\n1 3 3\n", grid{{0, 1, 5}, {1, 0, 0}, {5, 0, 0}}},
-	"skew":            {skew + "2 2 2\n2 1 3\n1 1 0\n", grid{{0, -3}, {3, 0}}},
-	"pattern":         {banner + "coordinate pattern symmetric\n2 2 2\n1 1\n2 1\n", grid{{1, 1}, {1, 0}}},
-	"array":           {array + "2 3\n1\n2\n0\n4\n5\n6\n", grid{{1, 0, 5}, {2, 4, 6}}},
-	"flowing vector":  {array + "3 1\n1 2\n3\n", grid{{1}, {2}, {3}}},
-	"symmetric array": {banner + "array real symmetric\n3 3\n1\n2\n3\n4\n5\n6\n", grid{{1, 2, 3}, {2, 4, 5}, {3, 5, 6}}},
-	"skew array":      {banner + "array integer skew-symmetric\n3 3\n1\n2\n3\n", grid{{0, -1, -2}, {1, 0, -3}, {2, 3, 0}}},
-	"dense vector":    {"%%MatrixMarket vector array real general\n2\n7\n8\n", grid{{7}, {8}}},
-	"sparse vector":   {"%%MatrixMarket vector coordinate real general\n3 2\n3 7\n1 8\n", grid{{8}, {0}, {7}}},
-	"no entries":      {general + "1 1 0\n", grid{{0}}},
-	"no rows":         {general + "0 0 0\n", grid{}},
-	"numbers":         {array + "8 1\n1.5D-03\n2d2\n+.5\n12.\n1.25-103\n1.5+100\n1e-100\n0x1.dp1\n", grid{{1.5e-3}, {200}, {.5}, {12}, {1.25e-103}, {1.5e100}, {1e-100}, {3.625}}},
-	"float indices":   {general + "1.0 2.0 1.0\n1.0e+00 2.0e+00 3.0e+00\n", grid{{0, 3}}},
-	"base0":           {general + "%%AMGX base0 sorted\n2 2 2\n0 0 1\n1 0 2\n", grid{{1, 0}, {2, 0}}},
-	"amgx in a note":  {general + "% AMGX 2 base0\n%% AmgX rhs\n1 1 1\n1 1 5\n", grid{{5}}},
-	"diagonal":        {general + "%%AMGX diagonal\n2 2 1\n1 2 7\n3\n4\n", grid{{3, 7}, {0, 4}}},
+	"general":                           {general + "2 3 3\n2 3 5\n1 2 -1.5\n2 1 4\n", grid{{0, -1.5, 0}, {4, 0, 5}}},
+	"repeats":                           {general + "1 2 4\n1 2 1\n1 1 7\n1 2 2\n1 2 4\n", grid{{7, 7}}},
+	"lower":                             {symmetric + "2 2 3\n1 1 2\n2 1 3\n2 2 4\n", grid{{2, 3}, {3, 4}}},
+	"upper":                             {symmetric + "2 2 2\n1 2 3\n2 2 4\n", grid{{0, 3}, {3, 4}}},
+	"either side":                       {symmetric + "3 3 3\n2 1 1\n1 3 2\n1 3 3\n", grid{{0, 1, 5}, {1, 0, 0}, {5, 0, 0}}},
+	"skew":                              {skew + "2 2 2\n2 1 3\n1 1 0\n", grid{{0, -3}, {3, 0}}},
+	"pattern":                           {banner + "coordinate pattern symmetric\n2 2 2\n1 1\n2 1\n", grid{{1, 1}, {1, 0}}},
+	"array":                             {array + "2 3\n1\n2\n0\n4\n5\n6\n", grid{{1, 0, 5}, {2, 4, 6}}},
+	"flowing vector":                    {array + "3 1\n1 2\n3\n", grid{{1}, {2}, {3}}},
+	"symmetric array":                   {banner + "array real symmetric\n3 3\n1\n2\n3\n4\n5\n6\n", grid{{1, 2, 3}, {2, 4, 5}, {3, 5, 6}}},
+	"skew array":                        {banner + "array integer skew-symmetric\n3 3\n1\n2\n3\n", grid{{0, -1, -2}, {1, 0, -3}, {2, 3, 0}}},
+	"dense vector":                      {"%%MatrixMarket vector array real general\n2\n7\n8\n", grid{{7}, {8}}},
+	"sparse vector":                     {"%%MatrixMarket vector coordinate real general\n3 2\n3 7\n1 8\n", grid{{8}, {0}, {7}}},
+	"no entries":                        {general + "1 1 0\n", grid{{0}}},
+	"no rows":                           {general + "0 0 0\n", grid{}},
+	"numbers":                           {array + "8 1\n1.5D-03\n2d2\n+.5\n12.\n1.25-103\n1.5+100\n1e-100\n0x1.dp1\n", grid{{1.5e-3}, {200}, {.5}, {12}, {1.25e-103}, {1.5e100}, {1e-100}, {3.625}}},
+	"float indices":                     {general + "1.0 2.0 1.0\n1.0e+00 2.0e+00 3.0e+00\n", grid{{0, 3}}},
+	"base0":                             {general + "%%AMGX base0 sorted\n2 2 2\n0 0 1\n1 0 2\n", grid{{1, 0}, {2, 0}}},
+	"amgx in a note":                    {general + "% AMGX 2 base0\n%% AmgX rhs\n1 1 1\n1 1 5\n", grid{{5}}},
+	"diagonal":                          {general + "%%AMGX diagonal\n2 2 1\n1 2 7\n3\n4\n", grid{{3, 7}, {0, 4}}},
+	"general symmetric, both triangles": {unsure + "%%AMGX 1 1 sorted\n2 2 4\n1 1 2\n1 2 -1\n2 1 -1\n2 2 3\n", grid{{2, -1}, {-1, 3}}},
+	"general symmetric, one triangle":   {unsure + "2 2 3\n1 1 2\n2 1 -1\n2 2 3\n", grid{{2, -1}, {-1, 3}}},
+	"nvamg scalars":                     {nvamg + "2 2 2 1 1 0\n1 1 2\n2 1 -1\n", grid{{2, 0}, {-1, 0}}},
+	"nvamg, plain size line":            {nvamg + "2 2 2\n1 1 2\n2 1 -1\n", grid{{2, 0}, {-1, 0}}},
+	"nvamg blocks": {
+		"%%MatrixNVAMG\n2 2 1 2 2 1\n1 2 .1 .2\n.3 .4\n1 2 3 4\n5 6 7 8\n0\n0\n",
+		grid{{1, 2, .1, .2}, {3, 4, .3, .4}, {0, 0, 5, 6}, {0, 0, 7, 8}},
+	},
 	"diagonal blocks": {
 		general + "%%NVAMG 2 2 diagonal\n4 4 4\n1 3 .1\n1 4 .2\n2 3 .3\n2 4 .4\n1 2 3 4\n5 6 7 8\n",
 		grid{{1, 2, .1, .2}, {3, 4, .3, .4}, {0, 0, 5, 6}, {0, 0, 7, 8}},
@@ -115,12 +125,14 @@ func TestEveryKindOfFileInEverySpelling(t *testing.T) {
 const amgxSystem = general + "%%AMGX 2 solution rhs\n2 2 4\n1 1 1\n1 2 0\n2 1 3\n2 2 4\n2\n5\n6\n2\n7 8\n"
 
 func TestAmgXVectorsFollowTheMatrix(t *testing.T) {
-	system, err := mtx.Read(strings.NewReader(amgxSystem))
-	require.NoError(t, err)
-	assert.Equal(t, []float64{1, 0, 3, 4}, system.Matrix.Values())
-	assert.Equal(t, []float64{5, 6}, system.RHS)
-	assert.Equal(t, []float64{7, 8}, system.Guess)
-	assert.Equal(t, 2, system.BlockSize)
+	for _, file := range []string{amgxSystem, nvamg + "1 1 1 2 2 0\n1 1 1 0 3 4\n2\n5\n6\n2\n7 8\n"} {
+		system, err := mtx.Read(strings.NewReader(file))
+		require.NoError(t, err)
+		assert.Equal(t, []float64{1, 0, 3, 4}, system.Matrix.Values())
+		assert.Equal(t, []float64{5, 6}, system.RHS)
+		assert.Equal(t, []float64{7, 8}, system.Guess)
+		assert.Equal(t, 2, system.BlockSize)
+	}
 }
 
 func TestAmgXVectorsMayComeWithoutTheirLengths(t *testing.T) {
@@ -185,6 +197,17 @@ var badFiles = []struct{ file, want string }{
 	{banner + "coordinate pattern general\n1 1 1\n1 1 5\n", "line 3: \"5\" follows the entry's place, but the banner says pattern"},
 	{symmetric + "2 3 0\n", "line 2: a symmetric matrix must be square, not 2×3"},
 	{symmetric + "2 2 2\n2 1 1\n1 2 1\n", "line 4: both (2, 1) and (1, 2) are listed"},
+	{unsure + "2 3 0\n", "line 2: a symmetric matrix must be square"},
+	{unsure + "3 3 3\n2 1 1\n1 2 1\n3 1 1\n", "entry (1, 2) has its mirror image but (3, 1) has none"},
+	{nvamg + "2 2 1 2\n", "line 2: the size line's block width is missing"},
+	{nvamg + "2 2 1 2 3 0\n", "line 2: the blocks are 2×3"},
+	{nvamg + "2 2 1 2 2 2\n", "line 2: the flag for a separate diagonal is 2"},
+	{nvamg + "2 2 1 99999999999 99999999999 0\n", "over the limit"},
+	{nvamg + "1 1 1 40000 40000 0\n1 1 1\n", "line 3: the file is truncated: it ends after 1 of 1600000000 values of a block"},
+	{nvamg + "2 2 2 2 2 0\n1 1 1 2 3 4\n", "line 3: the file is truncated: it ends after 1 of 2 blocks"},
+	{nvamg + "2 2 1 2 2 0\n3 1 1 2 3 4\n", "line 3: row 3 is outside the 2 rows of blocks"},
+	{nvamg + "2 2 1 2 2 0\n1 1 1 2 3 4 5\n", `line 3: "5" follows the block's place and values`},
+	{nvamg + "2 2 0 2 2 0\n2\n1\n1\n", "line 3: the right-hand side starts with its length, which must be 4, not 2"},
 	{skew + "2 2 1\n1 1 4\n", "line 3: entry (1, 1) is 4, but the diagonal"},
 	{array + "2 2\n1 2\n3 4\n", "line 3: \"2\" follows the value: an array has one value to a line"},
 	{array + "2 1 2\n", `line 2: "2" follows the size`},

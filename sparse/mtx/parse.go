@@ -32,20 +32,23 @@ func parse(r io.Reader) (*file, error) {
 	if err := f.readHeader(s); err != nil {
 		return nil, err
 	}
-	if f.array {
+	switch {
+	case f.array:
 		// Values side by side could be meant as rows, unless there is only one way to read them.
 		f.values, err = s.values(f.count, min(f.rows, f.cols) == 1, "values")
-	} else {
+	case f.byBlocks:
+		err = f.readBlocks(s)
+	default:
 		err = f.readEntries(s)
+	}
+	if err == nil && f.unsure {
+		err = f.decideSymmetry()
 	}
 	if err == nil && f.hasDiagonal {
 		f.diagonal, err = s.values(f.rows*f.blockRows, true, "values of the diagonal")
 	}
-	if err == nil && f.hasRHS {
-		f.rhs, err = f.readVector(s, f.rows, "right-hand side")
-	}
-	if err == nil && f.hasGuess {
-		f.guess, err = f.readVector(s, f.cols, "first guess")
+	if err == nil {
+		err = f.readVectors(s)
 	}
 	if err != nil {
 		return nil, err
@@ -103,46 +106,29 @@ func (f *file) readIndex(s *scanner, what string, n int) (int32, error) {
 		return 0, err
 	case i < f.base:
 		return 0, s.fail("the %s is 0, but indices start at 1 unless a line %q follows the banner", what, "%%AMGX base0")
+	case i-f.base >= n && f.byBlocks:
+		return 0, s.fail("%s %d is outside the %d %ss of blocks", what, i, n, what)
 	case i-f.base >= n:
 		return 0, s.fail("%s %d is outside the %d×%d matrix", what, i, f.rows, f.cols)
 	}
 	return int32(i - f.base), nil
 }
 
-// triangles follows which sides of the diagonal a symmetric file uses. Either
-// will do, or a mixture, but a file that lists both (i, j) and (j, i) could mean
-// their sum or just one of them.
-type triangles struct {
-	lower, upper bool
-	listed       map[[2]int32]struct{} // kept only once both sides are in use
-}
-
-func (f *file) checkSymmetry(s *scanner, e entry, sides *triangles) error {
-	row, col := int(e.row)+f.base, int(e.col)+f.base
-	if b, k := f.blockRows, len(f.entries); b > 1 && (int(e.row)%b != k/b%b || int(e.col)%b != k%b) {
-		return s.fail("entry (%d, %d) is out of place: a symmetric file lists each %d×%d block whole, by rows", row, col, b, b)
-	}
-	if f.mirror < 0 && row == col && e.value != 0 {
-		return s.fail("entry (%d, %d) is %v, but the diagonal of a skew-symmetric matrix is zero", row, col, e.value)
-	}
-	if !f.mirrored(e.row, e.col) {
-		return nil
-	}
-	sides.lower, sides.upper = sides.lower || row > col, sides.upper || row < col
-	if !sides.lower || !sides.upper {
-		return nil
-	}
-	if sides.listed == nil {
-		sides.listed = make(map[[2]int32]struct{}, len(f.entries))
-		for _, e := range f.entries {
-			sides.listed[[2]int32{e.row, e.col}] = struct{}{}
+// readVectors reads the right-hand side and the first guess, if the file has them.
+func (f *file) readVectors(s *scanner) (err error) {
+	if f.byBlocks {
+		if f.rhs, err = readOptionalVector(s, f.rows, "right-hand side"); err == nil {
+			f.guess, err = readOptionalVector(s, f.cols, "first guess")
 		}
+		return err
 	}
-	if _, both := sides.listed[[2]int32{e.col, e.row}]; both {
-		return s.fail("both (%d, %d) and (%d, %d) are listed: keep one triangle, or say general in the banner", col, row, row, col)
+	if f.hasRHS {
+		f.rhs, err = f.readVector(s, f.rows, "right-hand side")
 	}
-	sides.listed[[2]int32{e.row, e.col}] = struct{}{}
-	return nil
+	if err == nil && f.hasGuess {
+		f.guess, err = f.readVector(s, f.cols, "first guess")
+	}
+	return err
 }
 
 // readVector reads one of AmgX's vectors. AmgX writes a length before the values,
