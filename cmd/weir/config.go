@@ -7,9 +7,13 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/tidwall/jsonc"
 
 	"github.com/weir/weir/internal/text"
 	"github.com/weir/weir/internal/text/cite"
@@ -32,6 +36,10 @@ func readConfig(r io.Reader) (amgx.File, error) {
 		return amgx.File{}, err
 	}
 	theirs, theirErr := amgx.Parse(bytes.NewReader(source))
+	if theirErr == nil && len(bytes.TrimSpace(source)) == 0 {
+		theirs.Warnings = append(theirs.Warnings, "it is empty, so AmgX's defaults apply")
+	}
+	source = jsonc.ToJSON(source) // without comments, and with every line in its place
 	var object map[string]any
 	if json.Unmarshal(source, &object) != nil || object == nil {
 		return theirs, theirErr
@@ -48,15 +56,31 @@ func readConfig(r io.Reader) (amgx.File, error) {
 		theirs.Warnings = slices.Insert(theirs.Warnings, 0, "read as AmgX's config, with AmgX's defaults, because of "+err.Error())
 		return theirs, nil
 	}
-	own, err := decodeOwn(source)
+	own, err := decodeOwn(plainIntegers(source))
 	return amgx.File{Config: own.Config, MemorySpec: own.Memory}, err
+}
+
+// plainIntegers respells the whole numbers of valid JSON, such as 2000.0 and 1e3,
+// in the only form that encoding/json takes for an int.
+func plainIntegers(source []byte) (plain []byte) {
+	d, copied := json.NewDecoder(bytes.NewReader(source)), 0
+	d.UseNumber()
+	for token, err := d.Token(); err == nil; token, err = d.Token() {
+		number, _ := token.(json.Number)
+		if v, err := number.Float64(); err == nil && v == math.Trunc(v) && math.Abs(v) < 1<<53 {
+			end := int(d.InputOffset())
+			plain = strconv.AppendInt(append(plain, source[copied:end-len(number)]...), int64(v), 10)
+			copied = end
+		}
+	}
+	return append(plain, source[copied:]...)
 }
 
 func decodeOwn(source []byte) (c ownConfig, err error) {
 	err = json.Unmarshal(source, &c)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		line, _ := cite.Position(source, wrong.Offset)
-		return c, fmt.Errorf("line %d: %s: this takes %s, not the %s", line, strings.TrimPrefix(wrong.Field, "Config."), describe(wrong.Type), wrong.Value)
+		return c, fmt.Errorf("line %d: %s: this takes %s, not the %.60s", line, strings.TrimPrefix(wrong.Field, "Config."), describe(wrong.Type), wrong.Value)
 	}
 	if err == nil { // names may be in any letter case, but a path in the spec keeps its own
 		err = json.Unmarshal(bytes.ToLower(source), &c.Config)

@@ -29,3 +29,26 @@ func TestASlipInWeirsOwnConfigDoesNotQuietlyMakeItAmgXs(t *testing.T) {
 	require.Len(t, got.Warnings, 1)
 	require.Regexp(t, `^read as AmgX's config.*"max_iters".*max_iterations`, got.Warnings[0])
 }
+
+func TestWeirsOwnConfigMayHaveCommentsAndWholeNumbersInAnyForm(t *testing.T) {
+	want, err := readConfig(strings.NewReader(`{"max_iterations": 2000, "tolerance": 1e-6, "amg": {"pre_sweeps": 0}, "memory": "log(path=a//1.0)"}`))
+	require.NoError(t, err)
+	for _, source := range []string{
+		`{"max_iterations": 2000.0, "tolerance": 1e-6, "amg": {"pre_sweeps": 0.0}, "memory": "log(path=a//1.0)"}`,
+		`// a title
+		{"max_iterations": 2E+3, /* was 1e-8 */ "tolerance": 0.000001, "amg": {"pre_sweeps": -0.0,}, "memory": "log(path=a//1.0)",}`,
+	} {
+		got, err := readConfig(strings.NewReader(source))
+		require.NoError(t, err)
+		require.Equal(t, want, got)
+	}
+	_, err = readConfig(strings.NewReader("// a title\n{\"restart\": 1e1,\n\"max_iterations\": 2000.5}"))
+	require.ErrorContains(t, err, "line 3: max_iterations: this takes a whole number, not the number 2000.5")
+}
+
+func TestAnEmptyConfigIsAmgXsWithAWarning(t *testing.T) {
+	got, err := readConfig(strings.NewReader("\n"))
+	require.NoError(t, err)
+	require.Equal(t, 100, got.Config.MaxIterations)
+	require.Equal(t, []string{"it is empty, so AmgX's defaults apply"}, got.Warnings)
+}

@@ -22,6 +22,7 @@ import (
 type console struct {
 	stdout, stderr io.Writer
 	err            error // the first failure to write a result
+	helpErr        error // why help was not shown, which cobra has no way to return
 }
 
 func (c *console) printf(format string, args ...any) {
@@ -57,7 +58,17 @@ func (c *console) keep(err error) {
 
 // say writes one line to standard error.
 func (c *console) say(message string) {
-	_, _ = fmt.Fprintln(c.stderr, "weir:", oneLine(message))
+	_, _ = fmt.Fprintln(c.stderr, "weir:", oneLine(abridge(message)))
+}
+
+// abridge drops the middle of a message that is too long to read. Weir's own messages
+// cut the values that they cite, but those of the system and of libraries do not.
+func abridge(message string) string {
+	const kept = 400 // bytes at each end
+	if len(message) <= 5*kept {
+		return message
+	}
+	return strings.ToValidUTF8(message[:kept]+" … "+message[len(message)-kept:], "")
 }
 
 // warn reports warnings about a file.

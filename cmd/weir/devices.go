@@ -111,7 +111,7 @@ func openDevice(name string, o sim.Options) (d *device.Device, closeDevice func(
 	}
 	d, err = device.Open(name)
 	if errors.Is(err, device.ErrInvalid) {
-		return nil, nil, fmt.Errorf("--device: %q is not auto, host, cuda:N or sim", name)
+		return nil, nil, fmt.Errorf("--device: %.60q is not auto, host, cuda:N or sim", name)
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf(`--device: %w; see "weir devices"`, err)

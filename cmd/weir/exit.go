@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 
 	"github.com/weir/weir/device"
@@ -35,6 +36,14 @@ func asFailure(err error) error {
 		return nil
 	}
 	return failure{err}
+}
+
+// unwritten is the failure to write the file of a flag, if there was one.
+func unwritten(flag string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return failure{fmt.Errorf("could not write %s %w", flag, err)}
 }
 
 // interrupted sorts an error from reading input, which is the input's fault

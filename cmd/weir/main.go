@@ -6,15 +6,19 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/weir/weir/internal/text/cite"
 )
 
 // commands make the subcommands.
@@ -58,12 +62,11 @@ It exits with 0 on success, 1 when a job ran and failed, and 2 on bad input.`,
 	}
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	refuseUnknownTopics(root)
 	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
 
 	err := root.ExecuteContext(ctx)
-	if err == nil {
-		err = asFailure(c.err)
-	}
+	err = cmp.Or(err, c.helpErr, asFailure(c.err))
 	if err == nil {
 		return 0
 	}
@@ -72,6 +75,26 @@ It exits with 0 on success, 1 when a job ran and failed, and 2 on bad input.`,
 		return 1
 	}
 	return 2
+}
+
+// refuseUnknownTopics makes errors of "weir help nope" and "weir completion nope",
+// for which cobra would print some help and succeed.
+func refuseUnknownTopics(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Args = func(_ *cobra.Command, topic []string) error {
+				if _, rest, err := root.Find(topic); err != nil || len(rest) > 0 {
+					return fmt.Errorf(`there is no help on %s; "weir help" lists the commands`, cite.Quote(strings.Join(topic, " ")))
+				}
+				return nil
+			}
+		case "completion": // cobra checks the arguments only of a command that can run
+			cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		}
+	}
 }
 
 func flagError(cmd *cobra.Command, err error) error {

@@ -63,6 +63,9 @@ func TestBadInputExitsWithTwoAndOneLineThatNamesCauseAndPlace(t *testing.T) {
 	})
 	for args, want := range map[string]string{
 		"slove":                                  `unknown command "slove"`,
+		"help nope":                              `there is no help on "nope"`,
+		"help solve nope":                        `there is no help on "solve nope"`,
+		"completion nope":                        `unknown command "nope"`,
 		"solve":                                  "needs a Matrix Market file or --problem",
 		"solve a.mtx three.mtx":                  "b goes after --rhs",
 		"solve a.mtx --problem poisson2d:4":      "not both",
@@ -135,6 +138,31 @@ func TestBadInputExitsWithTwoAndOneLineThatNamesCauseAndPlace(t *testing.T) {
 	assert.Contains(t, weir("solve", "a.mtx").stderr, "$WEIR_MEMORY: ")
 }
 
+func TestAHugeValueIsNeverEchoedWhole(t *testing.T) {
+	huge, digits := strings.Repeat("x", 900_000), strings.Repeat("1", 900_000)
+	scratch(t, map[string]string{"a.mtx": coordinate + entries})
+	check := func(what string, args ...string) {
+		got := weir(args...)
+		assert.NotEmpty(t, got.stderr, what)
+		assert.Less(t, len(got.stderr), 1000, what)
+		assert.Less(t, len(got.stdout), 2000, what)
+	}
+	for _, config := range []string{
+		`{"method": "WORD"}`, `{"WORD": 1}`, `{"restart": NUMBER}`, `{"restart": 1.NUMBER}`, `{"tolerance": "WORD"}`, `{"memory": "WORD"}`,
+		`{"memory": "pool(max=WORD)"}`, `{"memory": "log(path=WORD)"}`, `{"solver": "WORD"}`, "WORD", "WORD=1", "max_iters=NUMBER",
+		"config_version=2, WORD:max_iters=1", "solver=CG, cycle=WORD",
+	} {
+		require.NoError(t, os.WriteFile("config", []byte(strings.NewReplacer("WORD", huge, "NUMBER", digits).Replace(config)), 0o600))
+		check(config, "solve", "a.mtx", "--json", "--config", "config")
+	}
+	for _, args := range []string{
+		"", "help ", "solve ", "solve --", "solve --problem=", "solve a.mtx --tol=", "solve a.mtx --device=", "solve a.mtx --memory=",
+		"solve a.mtx --out=", "solve a.mtx --rhs=", "replay ", "replay x --capacity=", "stress --scenario=",
+	} {
+		check(args, strings.Fields(args+huge)...)
+	}
+}
+
 func TestHelpHasExamples(t *testing.T) {
 	assert.Contains(t, weir().stdout, "weir solve --problem")
 	for _, command := range commands {
@@ -143,6 +171,9 @@ func TestHelpHasExamples(t *testing.T) {
 		assert.Zero(t, got.code)
 		assert.Contains(t, got.stdout, "Examples:\n  weir "+name)
 	}
+	assert.Equal(t, weir("solve", "--help"), weir("help", "solve"))
+	assert.Contains(t, weir("help", "completion", "bash").stdout, "bash")
+	assert.Contains(t, weir("completion").stdout, "powershell")
 	assert.Contains(t, weir("--version").stdout, "weir version")
 	for _, shell := range []string{"bash", "zsh", "fish", "powershell"} {
 		assert.Contains(t, weir("completion", shell).stdout, "__complete", shell)
@@ -229,12 +260,12 @@ func TestAnOutputFileIsWholeOrAsItWas(t *testing.T) {
 		}
 	}
 	full := errors.New("the disk is full")
-	assert.ErrorIs(t, writeFile("x", content(full)), full)
-	assert.ErrorIs(t, writeFile("new", content(full)), full)
+	assert.ErrorIs(t, writeFile(t.Context(), "x", content(full)), full)
+	assert.ErrorIs(t, writeFile(t.Context(), "new", content(full)), full)
 	got, _ := os.ReadFile("x")
 	assert.Equal(t, "earlier", string(got))
 
-	require.NoError(t, writeFile("x", content(nil)))
+	require.NoError(t, writeFile(t.Context(), "x", content(nil)))
 	got, _ = os.ReadFile("x")
 	assert.Equal(t, "later", string(got))
 	left, _ := filepath.Glob("*")

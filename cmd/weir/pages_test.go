@@ -24,8 +24,8 @@ const (
 	markup = `<!--<script><i>R&amp;D`
 )
 
-// open runs a command with --html, and opens its page.
-func open(t *testing.T, tab *browser.Tab, code int, args ...string) (report map[string]any) {
+// openPage runs a command with --html, and opens its page.
+func openPage(t *testing.T, tab *browser.Tab, code int, args ...string) (report map[string]any) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "page.html")
 	report = weir(append(args, "--json", "--html", path)...).object(t, code)
@@ -59,7 +59,7 @@ func replayThatFails(t *testing.T, tab *browser.Tab) {
 	scratch(t, map[string]string{name: strings.Replace(logOf(
 		"allocate,0xa,4194304,0x10", "allocate,0xb,4194304,0x10", "allocate,0xc,4194304,0x10", "free,0xb,4194304,0x10",
 		"free,0xdead,1,0x10", "allocate,0xd,6291456,0x2"), "1,00:00:00.000000,allocate,0xd", "</script><i>me,0,allocate,0xd", 1)})
-	open(t, tab, 1, "replay", name, "--repeat", "1", "--memory", "pool", "--memory", "pool(initial=16MiB, max=16MiB)", "--memory", "limit(max=13MiB)")
+	openPage(t, tab, 1, "replay", name, "--repeat", "1", "--memory", "pool", "--memory", "pool(initial=16MiB, max=16MiB)", "--memory", "limit(max=13MiB)")
 	assert.Equal(t, "Replay of "+name, tab.Text("h1"))
 	assert.Contains(t, tab.Text(".verdict.bad"), `through fragmentation Line 7 asks for 6 MiB on stream 0x2 of thread "</script><i>me". 8 MiB is free in all`)
 	assert.Equal(t, "allocations in the log 4 peak live in the log 14 MiB peak reserved 16 MiB device sim:0", tab.Text(".figures"))
@@ -86,7 +86,7 @@ func replayThatFails(t *testing.T, tab *browser.Tab) {
 	assert.Zero(t, tab.Pixels(blockMap, 209, 36, 47))
 	assert.Empty(t, tab.Errors)
 
-	open(t, tab, 1, "replay", name, "--capacity", "16MiB", "--memory", "pool(initial=1GiB)")
+	openPage(t, tab, 1, "replay", name, "--capacity", "16MiB", "--memory", "pool(initial=1GiB)")
 	assert.Contains(t, tab.Text(".verdict.bad"), "out of memory", "a stack that cannot be built")
 }
 
@@ -113,7 +113,7 @@ func manyEvents(events int) string {
 
 func replayOfManyEvents(t *testing.T, tab *browser.Tab, events int) {
 	scratch(t, map[string]string{"many.csv": manyEvents(events)})
-	open(t, tab, 0, "replay", "many.csv", "--repeat", "1")
+	openPage(t, tab, 0, "replay", "many.csv", "--repeat", "1")
 	var loaded float64
 	tab.Eval("performance.now()", &loaded)
 	tab.Screenshot("replay")
@@ -128,7 +128,7 @@ func replayOfManyEvents(t *testing.T, tab *browser.Tab, events int) {
 }
 
 func solves(t *testing.T, tab *browser.Tab) {
-	report := open(t, tab, 0, "solve", "--problem", "poisson3d:20", "--device", "host")
+	report := openPage(t, tab, 0, "solve", "--problem", "poisson3d:20", "--device", "host")
 	tab.Screenshot("solve")
 	assert.Contains(t, tab.Text(".verdict.good"), fmt.Sprintf("Converged after %v iterations", report["iterations"]))
 	assert.Regexp(t, `0 8,000 6\.7 53,600 1 \d.* read .* upload .* set-up .* solve `, tab.Text("tbody"))
@@ -140,10 +140,10 @@ func solves(t *testing.T, tab *browser.Tab) {
 	assert.Contains(t, tab.Text(".tip"), fmt.Sprintf("iteration %v ", report["iterations"]))
 	assert.Empty(t, tab.Errors)
 
-	open(t, tab, 1, "solve", "--problem", "poisson2d:200", "--device", "host", "--memory", "pool(max=1MiB)")
+	openPage(t, tab, 1, "solve", "--problem", "poisson2d:200", "--device", "host", "--memory", "pool(max=1MiB)")
 	assert.Contains(t, tab.Text(".verdict.bad"), "out of memory in pool")
 
 	require.NoError(t, os.WriteFile(markup+".mtx", []byte(coordinate+entries), 0o600))
-	open(t, tab, 0, "solve", markup+".mtx", "--device", "host")
+	openPage(t, tab, 0, "solve", markup+".mtx", "--device", "host")
 	assert.Equal(t, "Solve of "+markup+".mtx", tab.Text("h1"))
 }

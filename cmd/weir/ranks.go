@@ -1,11 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/weir/weir/comm"
 	"github.com/weir/weir/comm/mpi"
@@ -21,15 +24,35 @@ type team struct {
 	onNode int // this rank's place among those on its machine
 }
 
-// launch runs fn as one of the team. All end with the exit code of rank 0, which alone is heard.
-func (t *team) launch(c *console, fn func() error) error {
-	if t.world = comm.Self(); !mpi.Launched() {
+// A choice is a part of the command line that must be the same on all ranks.
+type choice struct{ name, value string }
+
+// launch runs fn as one of the team, unless some rank has a refusal or other choices. Every rank
+// takes the same first steps, whatever its command line, so that none waits for another for ever.
+// All end with the exit code of rank 0, which alone is heard.
+func (t *team) launch(c *console, refusal error, choices []choice, fn func() error) error {
+	run := func() error {
+		if err := t.agree(refusal); err != nil {
+			return err
+		}
+		if err := t.compare(choices); err != nil {
+			return err
+		}
 		return fn()
 	}
+	t.world = comm.Self()
+	if !mpi.Launched() {
+		return run()
+	}
+	// MPI cannot tell a rank that is slow to start from one that runs some other program.
+	slow := time.AfterFunc(20*time.Second, func() {
+		c.say(`warning: still waiting for the other ranks to start; each must run "weir solve"`)
+	})
 	job, err := mpi.Open(mpi.Options{})
+	slow.Stop()
 	if errors.Is(err, mpi.ErrUnavailable) {
 		c.say("warning: this weir was built without -tags mpi, so each process of the job works alone")
-		return fn()
+		return run()
 	} else if err != nil {
 		return failure{err}
 	}
@@ -42,11 +65,50 @@ func (t *team) launch(c *console, fn func() error) error {
 	if t.world.Rank() > 0 {
 		c.stdout, c.stderr = io.Discard, io.Discard
 	}
-	if err = t.verdict(errors.Join(fn(), asFailure(c.err))); err != nil {
+	if err = t.verdict(errors.Join(run(), asFailure(c.err))); err != nil {
 		c.say(err.Error()) // now, since mpirun stops rank 0 once another has exited
 		c.stderr = io.Discard
 	}
 	return errors.Join(err, asFailure(job.Close()))
+}
+
+// compare returns the same error on all ranks, if any of them differs from rank 0 in a choice.
+func (t *team) compare(choices []choice) error {
+	const size = sha256.Size
+	var mine []byte
+	for _, choice := range choices {
+		sum := sha256.Sum256([]byte(choice.value))
+		mine = append(mine, sum[:]...)
+	}
+	all := make([]byte, len(mine)*t.world.Size())
+	if err := t.world.Gather(context.Background(), mine, all); err != nil {
+		return failure{err}
+	}
+	for rank := range t.world.Size() {
+		theirs := all[rank*len(mine):]
+		for k, choice := range choices {
+			if !bytes.Equal(theirs[k*size:][:size], all[k*size:][:size]) {
+				return fmt.Errorf("rank %d differs from rank 0 in %s; give every rank the same flags", rank, choice.name)
+			}
+		}
+	}
+	return nil
+}
+
+// onFirst returns, on every rank, the answers that rank 0 gave.
+func (t *team) onFirst(answers ...bool) ([]bool, error) {
+	votes := make([]float64, len(answers))
+	for k, yes := range answers {
+		if yes && t.world.Rank() == 0 {
+			votes[k] = 1
+		}
+	}
+	err := t.world.Max(context.Background(), votes)
+	first := make([]bool, len(votes))
+	for k, v := range votes {
+		first[k] = v == 1
+	}
+	return first, asFailure(err)
 }
 
 // errFailed lets a failure be known for one on another rank.
@@ -71,11 +133,7 @@ func (t *team) verdict(err error) error {
 	if err = t.agree(err); err == nil {
 		return nil
 	}
-	ran := []float64{0}
-	if t.world.Rank() == 0 && failed(err) {
-		ran[0] = 1
-	}
-	if t.world.Max(context.Background(), ran) != nil || ran[0] == 1 {
+	if ran, broken := t.onFirst(failed(err)); broken != nil || ran[0] {
 		return failure{err}
 	}
 	return errors.New(err.Error())

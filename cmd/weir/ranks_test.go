@@ -23,6 +23,9 @@ func TestMPIRank(t *testing.T) {
 		t.Skip("only mpirun runs this")
 	}
 	rank := os.Getenv("OMPI_COMM_WORLD_RANK")
+	if own := strings.Split(args, " : "); len(own) > 1 {
+		args = own[rank[0]-'0']
+	}
 	o := weir(strings.Fields(strings.ReplaceAll(args, "RANK", rank))...)
 	for name, content := range map[string]string{"stdout": o.stdout, "stderr": o.stderr, "code": fmt.Sprint(o.code)} {
 		require.NoError(t, os.WriteFile(filepath.Join(os.Getenv("WEIR_TEST_OUTCOMES"), name+rank), []byte(content), 0o600))
@@ -30,7 +33,7 @@ func TestMPIRank(t *testing.T) {
 }
 
 // onRanks returns what rank 0 said, and requires that the others were silent and exited alike.
-// RANK in args stands for each one's number.
+// RANK in args stands for each one's number, and a colon parts one rank's arguments from the next's.
 func onRanks(t *testing.T, n int, args string) (first outcome) {
 	t.Helper()
 	self, err := os.Executable()
@@ -100,4 +103,33 @@ func TestMPIRanksExitAlikeAndOnlyTheFirstSaysWhy(t *testing.T) {
 		assert.Regexp(t, want.stdout, got.stdout, args)
 		assert.Regexp(t, want.stderr, got.stderr, args)
 	}
+}
+
+func TestMPIRanksWithDifferentFlagsAllEnd(t *testing.T) {
+	scratch(t, map[string]string{"a.mtx": coordinate + entries})
+	const solve = "solve --problem poisson2d:9"
+	for _, c := range []struct{ first, second, want string }{
+		{solve, solve + " --bogus", "rank 1: unknown flag: --bogus"},
+		{solve + " --tol x", solve, `invalid argument "x"`},
+		{solve, "solve", "rank 1: solve needs"},
+		{solve, solve + " --help", "rank 1 differs from rank 0 in --help"},
+		{"help solve", solve, "in --help"},
+		{solve + " --print-config", solve, "in --print-config"},
+		{"solve --print-config a.mtx", "solve --print-config", "in whether there is a matrix file"},
+		{solve, "solve --problem aniso2d:9", "in --problem"},
+		{solve, solve + " --rhs a-ones", "in --rhs"},
+		{solve, solve + " --out x.mtx", "rank 1: --out must be given to rank 0"},
+	} {
+		got := onRanks(t, 2, c.first+" : "+c.second)
+		assert.Equal(t, 2, got.code, c)
+		assert.Empty(t, got.stdout, c)
+		assert.Regexp(t, `\Aweir: [^\n]+\n\z`, got.stderr, c)
+		assert.Contains(t, got.stderr, c.want)
+	}
+
+	onRanks(t, 2, solve+" --out x.mtx --html x.html --json : "+solve).object(t, 0)
+	weir(strings.Fields(solve+" --out alone.mtx --json")...).object(t, 0)
+	assert.InEpsilonSlice(t, answerIn(t, "alone.mtx"), answerIn(t, "x.mtx"), 1e-6)
+	assert.FileExists(t, "x.html")
+	assert.Contains(t, onRanks(t, 2, "solve --help").stdout, "Examples:")
 }

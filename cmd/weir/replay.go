@@ -72,9 +72,9 @@ func (j *replayJob) check(args []string, given func(flag string) bool) error {
 	case given("repeat") && j.repeat < 1:
 		return fmt.Errorf("--repeat is %d, but must be at least 1", j.repeat)
 	case given("capacity") && !isSim(j.device):
-		return fmt.Errorf("--capacity is for the simulated device, not %q; use a stack with limit(max=%s)", j.device, j.capacity)
+		return fmt.Errorf("--capacity is for the simulated device, not %.60q; use a stack with limit(max=%.60s)", j.device, j.capacity)
 	case err != nil || capacity == 0 || capacity > math.MaxInt || strings.Contains(j.capacity, ","): // 1,5GiB would be 15
-		return fmt.Errorf("--capacity: %q is not a size above zero, such as 16GiB", j.capacity)
+		return fmt.Errorf("--capacity: %.60q is not a size above zero, such as 16GiB", j.capacity)
 	case given("html") && j.html == "":
 		return errors.New("--html is empty")
 	}
@@ -110,8 +110,9 @@ func (j *replayJob) run(ctx context.Context) error {
 		if err = errors.Join(err, asFailure(closeDevice())); err != nil && !failed(err) {
 			return err
 		}
-		if r.LeakedBytes = d.Stats().Bytes; err != nil {
-			r.Status, r.Error = statusOf(err), err.Error()
+		r.LeakedBytes = d.Stats().Bytes
+		if err != nil {
+			r.Status, r.Error = statusOf(err), abridge(err.Error())
 		}
 		if err != nil && len(j.specs) > 1 {
 			err = fmt.Errorf("%s: %w", r.Memory, err)
@@ -124,13 +125,10 @@ func (j *replayJob) run(ctx context.Context) error {
 	first := max(slices.IndexFunc(errs, failed), 0)
 	summary, err := replayReport{stackReport: stacks[first]}, errors.Join(errs...)
 	if j.html != "" && log != nil && !errors.Is(err, context.Canceled) {
-		if unwritten := j.writePage(log, stacks, first); unwritten != nil {
-			err = errors.Join(err, failure{unwritten})
-			summary.Status = statusOf(err)
-		}
+		err = errors.Join(err, unwritten("--html", j.writePage(ctx, log, stacks, first)))
 	}
 	if err != nil {
-		summary.Error = err.Error()
+		summary.Error = abridge(err.Error())
 	}
 	if len(j.specs) > 1 {
 		summary.Stacks = stacks
@@ -187,7 +185,7 @@ func (j *replayJob) play(ctx context.Context, log *trace.Log, d *device.Device, 
 }
 
 // writePage writes the ReplayData of replay.js.
-func (j *replayJob) writePage(log *trace.Log, stacks []stackReport, first int) error {
+func (j *replayJob) writePage(ctx context.Context, log *trace.Log, stacks []stackReport, first int) error {
 	type traced struct {
 		stackReport
 		Trace []byte `json:"trace"`
@@ -196,7 +194,7 @@ func (j *replayJob) writePage(log *trace.Log, stacks []stackReport, first int) e
 	for _, r := range stacks {
 		all = append(all, traced{r, blockmap.PackPlacement(blocks, r.placement)})
 	}
-	return writeFile(j.html, func(w io.Writer) error {
+	return writeFile(ctx, j.html, func(w io.Writer) error {
 		return report.Replay.Write(w, "Replay of "+j.path, map[string]any{
 			"device": stacks[0].Device, "warnings": log.Warnings, "streams": log.Streams(), "last_line": log.LastLine(),
 			"blocks": blockmap.PackBlocks(blocks), "stacks": all, "first": first,

@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,7 +31,8 @@ type solveJob struct {
 	out, html                 string
 	tolerance                 float64
 	maxIterations             int
-	printConfig, json         bool
+	printConfig, json, help   bool
+	wantsX                    bool // rank 0 has --out
 }
 
 func solveCommand(c *console) *cobra.Command {
@@ -48,16 +50,20 @@ Built with -tags mpi and started by mpirun, it splits the rows among the ranks.`
   weir solve bar.mtx --near-null-space rigid_modes.mtx
   weir solve --config PCG_V.json --print-config`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return j.launch(c, func() error {
-				if err := j.agree(j.check(args, cmd.Flags().Changed)); err != nil {
-					return err
-				}
-				return j.run(cmd.Context())
-			})
+			refusal := j.check(args, cmd.Flags().Changed)
+			return j.launch(c, refusal, j.choices(), func() error { return j.run(cmd.Context()) })
 		},
 	}
-	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return j.launch(c, func() error { return flagError(cmd, err) })
+	// A rank that has nothing to solve joins the others too, since they would wait for it for ever.
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return j.launch(c, flagError(cmd, err), nil, nil) })
+	help := cmd.HelpFunc()
+	cmd.SetHelpFunc(func(cmd *cobra.Command, args []string) {
+		j.help = true
+		c.helpErr = j.launch(c, nil, j.choices(), func() error {
+			cmd.SetOut(c.stdout)
+			help(cmd, args)
+			return nil
+		})
 	})
 	f := cmd.Flags()
 	f.SortFlags = false
@@ -107,14 +113,48 @@ func (j *solveJob) check(args []string, given func(flag string) bool) error {
 		return errors.New("--print-config does not solve, so there is nothing for --out or --html")
 	case j.out != "" && j.html != "" && samePlace(j.out, j.html):
 		return fmt.Errorf("--out and --html are both %s", j.out)
-	case j.world.Rank() > 0: // it writes nothing, and may not see rank 0's folders
-		j.html = ""
-		return nil
 	}
-	if err := checkOutput("--out", j.out, j.inputs()...); err != nil {
+	return nil
+}
+
+// choices are what the ranks must have in common. Paths may differ, and the solver compares the configs.
+func (j *solveJob) choices() []choice {
+	source := func(value string, keywords ...string) string {
+		if word := strings.ToLower(value); value == "" || slices.Contains(keywords, word) {
+			return word
+		}
+		return "a file"
+	}
+	return []choice{
+		{"--help", fmt.Sprint(j.help)},
+		{"--print-config", fmt.Sprint(j.printConfig)},
+		{"--problem", strings.ToLower(strings.ReplaceAll(j.problem, " ", ""))},
+		{"whether there is a matrix file", source(j.path)},
+		{"--rhs", source(j.rhs, "ones", "a-ones")},
+		{"--guess", source(j.guess, "own")},
+		{"--near-null-space", source(j.nearNullSpace)},
+		{"--null-space", source(j.nullSpace, "constant")},
+	}
+}
+
+// settleOutputs makes rank 0's outputs the job's, and finds out whether they can be written.
+func (j *solveJob) settleOutputs() error {
+	first, err := j.onFirst(j.out != "", j.html != "")
+	if err != nil {
 		return err
 	}
-	return checkOutput("--html", j.html, append(j.inputs(), j.guess)...)
+	j.wantsX = first[0]
+	switch {
+	case j.out != "" && !first[0]:
+		err = errors.New("--out must be given to rank 0, which alone writes files")
+	case j.html != "" && !first[1]:
+		err = errors.New("--html must be given to rank 0, which alone writes files")
+	case j.world.Rank() > 0: // it may not see rank 0's folders
+		j.out, j.html = "", ""
+	default:
+		err = cmp.Or(checkOutput("--out", j.out, j.inputs()...), checkOutput("--html", j.html, append(j.inputs(), j.guess)...))
+	}
+	return j.agree(err)
 }
 
 // inputs are the files that the job reads, but for the guess, which x may replace.
@@ -123,6 +163,9 @@ func (j *solveJob) inputs() []string {
 }
 
 func (j *solveJob) run(ctx context.Context) error {
+	if err := j.settleOutputs(); err != nil {
+		return err
+	}
 	d, closeDevice, err := openDevice(j.team.device(j.device), sim.Options{})
 	if err := j.agree(err); err != nil {
 		if d != nil {
@@ -139,14 +182,14 @@ func (j *solveJob) run(ctx context.Context) error {
 	if err = errors.Join(err, asFailure(j.total(&r.solveReport))); !failed(err) && (err != nil || j.printConfig) {
 		return err
 	}
-	return j.report(r, err)
+	return j.report(ctx, r, err)
 }
 
 // report writes the page and the result of a job that ran, and ended with err.
-func (j *solveJob) report(r *solveRecord, err error) error {
+func (j *solveJob) report(ctx context.Context, r *solveRecord, err error) error {
 	r.fail(err)
 	if j.html != "" && !errors.Is(err, context.Canceled) {
-		err = errors.Join(err, asFailure(r.writePage(j.html, j.path+j.problem)))
+		err = errors.Join(err, unwritten("--html", r.writePage(ctx, j.html, j.path+j.problem)))
 		r.fail(err)
 	}
 	if j.json {
@@ -186,7 +229,8 @@ func (j *solveJob) solveOn(ctx context.Context, d *device.Device, r *solveRecord
 	if j.world.Size() > 1 && len(stack.LogPaths(settings.MemorySpec)) > 0 {
 		j.say("warning: every rank writes a log, so each needs a path of its own")
 	}
-	if r.Rows = sys.rows; sys.a != nil {
+	r.Rows = sys.rows
+	if sys.a != nil {
 		r.Nonzeros = sys.a.Nonzeros()
 	}
 
@@ -199,14 +243,19 @@ func (j *solveJob) solveOn(ctx context.Context, d *device.Device, r *solveRecord
 		return classify(err)
 	}
 	defer func() { err = errors.Join(err, asFailure(resources.Close())) }()
-	if r.resources = resources; j.html != "" {
+	r.resources = resources
+	if j.html != "" {
 		defer r.watch()()
 	}
 	s, err := resources.NewSolver(settings.Config)
-	if err == nil && sys.a != nil {
+	if err := j.agree(classify(err)); err != nil { // making a solver is not collective, and what follows is
+		return err
+	}
+	if sys.a != nil {
 		err = j.setUp(ctx, resources, s, &sys, &r.timeline)
 	}
-	if r.SetupSeconds = time.Since(start).Seconds(); err != nil {
+	r.SetupSeconds = time.Since(start).Seconds()
+	if err != nil {
 		return classify(err)
 	}
 	r.Config = &ownConfig{s.Config(), settings.MemorySpec}
@@ -217,27 +266,28 @@ func (j *solveJob) solveOn(ctx context.Context, d *device.Device, r *solveRecord
 
 	h := s.Hierarchy()
 	r.Hierarchy, r.Levels, r.OperatorComplexity = h.Levels, len(h.Levels), h.OperatorComplexity()
-	if where := describeDevice(d.Info()); !j.json {
+	if !j.json {
+		where := describeDevice(d.Info())
 		if r.Ranks > 1 {
 			where = fmt.Sprintf("%d ranks, the first on %s", r.Ranks, where)
 		}
 		j.printf("%s on %s\n%s\n", oneLine(j.path+j.problem), where, h)
 	}
 	err = j.iterate(ctx, s, sys, r)
-	if j.out != "" && (err == nil || errors.Is(err, solver.ErrNotConverged)) {
-		err = errors.Join(err, asFailure(j.writeAnswer(sys, err != nil && ctx.Err() != nil)))
+	if j.wantsX && (err == nil || errors.Is(err, solver.ErrNotConverged)) {
+		err = errors.Join(err, unwritten("--out", j.writeAnswer(ctx, sys, err != nil && ctx.Err() != nil)))
 		r.end("write")
 	}
 	return err
 }
 
 // writeAnswer has rank 0 write x, unless it has been abandoned.
-func (j *solveJob) writeAnswer(sys system, abandoned bool) error {
+func (j *solveJob) writeAnswer(ctx context.Context, sys system, abandoned bool) error {
 	x, err := j.gather(sys.x, sys.rows)
 	if err != nil || abandoned || j.world.Rank() > 0 {
 		return err
 	}
-	return writeFile(j.out, func(w io.Writer) error { return mtx.WriteArray(w, &mtx.Array{Rows: len(x), Cols: 1, Values: x}) })
+	return writeFile(ctx, j.out, func(w io.Writer) error { return mtx.WriteArray(w, &mtx.Array{Rows: len(x), Cols: 1, Values: x}) })
 }
 
 // manyNonzeros is the size from which a matrix is worth a garbage collection.
@@ -253,7 +303,8 @@ func (j *solveJob) setUp(ctx context.Context, resources *solver.Resources, s *so
 	if err == nil && a.Nonzeros() >= manyNonzeros {
 		debug.FreeOSMemory() // the solver's memory is not Go's, so nothing else would start one
 	}
-	if t.end("upload"); err == nil {
+	t.end("upload")
+	if err == nil {
 		err = s.Setup(ctx, a)
 		t.end("set-up")
 	}

@@ -1,7 +1,7 @@
 package main
 
 import (
-	"errors"
+	"context"
 	"fmt"
 	"io"
 	"math"
@@ -44,16 +44,18 @@ type solveRecord struct {
 	Config    *ownConfig     `json:"config,omitempty"`
 }
 
-func (r *solveRecord) writePage(path, subject string) error {
-	return writeFile(path, func(w io.Writer) error { return report.Solve.Write(w, "Solve of "+subject, r) })
+func (r *solveRecord) writePage(ctx context.Context, path, subject string) error {
+	return writeFile(ctx, path, func(w io.Writer) error { return report.Solve.Write(w, "Solve of "+subject, r) })
 }
 
-// fail notes an error, if there is one.
+// fail notes an error, if there is one. The solver's own verdict stands, even if a file could not be written after it.
 func (r *solveReport) fail(err error) {
-	if err != nil {
-		if r.Error = err.Error(); !errors.Is(err, solver.ErrNotConverged) {
-			r.Status = statusOf(err)
-		}
+	if err == nil {
+		return
+	}
+	r.Error = abridge(err.Error())
+	if r.Status == "" || r.Status == string(solver.Failed) {
+		r.Status = statusOf(err)
 	}
 }
 

@@ -130,8 +130,9 @@ func (j *stressJob) run(ctx context.Context) error {
 	if err = errors.Join(err, asFailure(closeDevice())); err != nil && !failed(err) {
 		return err
 	}
-	if r.LeakedBytes = d.Stats().Bytes; err != nil {
-		r.Status, r.Error = statusOf(err), err.Error()
+	r.LeakedBytes = d.Stats().Bytes
+	if err != nil {
+		r.Status, r.Error = statusOf(err), abridge(err.Error())
 	}
 	if j.json {
 		j.printJSON(r)

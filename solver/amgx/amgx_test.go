@@ -53,6 +53,7 @@ func TestStoredConfigsOfBothSyntaxesInAnySpellingGiveTheSameConfig(t *testing.T)
 			assert.Equal(t, want, parse(t, spelling))
 		}
 	}
+	assert.Equal(t, want, parse(t, strings.ReplaceAll(asPairs, " ", "\u00a0")))
 }
 
 func TestDefaultsAreAmgXs(t *testing.T) {

@@ -19,6 +19,7 @@ var (
 
 // readPairs reads the key=value syntax.
 func (c *config) readPairs(source string) {
+	source = strings.ReplaceAll(source, "\u00a0", " ") // text copied from a page has no-break spaces
 	version := ""
 	for i, line := range strings.Split(source, "\n") {
 		for _, entry := range entries(comment.ReplaceAllString(line, "")) {

@@ -110,7 +110,7 @@ func newGrid(name string, n int) (grid, error) {
 	case "poisson27":
 		return grid{n, n, box()}, nil
 	}
-	return grid{}, errs.Invalid("there is no problem %q, only aniso2d, poisson27, poisson2d and poisson3d", name)
+	return grid{}, errs.Invalid("there is no problem %.60q, only aniso2d, poisson27, poisson2d and poisson3d", name)
 }
 
 // rows cannot overflow.

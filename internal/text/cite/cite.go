@@ -19,7 +19,7 @@ const longest = 60
 // message that cites it stays one readable line.
 func Quote[S ~string | ~[]byte](s S) string {
 	if len(s) > longest {
-		return strconv.Quote(string(s[:longest])) + "…"
+		return strconv.Quote(strings.ToValidUTF8(string(s[:longest]), "")) + "…"
 	}
 	return strconv.Quote(string(s))
 }
