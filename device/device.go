@@ -67,7 +67,7 @@ func Open(name string) (*Device, error) {
 		}
 		return d, err
 	}
-	return nil, errs.Invalid("unknown device %q: use auto, host or cuda:N (package sim makes simulated ones)", name)
+	return nil, errs.Invalid("unknown device %.60q: use auto, host or cuda:N (package sim makes simulated ones)", name)
 }
 
 func openCUDA(ordinal int) (*Device, error) {
@@ -90,13 +90,15 @@ type Info struct {
 	Multiprocessors int    // on host, logical CPUs
 	Major, Minor    int    // compute capability
 	DriverVersion   int    // 12040 for CUDA 12.4
+	UUID            string // "GPU-8c1f…", which CUDA_VISIBLE_DEVICES takes; empty on host
+	PCIAddress      string // "0000:3b:00.0", as under /sys/bus/pci/devices; empty on host
 	Note            string // why "auto" chose host
 }
 
 func publicInfo(i driver.Info) Info {
 	return Info{
 		Name: i.Name, Model: i.Model, TotalBytes: i.TotalBytes, Multiprocessors: i.Multiprocessors,
-		Major: i.Major, Minor: i.Minor, DriverVersion: i.DriverVersion,
+		Major: i.Major, Minor: i.Minor, DriverVersion: i.DriverVersion, UUID: i.UUID, PCIAddress: i.PCIAddress,
 	}
 }
 

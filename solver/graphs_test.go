@@ -51,7 +51,7 @@ func TestAnIterationOnAGPUIsOneGraphAndOneWaitLong(t *testing.T) {
 	}
 }
 
-func TestGraphsChangeNoBitsAndALentStreamIsNeverCaptured(t *testing.T) {
+func TestGraphsChangeNoBitsAndNoStreamIsEverCaptured(t *testing.T) {
 	a, b := poisson2D(14), noise(14*14, 1)
 	cycle := &solver.Config{AMG: solver.AMGConfig{CoarseRows: 20}}
 	for name, c := range map[string]solver.Config{
@@ -73,9 +73,8 @@ func TestGraphsChangeNoBitsAndALentStreamIsNeverCaptured(t *testing.T) {
 			}
 			captured := g.FailNamed("cuStreamBeginCapture", 1)
 			plain := answers(solver.Options{Stream: testenv.Stream(t, g.Device(0))})
-			require.False(t, captured())
-			g.FailCall(0)
 			require.Equal(t, plain, answers(solver.Options{}))
+			require.False(t, captured(), "another library's cudaDeviceSynchronize would fail during a capture")
 			require.Positive(t, g.Stats().Graphs)
 		})
 	}

@@ -37,6 +37,7 @@ type Device struct {
 	queries  chan struct{} // holds a token for each event query in progress
 
 	lastJoined  atomic.Pointer[Stream] // what After last returned
+	peers       sync.Map               // the devices whose memory its kernels may use
 	synchronous atomic.Bool
 	oneAtATime  sync.Mutex // held around each piece of work while synchronous
 	closing     sync.Mutex // held for the length of Close

@@ -136,6 +136,15 @@ func (k *Kernel) CheckCount(n int) error {
 	return nil
 }
 
+// pack lays out the arguments that put gives, in room if that is large enough.
+func (k *Kernel) pack(room []byte, put func(i int, dst []byte)) []byte {
+	packed := append(room[:0], make([]byte, k.size)...)
+	for i, p := range k.params {
+		put(i, packed[p.Offset:p.Offset+p.Size])
+	}
+	return packed
+}
+
 // Launch queues a kernel whose arguments are the low bytes of one word each.
 // It allocates nothing.
 func (s *Stream) Launch(k *Kernel, g driver.Grid, args []uint64) error {
@@ -164,10 +173,7 @@ func (s *Stream) LaunchPacked(k *Kernel, g driver.Grid, put func(i int, dst []by
 	m.uses.Add(s)
 	m.mu.Unlock()
 	err := s.Queue(k.what, MayCapture, func(h driver.Stream) error {
-		s.params = append(s.params[:0], make([]byte, k.size)...)
-		for i, p := range k.params {
-			put(i, s.params[p.Offset:p.Offset+p.Size])
-		}
+		s.params = k.pack(s.params, put)
 		return m.dev.gpu.Launch(k.handle, g, h, s.params, k.offsets)
 	})
 	if err != nil {

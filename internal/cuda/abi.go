@@ -18,7 +18,10 @@ const (
 	InvalidImage             Result = 200 // CUDA_ERROR_INVALID_IMAGE
 	InvalidContext           Result = 201 // CUDA_ERROR_INVALID_CONTEXT
 	NoBinaryForGPU           Result = 209 // CUDA_ERROR_NO_BINARY_FOR_GPU
+	ECCUncorrectable         Result = 214 // CUDA_ERROR_ECC_UNCORRECTABLE
+	PeerAccessUnsupported    Result = 217 // CUDA_ERROR_PEER_ACCESS_UNSUPPORTED
 	InvalidPTX               Result = 218 // CUDA_ERROR_INVALID_PTX
+	NVLinkUncorrectable      Result = 220 // CUDA_ERROR_NVLINK_UNCORRECTABLE
 	UnsupportedPTXVersion    Result = 222 // CUDA_ERROR_UNSUPPORTED_PTX_VERSION
 	Contained                Result = 226 // CUDA_ERROR_CONTAINED, newer than the 12.0 header
 	InvalidHandle            Result = 400 // CUDA_ERROR_INVALID_HANDLE
@@ -28,6 +31,7 @@ const (
 	IllegalAddress           Result = 700 // CUDA_ERROR_ILLEGAL_ADDRESS
 	LaunchOutOfResources     Result = 701 // CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES
 	LaunchTimeout            Result = 702 // CUDA_ERROR_LAUNCH_TIMEOUT
+	PeerAccessAlreadyEnabled Result = 704 // CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED
 	Assert                   Result = 710 // CUDA_ERROR_ASSERT
 	HardwareStackError       Result = 714 // CUDA_ERROR_HARDWARE_STACK_ERROR
 	MisalignedAddress        Result = 716 // CUDA_ERROR_MISALIGNED_ADDRESS
@@ -60,6 +64,25 @@ const (
 	EventDisableTiming = 2 // CU_EVENT_DISABLE_TIMING
 	HostAllocPortable  = 1 // CU_MEMHOSTALLOC_PORTABLE
 	AttachGlobal       = 1 // CU_MEM_ATTACH_GLOBAL
+
+	DeviceCPU     = -1 // CU_DEVICE_CPU
+	MemoryHost    = 1  // CU_MEMORYTYPE_HOST
+	MemoryDevice  = 2  // CU_MEMORYTYPE_DEVICE
+	MemoryUnified = 4  // CU_MEMORYTYPE_UNIFIED
+
+	PointerMemoryType = 2  // CU_POINTER_ATTRIBUTE_MEMORY_TYPE
+	PointerManaged    = 8  // CU_POINTER_ATTRIBUTE_IS_MANAGED
+	PointerDevice     = 9  // CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+	PointerExportable = 10 // CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE
+	PointerStart      = 11 // CU_POINTER_ATTRIBUTE_RANGE_START_ADDR
+	PointerSize       = 12 // CU_POINTER_ATTRIBUTE_RANGE_SIZE
+
+	AdviseSetReadMostly   = 1 // CU_MEM_ADVISE_SET_READ_MOSTLY
+	AdviseUnsetReadMostly = 2 // CU_MEM_ADVISE_UNSET_READ_MOSTLY
+	AdviseSetLocation     = 3 // CU_MEM_ADVISE_SET_PREFERRED_LOCATION
+	AdviseUnsetLocation   = 4 // CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION
+	AdviseSetAccessedBy   = 5 // CU_MEM_ADVISE_SET_ACCESSED_BY
+	AdviseUnsetAccessedBy = 6 // CU_MEM_ADVISE_UNSET_ACCESSED_BY
 
 	JITErrorLog     = 5 // CU_JIT_ERROR_LOG_BUFFER
 	JITErrorLogSize = 6 // CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES
@@ -108,4 +131,69 @@ type AllocationProp struct {
 type AccessDesc struct {
 	Location Location `c:"location"`
 	Flags    uint32   `c:"flags"`
+}
+
+// Memcpy2D is a CUDA_MEMCPY2D.
+type Memcpy2D struct {
+	SrcX     uint64 `c:"srcXInBytes"`
+	SrcY     uint64 `c:"srcY"`
+	SrcType  uint32 `c:"srcMemoryType"`
+	SrcHost  uint64 `c:"srcHost"`
+	Src      uint64 `c:"srcDevice"`
+	SrcArray uint64 `c:"srcArray"`
+	SrcPitch uint64 `c:"srcPitch"`
+	DstX     uint64 `c:"dstXInBytes"`
+	DstY     uint64 `c:"dstY"`
+	DstType  uint32 `c:"dstMemoryType"`
+	DstHost  uint64 `c:"dstHost"`
+	Dst      uint64 `c:"dstDevice"`
+	DstArray uint64 `c:"dstArray"`
+	DstPitch uint64 `c:"dstPitch"`
+	Width    uint64 `c:"WidthInBytes"`
+	Height   uint64 `c:"Height"`
+}
+
+// Memcpy3D is a CUDA_MEMCPY3D.
+type Memcpy3D struct {
+	SrcX        uint64 `c:"srcXInBytes"`
+	SrcY        uint64 `c:"srcY"`
+	SrcZ        uint64 `c:"srcZ"`
+	SrcLOD      uint64 `c:"srcLOD"`
+	SrcType     uint32 `c:"srcMemoryType"`
+	SrcHost     uint64 `c:"srcHost"`
+	Src         uint64 `c:"srcDevice"`
+	SrcArray    uint64 `c:"srcArray"`
+	SrcReserved uint64 `c:"reserved0"`
+	SrcPitch    uint64 `c:"srcPitch"`
+	SrcHeight   uint64 `c:"srcHeight"`
+	DstX        uint64 `c:"dstXInBytes"`
+	DstY        uint64 `c:"dstY"`
+	DstZ        uint64 `c:"dstZ"`
+	DstLOD      uint64 `c:"dstLOD"`
+	DstType     uint32 `c:"dstMemoryType"`
+	DstHost     uint64 `c:"dstHost"`
+	Dst         uint64 `c:"dstDevice"`
+	DstArray    uint64 `c:"dstArray"`
+	DstReserved uint64 `c:"reserved1"`
+	DstPitch    uint64 `c:"dstPitch"`
+	DstHeight   uint64 `c:"dstHeight"`
+	Width       uint64 `c:"WidthInBytes"`
+	Height      uint64 `c:"Height"`
+	Depth       uint64 `c:"Depth"`
+}
+
+// KernelNode is a CUDA_KERNEL_NODE_PARAMS.
+type KernelNode struct {
+	Function    uint64 `c:"func"`
+	GridX       uint32 `c:"gridDimX"`
+	GridY       uint32 `c:"gridDimY"`
+	GridZ       uint32 `c:"gridDimZ"`
+	BlockX      uint32 `c:"blockDimX"`
+	BlockY      uint32 `c:"blockDimY"`
+	BlockZ      uint32 `c:"blockDimZ"`
+	SharedBytes uint32 `c:"sharedMemBytes"`
+	Params      uint64 `c:"kernelParams"`
+	Extra       uint64 `c:"extra"`
+	Kernel      uint64 `c:"kern"`
+	Context     uint64 `c:"ctx"`
 }

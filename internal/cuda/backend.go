@@ -3,8 +3,11 @@ package cuda
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/pbnjay/memory"
 
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/errs"
@@ -15,10 +18,14 @@ import (
 type Backend struct {
 	table   Table
 	info    driver.Info
+	ordinal int
 	device  uintptr
 	context uintptr
 	// What the card can do.
 	canPrefetch, canMap, canPool bool
+
+	pinned pinnedSet
+	shared sharing
 
 	calls      atomic.Uint64
 	freesAsync atomic.Bool // FreeAsync has been called
@@ -36,6 +43,8 @@ var _ driver.GPU = (*Backend)(nil)
 // Open retains the primary context of a device, which it names family:ordinal.
 func Open(t Table, family string, ordinal int) (*Backend, error) {
 	b := &Backend{table: t}
+	b.pinned.limit = int(memory.TotalMemory())
+	b.shared.pages, b.shared.pools = map[uint64]page{}, map[driver.Pool]struct{}{}
 	err := b.withoutContext(func(f *frame) error {
 		count, err := b.start(f)
 		if err != nil {
@@ -107,6 +116,7 @@ func (b *Backend) describe(f *frame, family string, ordinal int) (err error) {
 		return v
 	}
 	attribute := func(a uintptr) int { return int(get(DeviceGetAttribute, a, b.device)) }
+	b.ordinal = ordinal
 	b.device = uintptr(get(DeviceGet, uintptr(ordinal)))
 	b.info = driver.Info{
 		Name:            fmt.Sprintf("%s:%d", family, ordinal),
@@ -122,11 +132,25 @@ func (b *Backend) describe(f *frame, family string, ordinal int) (err error) {
 	if err != nil {
 		return err
 	}
-	name := hostmem.Addr(&f.blob)
-	if err := b.call(f, DeviceGetName, name, 256, b.device); err != nil {
+	return b.identify(f)
+}
+
+// identify reads the device's names, in the forms that nvidia-smi takes.
+func (b *Backend) identify(f *frame) error {
+	text := hostmem.Addr(&f.blob)
+	if err := b.call(f, DeviceGetName, text, 256, b.device); err != nil {
 		return err
 	}
-	b.info.Model = hostmem.String(uint64(name))
+	b.info.Model = hostmem.String(uint64(text))
+	if err := b.call(f, DeviceGetPCIBusID, text, 256, b.device); err != nil {
+		return err
+	}
+	b.info.PCIAddress = strings.ToLower(hostmem.String(uint64(text)))
+	if err := b.call(f, DeviceGetUUID, text, b.device); err != nil {
+		return err
+	}
+	id := f.blob[:16]
+	b.info.UUID = fmt.Sprintf("GPU-%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
 	return nil
 }
 

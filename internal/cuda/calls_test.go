@@ -64,10 +64,15 @@ const (
 	askPageSize = "cuMemGetAllocationGranularity granularity=out " + pageProp + " option=0"
 	createPage  = "cuMemCreate handle=out size=0x200200000 " + pageProp + " flags=0"
 	mapPage     = "cuMemMap ptr=0xa100000000 size=0x200200000 offset=0 handle=0xb100000001 flags=0"
-	allowPage   = "cuMemSetAccess ptr=0xa100000000 size=0x200200000 desc={location={type=1 id=7} flags=3} count=1"
+	allowPage   = "cuMemSetAccess ptr=0xa100000000 size=0x200200000 count=1 {location={type=1 id=7} flags=3}"
+	advise      = "cuMemAdvise devPtr=0xa100000000 count=0x200200000 advice="
 	dropPage    = "cuMemRelease handle=0xb100000001"
 	unmapPage   = "cuMemUnmap ptr=0xa100000000 size=0x200200000"
 )
+
+func locate(attribute string) string {
+	return "cuPointerGetAttribute attribute=" + attribute + " ptr=0xa100000000"
+}
 
 var memoryOperations = []operation{
 	{"Memory", replies{"free": 5 << 32, "total": 6 << 32},
@@ -104,8 +109,56 @@ var memoryOperations = []operation{
 		func(b *Backend) (outcome, error) { return none(b.Set(anAddress, 0xfedcba98, 4, aSize, aStream)) }, outcome{},
 		inContext("cuMemsetD32Async dstDevice=0xa100000000 ui=0xfedcba98 N=0x200200000 hStream=0x5100000001")},
 	{"Prefetch", nil,
-		func(b *Backend) (outcome, error) { return none(b.Prefetch(anAddress, aSize, aStream)) }, outcome{},
+		func(b *Backend) (outcome, error) { return none(b.Prefetch(anAddress, aSize, false, aStream)) }, outcome{},
 		inContext("cuMemPrefetchAsync devPtr=0xa100000000 count=0x200200000 dstDevice=7 hStream=0x5100000001")},
+	{"Prefetch/to the host", nil,
+		func(b *Backend) (outcome, error) { return none(b.Prefetch(anAddress, aSize, true, aStream)) }, outcome{},
+		inContext("cuMemPrefetchAsync devPtr=0xa100000000 count=0x200200000 dstDevice=-1 hStream=0x5100000001")},
+	{"Advise/read mostly", nil,
+		func(b *Backend) (outcome, error) { return none(b.Advise(anAddress, aSize, driver.ReadMostly)) }, outcome{},
+		unspoiling(advise + "1 device=7")},
+	{"Advise/prefer the host", nil,
+		func(b *Backend) (outcome, error) { return none(b.Advise(anAddress, aSize, driver.PreferHost)) }, outcome{},
+		unspoiling(advise + "3 device=-1")},
+	{"Advise/none", nil,
+		func(b *Backend) (outcome, error) { return none(b.Advise(anAddress, aSize, driver.NoAdvice)) }, outcome{},
+		unspoiling(advise+"2 device=7", advise+"4 device=7", advise+"6 device=7")},
+	{"Locate", replies{"type": MemoryHost, "ordinal": 1, "start": anAddress - 256, "size": aSize},
+		func(b *Backend) (outcome, error) {
+			a, err := b.Locate(anAddress)
+			return flag(a == driver.Allocation{Kind: driver.Pinned, Start: anAddress - 256, Size: aSize, Ordinal: 1, Local: true}, err)
+		}, outcome{1},
+		unspoiling(locate("2"), locate("8"), locate("9"), locate("10"), locate("11"), locate("12"))},
+	{"Set2D/1", nil,
+		func(b *Backend) (outcome, error) {
+			return none(b.Set2D(anAddress, 24, 0xfedcba98, 1, 3, aSize, aStream))
+		}, outcome{},
+		inContext("cuMemsetD2D8Async dstDevice=0xa100000000 dstPitch=24 uc=152 Width=3 Height=0x200200000 hStream=0x5100000001")},
+	{"Set2D/2", nil,
+		func(b *Backend) (outcome, error) {
+			return none(b.Set2D(anAddress, 24, 0xfedcba98, 2, 3, aSize, aStream))
+		}, outcome{},
+		inContext("cuMemsetD2D16Async dstDevice=0xa100000000 dstPitch=24 us=0xba98 Width=3 Height=0x200200000 hStream=0x5100000001")},
+	{"Set2D/4", nil,
+		func(b *Backend) (outcome, error) {
+			return none(b.Set2D(anAddress, 24, 0xfedcba98, 4, 3, aSize, aStream))
+		}, outcome{},
+		inContext("cuMemsetD2D32Async dstDevice=0xa100000000 dstPitch=24 ui=0xfedcba98 Width=3 Height=0x200200000 hStream=0x5100000001")},
+	{"Set2D/past the largest pitch", nil,
+		func(b *Backend) (outcome, error) { return none(b.Set2D(anAddress, 1<<32, 5, 1, 3, 2, aStream)) }, outcome{},
+		slices.Concat(inContext("cuMemsetD8Async dstDevice=0xa100000000 uc=5 N=3 hStream=0x5100000001"),
+			inContext("cuMemsetD8Async dstDevice=0xa200000000 uc=5 N=3 hStream=0x5100000001"))},
+	{"Copy2D", nil,
+		func(b *Backend) (outcome, error) {
+			return none(b.Copy2D(driver.Copy2D{Dst: anAddress, Src: 0xa2 << 32, DstPitch: 40, SrcPitch: 50, Width: 30, Height: 9}, aStream))
+		}, outcome{},
+		inContext("cuMemcpy2DAsync pCopy={src={type=4 0xa200000000 pitch=50} dst={type=4 0xa100000000 pitch=40} 30x9} hStream=0x5100000001")},
+	{"Copy2D/past the largest pitch", nil,
+		func(b *Backend) (outcome, error) {
+			return none(b.Copy2D(driver.Copy2D{Dst: anAddress, Src: 0xb2 << 32, DstPitch: 64, SrcPitch: 1 << 32, Width: 30, Height: 2}, aStream))
+		}, outcome{},
+		slices.Concat(inContext("cuMemcpyAsync dst=0xa100000000 src=0xb200000000 ByteCount=30 hStream=0x5100000001"),
+			inContext("cuMemcpyAsync dst=0xa100000040 src=0xb300000000 ByteCount=30 hStream=0x5100000001"))},
 
 	{"PageSize", replies{"granularity": 2 << 20},
 		func(b *Backend) (outcome, error) { return one(b.PageSize()) }, outcome{2 << 20},
@@ -117,10 +170,14 @@ var memoryOperations = []operation{
 		func(b *Backend) (outcome, error) { return none(b.Unreserve(anAddress, aSize)) }, outcome{},
 		unspoiling("cuMemAddressFree ptr=0xa100000000 size=0x200200000")},
 	{"Map", replies{"handle": 0xb1_0000_0001},
-		func(b *Backend) (outcome, error) { return none(b.Map(anAddress, aSize)) }, outcome{},
-		unspoiling(createPage, mapPage, allowPage, dropPage)},
+		func(b *Backend) (outcome, error) { return none(b.Map(anAddress, aSize, aSize)) }, outcome{},
+		unspoiling(createPage, mapPage, dropPage, allowPage)},
+	{"Map/access is set once for all the pages", replies{"handle": 0xb1_0000_0001},
+		func(b *Backend) (outcome, error) { return none(b.Map(anAddress, 2*aSize, aSize)) }, outcome{},
+		unspoiling(createPage, mapPage, dropPage, createPage, strings.Replace(mapPage, "0xa100000000", "0xa300200000", 1), dropPage,
+			strings.Replace(allowPage, "0x200200000", "0x400400000", 1))},
 	{"Unmap", nil,
-		func(b *Backend) (outcome, error) { return none(b.Unmap(anAddress, aSize)) }, outcome{},
+		func(b *Backend) (outcome, error) { return none(b.Unmap(anAddress, aSize, aSize)) }, outcome{},
 		unspoiling(unmapPage)},
 
 	{"NewPool", replies{"pool": aPool},
@@ -261,9 +318,47 @@ var moduleOperations = []operation{
 		}, outcome{},
 		inContext("cuLaunchKernel f=0xf100000001 gridDimX=0x7fffffff gridDimY=12 gridDimZ=13 blockDimX=21 blockDimY=22 blockDimZ=23 " +
 			"sharedMemBytes=31 hStream=0x5100000001 kernelParams=(65, 2.5, -7, {1 2 3}, 0xa100000000) extra=0")},
+	{"NewGraph", replies{"phGraph": 0x72_0000_0001, "phGraphNode": 0x73_0000_0001, "phGraphExec": aGraph},
+		func(b *Backend) (outcome, error) { return one(b.NewGraph(aChain)) }, outcome{aGraph},
+		unspoiling("cuGraphCreate phGraph=out flags=0",
+			"cuGraphAddKernelNode phGraphNode=out hGraph=0x7200000001 dependencies={} numDependencies=0 nodeParams={0xf100000001 "+
+				"grid=11,12,13 block=21,22,23 shared=31 kernelParams=(65, 2.5, -7, {1 2 3}, 0xa100000000)}",
+			"cuGraphAddMemcpyNode phGraphNode=out hGraph=0x7200000001 dependencies={0x7300000001} numDependencies=1 "+
+				"copyParams={src={type=4 0xa200000000 pitch=0} dst={type=4 0xa100000000 pitch=0} 77x1x1} ctx=0xc000000001",
+			"cuGraphInstantiateWithFlags phGraphExec=out hGraph=0x7200000001 flags=0", "cuGraphDestroy hGraph=0x7200000001")},
 }
 
-var operations = slices.Concat(memoryOperations, streamOperations, moduleOperations)
+var aChain = []driver.Node{
+	{Function: aFunction, Grid: driver.Grid{Blocks: [3]uint32{11, 12, 13}, Threads: [3]uint32{21, 22, 23}, SharedBytes: 31}, Params: kernelParams, Offsets: kernelOffsets},
+	{Dst: anAddress, Src: 0xa2 << 32, Size: 77},
+}
+
+// aPeer is another card, which has b among its peers already.
+var aPeer = &Backend{device: 3, context: 0xc1_0000_0001, shared: sharing{peers: []uintptr{7}}}
+
+var peerOperations = []operation{
+	{"CanAccessPeer", replies{"canAccessPeer": 1},
+		func(b *Backend) (outcome, error) { return flag(b.CanAccessPeer(aPeer)) }, outcome{1},
+		inContext("cuDeviceCanAccessPeer canAccessPeer=out dev=7 peerDev=3")},
+	{"EnablePeerAccess/as another library has already", replies{"cuCtxEnablePeerAccess": uint64(PeerAccessAlreadyEnabled)},
+		func(b *Backend) (outcome, error) { return none(b.EnablePeerAccess(aPeer)) }, outcome{},
+		unspoiling("cuCtxEnablePeerAccess peerContext=0xc100000001 Flags=0")},
+	{"CopyPeer", nil,
+		func(b *Backend) (outcome, error) {
+			return none(b.CopyPeer(anAddress, b, 0xa2<<32, aPeer, aSize, aStream))
+		}, outcome{},
+		inContext("cuMemcpyPeerAsync dstDevice=0xa100000000 dstContext=0xc000000001 srcDevice=0xa200000000 srcContext=0xc100000001 " +
+			"ByteCount=0x200200000 hStream=0x5100000001")},
+	{"DefaultPool/with a peer", replies{"pool_out": aPool},
+		func(b *Backend) (outcome, error) {
+			b.shared.peers = aPeer.shared.peers
+			defer func() { b.shared.peers = nil }()
+			return one(b.DefaultPool())
+		}, outcome{aPool},
+		unspoiling("cuDeviceGetDefaultMemPool pool_out=out dev=7", "cuMemPoolSetAccess pool=0x9100000001 count=1 {location={type=1 id=7} flags=3}")},
+}
+
+var operations = slices.Concat(memoryOperations, streamOperations, moduleOperations, peerOperations)
 
 var (
 	openingCalls = []string{
@@ -279,6 +374,8 @@ var (
 		"cuDeviceGetAttribute pi=out attrib=102 dev=7",
 		"cuDeviceGetAttribute pi=out attrib=115 dev=7",
 		"cuDeviceGetName len=256 dev=7",
+		"cuDeviceGetPCIBusId len=256 dev=7",
+		"cuDeviceGetUuid dev=7",
 		"cuDevicePrimaryCtxRetain pctx=out dev=7",
 	}
 	closingCalls = []string{"cuDevicePrimaryCtxRelease dev=7"}
@@ -290,6 +387,7 @@ func TestEachCallGetsTheRightValuesInTheRightOrder(t *testing.T) {
 	assert.Equal(t, openingCalls, s.calls())
 	assert.Equal(t, driver.Info{
 		Name: "cuda:1", Model: "Stand-in card", TotalBytes: 80 << 30, Multiprocessors: 132, Major: 8, Minor: 6, DriverVersion: 12040,
+		UUID: "GPU-00112233-4455-6677-8899-aabbccddeeff", PCIAddress: "0000:3b:00.0",
 	}, b.Info())
 
 	for _, op := range operations {

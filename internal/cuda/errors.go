@@ -9,7 +9,7 @@ import (
 // Sticky reports whether the result ends the context: all later work fails.
 func (r Result) Sticky() bool {
 	switch r {
-	case Contained, IllegalAddress, LaunchTimeout, Assert, TensorMemoryLeak, MPSClientTerminated, ExternalDevice:
+	case ECCUncorrectable, NVLinkUncorrectable, Contained, IllegalAddress, LaunchTimeout, Assert, TensorMemoryLeak, MPSClientTerminated, ExternalDevice:
 		return true
 	}
 	return HardwareStackError <= r && r <= LaunchFailed
@@ -29,7 +29,7 @@ func (e *callError) Is(target error) bool {
 	switch r := e.result; {
 	case r == OutOfMemory:
 		return target == errs.ErrOutOfMemory
-	case r == NotSupported, r == NoBinaryForGPU, r == UnsupportedPTXVersion:
+	case r == NotSupported, r == PeerAccessUnsupported, r == NoBinaryForGPU, r == UnsupportedPTXVersion:
 		return target == errs.ErrUnsupported
 	case r == InvalidValue, r == InvalidImage, r == InvalidPTX, r == InvalidHandle, r == LaunchOutOfResources:
 		return target == errs.ErrInvalid

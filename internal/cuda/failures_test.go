@@ -52,10 +52,10 @@ func TestAFailedOperationUndoesItsEarlierCalls(t *testing.T) {
 	for failing, want := range map[string][]string{
 		"cuMemCreate":    unspoiling(createPage, nameError),
 		"cuMemMap":       unspoiling(createPage, mapPage, nameError, dropPage),
-		"cuMemSetAccess": unspoiling(createPage, mapPage, allowPage, nameError, unmapPage, dropPage),
+		"cuMemSetAccess": unspoiling(createPage, mapPage, dropPage, allowPage, nameError, unmapPage),
 	} {
 		s.expect(replies{"handle": 0xb1_0000_0001, failing: uint64(OutOfMemory)})
-		require.ErrorIs(t, b.Map(anAddress, aSize), errs.ErrOutOfMemory)
+		require.ErrorIs(t, b.Map(anAddress, aSize, aSize), errs.ErrOutOfMemory)
 		assert.Equal(t, want, s.calls(), failing)
 	}
 
@@ -98,8 +98,14 @@ func TestAStreamOfAnotherContextIsRefused(t *testing.T) {
 
 func TestALostDeviceRefusesWorkAndTakesEverythingBack(t *testing.T) {
 	s := newStandIn(t)
+	for _, fault := range []Result{IllegalAddress, ECCUncorrectable, NVLinkUncorrectable} {
+		loseDevice(t, s, fault)
+	}
+}
+
+func loseDevice(t *testing.T, s *standIn, fault Result) {
 	b := s.open(t, nil)
-	s.expect(replies{"cuEventQuery": uint64(IllegalAddress)})
+	s.expect(replies{"cuEventQuery": uint64(fault)})
 	_, err := b.Query(anEvent)
 	require.ErrorIs(t, err, errs.ErrLost)
 	require.Same(t, b.Lost(), err)
@@ -111,7 +117,7 @@ func TestALostDeviceRefusesWorkAndTakesEverythingBack(t *testing.T) {
 		failures := replies{}
 		for _, call := range op.calls {
 			if name := strings.Fields(call)[0]; !strings.HasPrefix(name, "cuCtx") && !strings.HasPrefix(name, "cuThread") {
-				failures[name] = uint64(IllegalAddress)
+				failures[name] = uint64(fault)
 			}
 		}
 		s.expect(failures)
@@ -121,7 +127,7 @@ func TestALostDeviceRefusesWorkAndTakesEverythingBack(t *testing.T) {
 			assert.ErrorIs(t, err, errs.ErrLost, op.name)
 		}
 	}
-	s.expect(replies{"cuDevicePrimaryCtxRelease": uint64(IllegalAddress)})
+	s.expect(replies{"cuDevicePrimaryCtxRelease": uint64(fault)})
 	assert.NoError(t, b.Close())
 }
 
@@ -139,6 +145,7 @@ func TestACardSaysWhatItLacks(t *testing.T) {
 
 	b = s.open(t, replies{"no prefetching": 1})
 	s.expect()
-	assert.NoError(t, b.Prefetch(anAddress, aSize, aStream))
+	assert.NoError(t, b.Prefetch(anAddress, aSize, false, aStream))
+	assert.NoError(t, b.Advise(anAddress, aSize, driver.PreferDevice))
 	assert.Empty(t, s.calls())
 }

@@ -20,7 +20,10 @@ type frame struct {
 	scrap    uint64 // results that must not overwrite out
 	pool     PoolProps
 	prop     AllocationProp
-	access   AccessDesc
+	access   [maxPeers + 1]AccessDesc
+	copy2D   Memcpy2D
+	copy3D   Memcpy3D
+	kernel   KernelNode
 	blob     [maxParamBytes]byte
 	pointers [maxParamBytes]uintptr
 }

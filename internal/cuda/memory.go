@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/hostmem"
 )
 
@@ -21,38 +22,83 @@ func (b *Backend) Alloc(k driver.Kind, size int) (uint64, error) {
 	case driver.Managed:
 		return produce[uint64](b, relaxed, MemAllocManaged, uintptr(size), AttachGlobal)
 	case driver.Pinned:
-		return produce[uint64](b, relaxed, MemHostAlloc, uintptr(size), HostAllocPortable)
+		return b.allocPinned(size)
 	}
 	return produce[uint64](b, relaxed, MemAlloc, uintptr(size))
 }
 
 // Free implements driver.Backend.
-func (b *Backend) Free(k driver.Kind, addr uint64, _ int) error {
+func (b *Backend) Free(k driver.Kind, addr uint64, size int) error {
 	if k == driver.Pinned {
-		return b.run(relaxed|releasing, MemFreeHost, uintptr(addr))
+		return b.freePinned(addr, size)
 	}
 	return b.run(relaxed|releasing, MemFree, uintptr(addr))
 }
 
-// Copy implements driver.Backend. Addresses are unified, so they give the direction.
-func (b *Backend) Copy(dst, src uint64, size int, s driver.Stream) error {
-	return b.run(plain, MemcpyAsync, uintptr(dst), uintptr(src), uintptr(size), uintptr(s))
+// Locate implements driver.GPU.
+func (b *Backend) Locate(addr uint64) (a driver.Allocation, err error) {
+	err = b.do(relaxed, func(f *frame) (err error) {
+		attribute := func(which uintptr) (v uint64) {
+			if err == nil {
+				v, err = b.get(f, PointerGetAttribute, which, uintptr(addr))
+			}
+			return v
+		}
+		if attribute(PointerMemoryType) == MemoryHost {
+			a.Kind = driver.Pinned
+		}
+		if attribute(PointerManaged) != 0 {
+			a.Kind = driver.Managed
+		}
+		a.Ordinal, a.Exportable = int(int32(attribute(PointerDevice))), attribute(PointerExportable) != 0
+		a.Start, a.Size = attribute(PointerStart), int(attribute(PointerSize))
+		a.Local = a.Ordinal == b.ordinal
+		return err
+	})
+	return a, err
 }
 
-// Set implements driver.Backend.
-func (b *Backend) Set(dst uint64, value uint32, width, count int, s driver.Stream) error {
-	fn := [...]Func{1: MemsetD8Async, 2: MemsetD16Async, 4: MemsetD32Async}[width]
-	// C code may take for granted that a narrow argument's upper bits are clear.
-	value &= 1<<(8*width) - 1
-	return b.run(plain, fn, uintptr(dst), uintptr(value), uintptr(count), uintptr(s))
+// place names this device, or the host, to a call that takes either.
+func (b *Backend) place(host bool) uintptr {
+	if host {
+		cpu := DeviceCPU
+		return uintptr(cpu)
+	}
+	return b.device
 }
 
-// Prefetch implements driver.GPU. It is advice, which some cards cannot take.
-func (b *Backend) Prefetch(addr uint64, size int, s driver.Stream) error {
+// Prefetch implements driver.GPU.
+func (b *Backend) Prefetch(addr uint64, size int, toHost bool, s driver.Stream) error {
 	if !b.canPrefetch {
 		return nil
 	}
-	return b.run(plain, MemPrefetchAsync, uintptr(addr), uintptr(size), b.device, uintptr(s))
+	return b.run(plain, MemPrefetchAsync, uintptr(addr), uintptr(size), b.place(toHost), uintptr(s))
+}
+
+var adviceCalls = [...][]uintptr{
+	driver.NoAdvice:         {AdviseUnsetReadMostly, AdviseUnsetLocation, AdviseUnsetAccessedBy},
+	driver.ReadMostly:       {AdviseSetReadMostly},
+	driver.PreferDevice:     {AdviseSetLocation},
+	driver.PreferHost:       {AdviseSetLocation},
+	driver.AccessedByDevice: {AdviseSetAccessedBy},
+}
+
+// Advise implements driver.GPU.
+func (b *Backend) Advise(addr uint64, size int, a driver.Advice) error {
+	if int(a) >= len(adviceCalls) {
+		return errs.Invalid("%d is no kind of advice", a)
+	}
+	if !b.canPrefetch {
+		return nil
+	}
+	return b.do(relaxed, func(f *frame) error {
+		for _, advice := range adviceCalls[a] {
+			if err := b.call(f, MemAdvise, uintptr(addr), uintptr(size), advice, b.place(a == driver.PreferHost)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 func (b *Backend) location() Location { return Location{LocationDevice, int32(b.device)} }
@@ -90,28 +136,47 @@ func (b *Backend) Unreserve(addr uint64, size int) error {
 	return b.run(relaxed|releasing, MemAddressFree, uintptr(addr), uintptr(size))
 }
 
-// Map implements driver.Backend. The mapping alone keeps the page alive, so
-// there is no handle to remember.
-func (b *Backend) Map(addr uint64, pageSize int) error {
-	at, size := uintptr(addr), uintptr(pageSize)
-	return b.do(relaxed, func(f *frame) error {
-		page, err := b.get(f, MemCreate, size, b.pageProp(f), 0)
-		if err != nil {
-			return err
+// Map implements driver.Backend. Each page is a mapping of its own, since part
+// of one cannot be unmapped. Setting access is the slow step, and is done once.
+func (b *Backend) Map(addr uint64, size, pageSize int) error {
+	b.shared.granting.RLock()
+	defer b.shared.granting.RUnlock()
+	return b.do(relaxed, func(f *frame) (err error) {
+		done := 0
+		for done < size && err == nil {
+			if err = b.mapPage(f, uintptr(addr)+uintptr(done), uintptr(pageSize)); err == nil {
+				done += pageSize
+			}
 		}
-		defer b.undo(f, MemRelease, uintptr(page))
-		if err := b.call(f, MemMap, at, size, 0, uintptr(page), 0); err != nil {
-			return err
+		if err == nil {
+			err = b.call(f, MemSetAccess, uintptr(addr), uintptr(size), b.readWrite(f, b.shared.peers), uintptr(1+len(b.shared.peers)))
 		}
-		f.access = AccessDesc{b.location(), AccessReadWrite}
-		if err = b.call(f, MemSetAccess, at, size, hostmem.Addr(&f.access), 1); err != nil {
-			b.undo(f, MemUnmap, at, size)
+		if err == nil {
+			b.shared.addPages(addr, size, pageSize)
+		} else if done > 0 {
+			b.undo(f, MemUnmap, uintptr(addr), uintptr(done))
 		}
 		return err
 	})
 }
 
+// mapPage keeps no handle: the mapping alone keeps the page alive.
+func (b *Backend) mapPage(f *frame, addr, size uintptr) error {
+	page, err := b.get(f, MemCreate, size, b.pageProp(f), 0)
+	if err != nil {
+		return err
+	}
+	defer b.undo(f, MemRelease, uintptr(page))
+	return b.call(f, MemMap, addr, size, 0, uintptr(page), 0)
+}
+
 // Unmap implements driver.Backend.
-func (b *Backend) Unmap(addr uint64, pageSize int) error {
-	return b.run(relaxed|releasing, MemUnmap, uintptr(addr), uintptr(pageSize))
+func (b *Backend) Unmap(addr uint64, size, pageSize int) error {
+	b.shared.granting.RLock()
+	defer b.shared.granting.RUnlock()
+	err := b.run(relaxed|releasing, MemUnmap, uintptr(addr), uintptr(size))
+	if err == nil {
+		b.shared.dropPages(addr, size, pageSize)
+	}
+	return err
 }

@@ -52,19 +52,28 @@ func (b *Backend) Function(m driver.Module, name string) (driver.Function, error
 	return driver.Function(fn), err
 }
 
+// arguments copies a kernel's arguments, and returns the address of a list of their addresses.
+func (f *frame) arguments(params []byte, offsets []int) (uintptr, error) {
+	if len(params) > maxParamBytes {
+		return 0, errs.Invalid("the arguments take %d bytes, over the limit of %d", len(params), maxParamBytes)
+	}
+	copy(f.blob[:], params)
+	for i, offset := range offsets {
+		f.pointers[i] = hostmem.Addr(&f.blob[offset])
+	}
+	return hostmem.Addr(&f.pointers), nil
+}
+
 // Launch implements driver.GPU.
 func (b *Backend) Launch(fn driver.Function, g driver.Grid, s driver.Stream, params []byte, offsets []int) error {
-	if len(params) > maxParamBytes {
-		return errs.Invalid("the arguments take %d bytes, over the limit of %d", len(params), maxParamBytes)
-	}
 	return b.do(plain, func(f *frame) error {
-		copy(f.blob[:], params)
-		for i, offset := range offsets {
-			f.pointers[i] = hostmem.Addr(&f.blob[offset])
+		list, err := f.arguments(params, offsets)
+		if err != nil {
+			return err
 		}
 		return b.call(f, LaunchKernel, uintptr(fn),
 			uintptr(g.Blocks[0]), uintptr(g.Blocks[1]), uintptr(g.Blocks[2]),
 			uintptr(g.Threads[0]), uintptr(g.Threads[1]), uintptr(g.Threads[2]),
-			uintptr(g.SharedBytes), uintptr(s), hostmem.Addr(&f.pointers), 0)
+			uintptr(g.SharedBytes), uintptr(s), list, 0)
 	})
 }

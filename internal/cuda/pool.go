@@ -10,6 +10,8 @@ func (b *Backend) NewPool(releaseThreshold uint64) (driver.Pool, error) {
 	if !b.canPool {
 		return 0, b.lacks("memory pools")
 	}
+	b.shared.granting.RLock()
+	defer b.shared.granting.RUnlock()
 	var pool uint64
 	err := b.do(relaxed, func(f *frame) (err error) {
 		f.pool = PoolProps{AllocType: AllocationPinned, Location: b.location()}
@@ -17,7 +19,11 @@ func (b *Backend) NewPool(releaseThreshold uint64) (driver.Pool, error) {
 			return err
 		}
 		f.out[1] = releaseThreshold
-		if err = b.call(f, MemPoolSetAttribute, uintptr(pool), PoolReleaseThreshold, hostmem.Addr(&f.out[1])); err != nil {
+		err = b.call(f, MemPoolSetAttribute, uintptr(pool), PoolReleaseThreshold, hostmem.Addr(&f.out[1]))
+		if err == nil {
+			err = b.sharePool(f, driver.Pool(pool), b.shared.peers)
+		}
+		if err != nil {
 			b.undo(f, MemPoolDestroy, uintptr(pool))
 		}
 		return err
@@ -30,12 +36,29 @@ func (b *Backend) DefaultPool() (driver.Pool, error) {
 	if !b.canPool {
 		return 0, b.lacks("memory pools")
 	}
-	return produce[driver.Pool](b, relaxed, DeviceGetDefaultMemPool, b.device)
+	b.shared.granting.RLock()
+	defer b.shared.granting.RUnlock()
+	var pool uint64
+	err := b.do(relaxed, func(f *frame) (err error) {
+		if pool, err = b.get(f, DeviceGetDefaultMemPool, b.device); err != nil {
+			return err
+		}
+		return b.sharePool(f, driver.Pool(pool), b.shared.peers)
+	})
+	return driver.Pool(pool), err
 }
 
 // DestroyPool implements driver.GPU.
 func (b *Backend) DestroyPool(p driver.Pool) error {
-	return b.run(relaxed|releasing, MemPoolDestroy, uintptr(p))
+	b.shared.granting.RLock()
+	defer b.shared.granting.RUnlock()
+	// It is forgotten first, as another thread's new pool may get its handle at once.
+	b.shared.notePool(p, false)
+	err := b.run(relaxed|releasing, MemPoolDestroy, uintptr(p))
+	if err != nil {
+		b.shared.notePool(p, true)
+	}
+	return err
 }
 
 // PoolState implements driver.GPU.

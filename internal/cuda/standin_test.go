@@ -92,6 +92,7 @@ func (s *standIn) open(t *testing.T, quirks replies) *Backend {
 	s.expect(card, quirks)
 	b, err := Open(table, "cuda", 1)
 	require.NoError(t, err)
+	b.pinned.limit = 0 // the stand-in pins nothing
 	t.Cleanup(func() {
 		s.expect()
 		require.NoError(t, b.Close())

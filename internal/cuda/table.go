@@ -78,6 +78,21 @@ const (
 	MemMap
 	MemUnmap
 	MemSetAccess
+	MemsetD2D8Async
+	MemsetD2D16Async
+	MemsetD2D32Async
+	Memcpy2DAsync
+	MemAdvise
+	GraphCreate
+	GraphAddKernelNode
+	GraphAddMemcpyNode
+	DeviceGetUUID
+	DeviceGetPCIBusID
+	DeviceCanAccessPeer
+	CtxEnablePeerAccess
+	MemPoolSetAccess
+	MemcpyPeerAsync
+	PointerGetAttribute
 
 	NumFuncs
 )
@@ -147,6 +162,21 @@ var prototypes = [NumFuncs]struct{ name, params string }{
 	MemMap:                          {"cuMemMap", "CUdeviceptr, size_t, size_t, CUmemGenericAllocationHandle, unsigned long long"},
 	MemUnmap:                        {"cuMemUnmap", "CUdeviceptr, size_t"},
 	MemSetAccess:                    {"cuMemSetAccess", "CUdeviceptr, size_t, const CUmemAccessDesc*, size_t"},
+	MemsetD2D8Async:                 {"cuMemsetD2D8Async", "CUdeviceptr, size_t, unsigned char, size_t, size_t, CUstream"},
+	MemsetD2D16Async:                {"cuMemsetD2D16Async", "CUdeviceptr, size_t, unsigned short, size_t, size_t, CUstream"},
+	MemsetD2D32Async:                {"cuMemsetD2D32Async", "CUdeviceptr, size_t, unsigned, size_t, size_t, CUstream"},
+	Memcpy2DAsync:                   {"cuMemcpy2DAsync", "const CUDA_MEMCPY2D*, CUstream"},
+	MemAdvise:                       {"cuMemAdvise", "CUdeviceptr, size_t, CUmem_advise, CUdevice"},
+	GraphCreate:                     {"cuGraphCreate", "CUgraph*, unsigned"},
+	GraphAddKernelNode:              {"cuGraphAddKernelNode", "CUgraphNode*, CUgraph, const CUgraphNode*, size_t, const CUDA_KERNEL_NODE_PARAMS*"},
+	GraphAddMemcpyNode:              {"cuGraphAddMemcpyNode", "CUgraphNode*, CUgraph, const CUgraphNode*, size_t, const CUDA_MEMCPY3D*, CUcontext"},
+	DeviceGetUUID:                   {"cuDeviceGetUuid", "CUuuid*, CUdevice"},
+	DeviceGetPCIBusID:               {"cuDeviceGetPCIBusId", "char*, int, CUdevice"},
+	DeviceCanAccessPeer:             {"cuDeviceCanAccessPeer", "int*, CUdevice, CUdevice"},
+	CtxEnablePeerAccess:             {"cuCtxEnablePeerAccess", "CUcontext, unsigned"},
+	MemPoolSetAccess:                {"cuMemPoolSetAccess", "CUmemoryPool, const CUmemAccessDesc*, size_t"},
+	MemcpyPeerAsync:                 {"cuMemcpyPeerAsync", "CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t, CUstream"},
+	PointerGetAttribute:             {"cuPointerGetAttribute", "void*, CUpointer_attribute, CUdeviceptr"},
 }
 
 // String returns the function's C name.

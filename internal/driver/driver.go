@@ -4,6 +4,9 @@
 // ownership: internal/core does that, once, for all of them. Every method is
 // safe from any goroutine. A method that fails has changed nothing, and one
 // that gives something back succeeds on a lost device.
+//
+// Free, Map and Unmap may wait for all the work on the device, a stalled
+// stream's included, so their callers hold no lock that others need.
 package driver
 
 import (
@@ -53,12 +56,55 @@ type Info struct {
 	Multiprocessors int
 	Major, Minor    int
 	DriverVersion   int
+	UUID            string
+	PCIAddress      string
 }
 
 // Grid is the shape of a launch.
 type Grid struct {
 	Blocks, Threads [3]uint32
 	SharedBytes     uint32
+}
+
+// Copy2D is a copy of Height rows of Width bytes. A pitch is the bytes from the
+// start of one row to the start of the next, and is at least Width.
+type Copy2D struct {
+	Dst, Src           uint64
+	DstPitch, SrcPitch int
+	Width, Height      int
+}
+
+// Advice says how managed memory will be used.
+type Advice uint8
+
+// The kinds of advice. They add up, but for the two preferences.
+const (
+	NoAdvice         Advice = iota // withdraws all earlier advice
+	ReadMostly                     // each reader may keep a copy
+	PreferDevice                   // it stays on the device where it can
+	PreferHost                     // it stays on the host where it can
+	AccessedByDevice               // the device keeps it mapped wherever it is
+)
+
+// Allocation is what the driver knows of the memory at an address.
+type Allocation struct {
+	Kind       Kind
+	Start      uint64 // of a reservation, for mapped pages
+	Size       int
+	Ordinal    int  // of the device that it was made on
+	Local      bool // that is the device which was asked
+	Exportable bool // to other processes
+}
+
+// Node is a step of a graph: a launch or, with no Function, a copy.
+type Node struct {
+	Function Function
+	Grid     Grid
+	Params   []byte
+	Offsets  []int
+
+	Dst, Src uint64
+	Size     int
 }
 
 // Backend is what every device can do.
@@ -72,12 +118,17 @@ type Backend interface {
 	PageSize() (int, error)
 	Reserve(size int) (uint64, error)
 	Unreserve(addr uint64, size int) error
-	Map(addr uint64, pageSize int) error
-	Unmap(addr uint64, pageSize int) error
+	// Map puts memory behind all the pages of a range, or none of them.
+	Map(addr uint64, size, pageSize int) error
+	// Unmap takes any run of mapped pages, whichever calls mapped them.
+	Unmap(addr uint64, size, pageSize int) error
 
 	Copy(dst, src uint64, size int, s Stream) error
+	Copy2D(c Copy2D, s Stream) error
 	// Set stores count copies of value's low width bytes; width is 1, 2 or 4.
 	Set(dst uint64, value uint32, width, count int, s Stream) error
+	// Set2D is Set for height rows, which start pitch bytes apart.
+	Set2D(dst uint64, pitch int, value uint32, width, count, height int, s Stream) error
 	Close() error
 }
 
@@ -119,10 +170,23 @@ type GPU interface {
 	BeginCapture(s Stream) error
 	// EndCapture leaves s out of capture even when it fails.
 	EndCapture(s Stream) (Graph, error)
+	// NewGraph builds a graph that runs its nodes in turn. It captures nothing.
+	NewGraph(chain []Node) (Graph, error)
 	LaunchGraph(g Graph, s Stream) error
 	DestroyGraph(g Graph) error
 
-	Prefetch(addr uint64, size int, s Stream) error
+	// Locate fails with errs.ErrInvalid if the driver has no memory at addr.
+	Locate(addr uint64) (Allocation, error)
+	// Prefetch and Advise do nothing on a card that cannot take the hint.
+	Prefetch(addr uint64, size int, toHost bool, s Stream) error
+	Advise(addr uint64, size int, a Advice) error
+
+	// A peer is a device with the same Driver.
+	CanAccessPeer(peer GPU) (bool, error)
+	// EnablePeerAccess lets kernels use all of the peer's memory, present and future.
+	EnablePeerAccess(peer GPU) error
+	// CopyPeer is Copy for memory of any peers, whether or not access is enabled.
+	CopyPeer(dst uint64, to GPU, src uint64, from GPU, size int, s Stream) error
 
 	NewPool(releaseThreshold uint64) (Pool, error)
 	DefaultPool() (Pool, error)

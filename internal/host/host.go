@@ -22,20 +22,30 @@ type Backend struct {
 	total int
 
 	// mu guards the rest. A copy holds it for reading, so its pages stay mapped.
-	mu     sync.RWMutex
-	mapped *btree.BTreeG[span]
-	bytes  int
+	mu      sync.RWMutex
+	mapped  *btree.BTreeG[span]
+	bytes   int
+	foreign *btree.BTreeG[*foreign]
+	adopted uint64 // foreign ranges, ever
+	slabs   *slabs
 }
 
-type span struct{ start, end uint64 }
+// A span is an allocation, or a page from Map. Only pages run on into each other.
+type span struct {
+	start, end uint64
+	page       bool
+}
 
 var _ driver.Backend = (*Backend)(nil)
 
 // New returns a back end with nothing mapped.
 func New() *Backend {
+	total := int(memory.TotalMemory())
 	return &Backend{
-		total:  int(memory.TotalMemory()),
-		mapped: btree.NewG(16, func(a, b span) bool { return a.start < b.start }),
+		total:   total,
+		foreign: btree.NewG(16, (*foreign).less),
+		slabs:   newSlabs(total),
+		mapped:  btree.NewG(16, func(a, b span) bool { return a.start < b.start }),
 	}
 }
 
@@ -49,14 +59,34 @@ func (b *Backend) Memory() (free, total int, err error) {
 	return int(memory.FreeMemory()), b.total, nil
 }
 
-// Alloc implements driver.Backend. Every kind is the same memory here.
+// Alloc implements driver.Backend. Every kind is the same memory here. Like Map,
+// it refuses to hold more than the machine has: the kernel would promise it, and
+// kill the process when it was touched.
 func (b *Backend) Alloc(_ driver.Kind, size int) (uint64, error) {
-	return b.add(size, func() (uint64, error) { return hostmem.Map(size) })
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if size > b.total-b.bytes {
+		return 0, errs.ErrOutOfMemory
+	}
+	addr, err := b.slabs.alloc(size)
+	if err != nil {
+		return 0, fmt.Errorf("%w: mapping pages: %w", errs.ErrOutOfMemory, err)
+	}
+	b.mapped.ReplaceOrInsert(span{start: addr, end: addr + uint64(size)})
+	b.bytes += size
+	return addr, nil
 }
 
 // Free implements driver.Backend.
 func (b *Backend) Free(_ driver.Kind, addr uint64, size int) error {
-	return b.remove(addr, size, hostmem.Unmap)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := b.slabs.free(addr, size); err != nil {
+		return fmt.Errorf("unmapping pages: %w", err)
+	}
+	b.mapped.Delete(span{start: addr})
+	b.bytes -= size
+	return nil
 }
 
 // PageSize implements driver.Backend.
@@ -75,40 +105,32 @@ func (b *Backend) Reserve(size int) (uint64, error) {
 func (b *Backend) Unreserve(addr uint64, size int) error { return hostmem.Unmap(addr, size) }
 
 // Map implements driver.Backend.
-func (b *Backend) Map(addr uint64, pageSize int) error {
-	_, err := b.add(pageSize, func() (uint64, error) { return addr, hostmem.Commit(addr, pageSize) })
-	return err
-}
-
-// Unmap implements driver.Backend.
-func (b *Backend) Unmap(addr uint64, pageSize int) error {
-	return b.remove(addr, pageSize, hostmem.Decommit)
-}
-
-// add refuses to hold more than the machine has. The kernel would promise it,
-// and kill the process when it was touched.
-func (b *Backend) add(size int, get func() (uint64, error)) (uint64, error) {
+func (b *Backend) Map(addr uint64, size, pageSize int) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if size > b.total-b.bytes {
-		return 0, errs.ErrOutOfMemory
+		return errs.ErrOutOfMemory
 	}
-	addr, err := get()
-	if err != nil {
-		return 0, fmt.Errorf("%w: mapping pages: %w", errs.ErrOutOfMemory, err)
+	if err := hostmem.Commit(addr, size); err != nil {
+		return fmt.Errorf("%w: mapping pages: %w", errs.ErrOutOfMemory, err)
 	}
-	b.mapped.ReplaceOrInsert(span{addr, addr + uint64(size)})
+	for at := addr; at < addr+uint64(size); at += uint64(pageSize) {
+		b.mapped.ReplaceOrInsert(span{at, at + uint64(pageSize), true})
+	}
 	b.bytes += size
-	return addr, nil
+	return nil
 }
 
-func (b *Backend) remove(addr uint64, size int, put func(uint64, int) error) error {
+// Unmap implements driver.Backend.
+func (b *Backend) Unmap(addr uint64, size, pageSize int) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if err := put(addr, size); err != nil {
+	if err := hostmem.Decommit(addr, size); err != nil {
 		return fmt.Errorf("unmapping pages: %w", err)
 	}
-	b.mapped.Delete(span{start: addr})
+	for at := addr; at < addr+uint64(size); at += uint64(pageSize) {
+		b.mapped.Delete(span{start: at})
+	}
 	b.bytes -= size
 	return nil
 }
@@ -125,13 +147,13 @@ func (b *Backend) Access(addr uint64, size int, fn func([]byte)) error {
 }
 
 func (b *Backend) view(addr uint64, size int) ([]byte, error) {
-	for at := addr; at-addr < uint64(size); {
+	for at, runsOn := addr, true; at-addr < uint64(size); {
 		var found span
 		b.mapped.DescendLessOrEqual(span{start: at}, func(s span) bool { found = s; return false })
-		if found.end <= at {
-			return nil, errs.Invalid("%d bytes at %#x are not all allocated on host", size, addr)
+		if found.end <= at || at > addr && !(runsOn && found.page) {
+			return b.viewForeign(addr, size)
 		}
-		at = found.end
+		at, runsOn = found.end, found.page
 	}
 	return hostmem.Slice[byte](addr, size), nil
 }
@@ -149,19 +171,53 @@ func (b *Backend) Copy(dst, src uint64, size int, _ driver.Stream) error {
 	return err
 }
 
+// extent is the bytes from the start of the first row to the end of the last.
+func extent(pitch, width, height int) int { return (height-1)*pitch + width }
+
+// Copy2D implements driver.Backend.
+func (b *Backend) Copy2D(c driver.Copy2D, _ driver.Stream) error {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	to, err := b.view(c.Dst, extent(c.DstPitch, c.Width, c.Height))
+	if err != nil {
+		return err
+	}
+	from, err := b.view(c.Src, extent(c.SrcPitch, c.Width, c.Height))
+	if err != nil {
+		return err
+	}
+	for row := range c.Height {
+		copy(to[row*c.DstPitch:][:c.Width], from[row*c.SrcPitch:])
+	}
+	return nil
+}
+
 // Set implements driver.Backend.
-func (b *Backend) Set(dst uint64, value uint32, width, count int, _ driver.Stream) error {
-	return b.Access(dst, width*count, func(mem []byte) {
-		if value == 0 {
-			clear(mem)
-			return
-		}
-		var word [4]byte
-		binary.LittleEndian.PutUint32(word[:], value)
-		for done := copy(mem, word[:width]); done < len(mem); {
-			done += copy(mem[done:], mem[:done])
+func (b *Backend) Set(dst uint64, value uint32, width, count int, s driver.Stream) error {
+	return b.Set2D(dst, 0, value, width, count, 1, s)
+}
+
+// Set2D implements driver.Backend.
+func (b *Backend) Set2D(dst uint64, pitch int, value uint32, width, count, height int, _ driver.Stream) error {
+	return b.Access(dst, extent(pitch, width*count, height), func(mem []byte) {
+		first := mem[:width*count]
+		repeat(first, value, width)
+		for row := 1; row < height; row++ {
+			copy(mem[row*pitch:], first)
 		}
 	})
+}
+
+func repeat(mem []byte, value uint32, width int) {
+	if value == 0 {
+		clear(mem)
+		return
+	}
+	var word [4]byte
+	binary.LittleEndian.PutUint32(word[:], value)
+	for done := copy(mem, word[:width]); done < len(mem); {
+		done += copy(mem[done:], mem[:done])
+	}
 }
 
 // Close implements driver.Backend.

@@ -52,7 +52,16 @@ func String(addr uint64) string {
 }
 
 // Map returns size bytes of zeroed, page-aligned memory.
-func Map(size int) (uint64, error) { return mapPages(size, true) }
+func Map(size int) (uint64, error) { return MapInParts(size, size) }
+
+// MapInParts is Map for memory that is used and discarded part bytes at a time.
+func MapInParts(size, part int) (uint64, error) {
+	addr, err := mapPages(size, true)
+	if err == nil && part >= HugePage {
+		adviseHuge(Slice[byte](addr, size))
+	}
+	return addr, err
+}
 
 // Reserve returns size bytes of addresses with no memory behind them.
 func Reserve(size int) (uint64, error) { return mapPages(size, false) }

@@ -12,14 +12,7 @@ func mapAt(addr uint64, size int, commit bool, flags int) (uint64, error) {
 		prot = unix.PROT_READ | unix.PROT_WRITE
 	}
 	p, err := unix.MmapPtr(-1, 0, pointer(addr), uintptr(size), prot, flags|unix.MAP_PRIVATE|unix.MAP_ANON)
-	if err != nil {
-		return 0, err
-	}
-	addr = uint64(uintptr(p))
-	if commit && size >= HugePage {
-		adviseHuge(Slice[byte](addr, size))
-	}
-	return addr, nil
+	return uint64(uintptr(p)), err
 }
 
 // Unmap gives back a whole range that Map or Reserve returned.
@@ -28,6 +21,9 @@ func Unmap(addr uint64, size int) error { return unix.MunmapPtr(pointer(addr), u
 // Commit puts memory behind part of a reserved range.
 func Commit(addr uint64, size int) error {
 	_, err := mapAt(addr, size, true, unix.MAP_FIXED)
+	if err == nil && size >= HugePage {
+		adviseHuge(Slice[byte](addr, size))
+	}
 	return err
 }
 

@@ -30,7 +30,7 @@ func (p *Prefetch) Allocate(size int, s *stream.Stream) (mr.Block, error) {
 		if err != nil || gpu == nil || p.Space().Kind != mr.Managed || on.Capturing() != nil {
 			return b, none{}, err
 		}
-		err = on.Queue("a prefetch", core.NoCapture, func(h driver.Stream) error { return gpu.Prefetch(uint64(b.Ptr), size, h) })
+		err = on.Queue("a prefetch", core.NoCapture, func(h driver.Stream) error { return gpu.Prefetch(uint64(b.Ptr), size, false, h) })
 		if err != nil {
 			err = undo(err, p.Upstream(), b, s)
 		}

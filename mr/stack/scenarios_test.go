@@ -370,8 +370,8 @@ func TestAPoolOverVirtualMemoryGrowsInPlaceAndTrimsHoles(t *testing.T) {
 
 func TestAFailureWhileMappingIsUndone(t *testing.T) {
 	on(t, sim.Options{}, []string{"pool > virtual", "virtual"}, func(t *testing.T, w world) {
-		for _, call := range []string{"cuMemCreate", "cuMemMap", "cuMemSetAccess"} {
-			for k := 1; k <= 8; k++ {
+		for call, times := range map[string]int{"cuMemCreate": 8, "cuMemMap": 8, "cuMemSetAccess": 1} {
+			for k := 1; k <= times; k++ {
 				fired := w.FailNamed(call, k)
 				_, err := w.r.Allocate(16*mib, w.a)
 				require.ErrorContains(t, err, call)
@@ -379,9 +379,11 @@ func TestAFailureWhileMappingIsUndone(t *testing.T) {
 				require.Zero(t, w.Stats().Bytes)
 			}
 		}
+		setTwice := w.FailNamed("cuMemSetAccess", 2)
 		b := testenv.Allocate(t, w.r, 16*mib, w.a)
+		require.False(t, setTwice())
 		testenv.Paint(t, b, 1, w.a)
-		w.FailNamed("cuMemUnmap", 3)
+		w.FailNamed("cuMemUnmap", 1)
 		if err := w.r.Free(b, w.a); err != nil {
 			testenv.Free(t, w.r, w.a, b)
 		} else {

@@ -95,9 +95,36 @@ ECHOER(allocation_prop) {
   say(!p->win32HandleMetaData && all_zero(&p->allocFlags, sizeof p->allocFlags) ? "}" : " and stray bytes}");
 }
 
-ECHOER(access_desc) {
-  const CUmemAccessDesc *p = *(const CUmemAccessDesc *const *)at;
-  say(" %s={", name), say_location(p->location), say(" flags=%d}", p->flags);
+#define SAY_SIDE(p, side) \
+  say(#side "={type=%d %#llx pitch=%zu%s} ", p->side##MemoryType, p->side##Device, p->side##Pitch, \
+      p->side##XInBytes || p->side##Y || p->side##Host || p->side##Array ? " and stray bytes" : "")
+
+ECHOER(copy_2d) {
+  const CUDA_MEMCPY2D *p = *(const CUDA_MEMCPY2D *const *)at;
+  say(" %s={", name), SAY_SIDE(p, src), SAY_SIDE(p, dst), say("%zux%zu}", p->WidthInBytes, p->Height);
+}
+
+ECHOER(copy_3d) {
+  const CUDA_MEMCPY3D *p = *(const CUDA_MEMCPY3D *const *)at;
+  say(" %s={", name), SAY_SIDE(p, src), SAY_SIDE(p, dst), say("%zux%zux%zu}", p->WidthInBytes, p->Height, p->Depth);
+}
+
+static void launch(void **params);
+
+ECHOER(kernel_node) {
+  const CUDA_KERNEL_NODE_PARAMS *p = *(const CUDA_KERNEL_NODE_PARAMS *const *)at;
+  say(" %s={%p grid=%u,%u,%u block=%u,%u,%u shared=%u", name, p->func, p->gridDimX, p->gridDimY, p->gridDimZ,
+      p->blockDimX, p->blockDimY, p->blockDimZ, p->sharedMemBytes);
+  launch(p->kernelParams), say(p->extra || p->kern || p->ctx ? " and stray bytes}" : "}");
+}
+
+ECHOER(first_node) {
+  const CUgraphNode *p = *(const CUgraphNode *const *)at;
+  p ? say(" %s={%p}", name, *p) : say(" %s={}", name);
+}
+
+static void say_access(const CUmemAccessDesc *p, size_t count) {
+  for (size_t i = 0; i < count; i++) say(" {"), say_location(p[i].location), say(" flags=%d}", p[i].flags);
 }
 
 #define BEGIN(name) const char *function = name; say("%s", function)
@@ -108,13 +135,19 @@ ECHOER(access_desc) {
     size_t *: out64, unsigned long long *: out64, CUcontext *: out64, CUstream *: out64, CUevent *: out64, \
     CUmodule *: out64, CUfunction *: out64, CUgraph *: out64, CUgraphExec *: out64, CUmemoryPool *: out64, \
     const CUmemPoolProps *: pool_props, const CUmemAllocationProp *: allocation_prop, \
-    const CUmemAccessDesc *: access_desc, \
+    const CUDA_MEMCPY2D *: copy_2d, const CUDA_MEMCPY3D *: copy_3d, const CUDA_KERNEL_NODE_PARAMS *: kernel_node, \
+    CUgraphNode *: out64, const CUgraphNode *: first_node, const CUmemAccessDesc *: later, CUuuid *: later, \
     char *: later, const char **: later, void *: later, void **: later, \
     CUjit_option *: later, CUstreamCaptureMode *: later, \
     default: number)(#x, &x, sizeof x)
 
 #define THEN_cuGetErrorName *pStr = "STAND_IN_ERROR"
 #define THEN_cuDeviceGetName snprintf(name, len, "Stand-in card")
+#define THEN_cuDeviceGetPCIBusId snprintf(pciBusId, len, "0000:3B:00.0")
+#define THEN_cuDeviceGetUuid for (int i = 0; i < 16; i++) uuid->bytes[i] = 17 * i
+#define THEN_cuMemSetAccess say_access(desc, count)
+#define THEN_cuMemPoolSetAccess say_access(map, count)
+#define THEN_cuPointerGetAttribute pointer_attribute(data, attribute)
 #define THEN_cuDeviceGetAttribute *pi = attribute(attrib)
 #define THEN_cuMemHostAlloc out64("pp", &pp, 0)
 #define THEN_cuMemFreeHost number("p", &p, sizeof p)
@@ -141,6 +174,17 @@ static uint64_t pool_attribute(CUmemPool_attribute a) {
   case CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT: return reply("reserved");
   case CU_MEMPOOL_ATTR_RELEASE_THRESHOLD: return reply("threshold");
   default: return 0;
+  }
+}
+
+static void pointer_attribute(void *data, CUpointer_attribute a) {
+  switch (a) {
+  case CU_POINTER_ATTRIBUTE_MEMORY_TYPE: *(unsigned *)data = reply("type"); break;
+  case CU_POINTER_ATTRIBUTE_IS_MANAGED: *(unsigned *)data = reply("managed"); break;
+  case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: *(int *)data = reply("ordinal"); break;
+  case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: *(CUdeviceptr *)data = reply("start"); break;
+  case CU_POINTER_ATTRIBUTE_RANGE_SIZE: *(size_t *)data = reply("size"); break;
+  default: break;
   }
 }
 

@@ -2,8 +2,6 @@
 package pages
 
 import (
-	"errors"
-
 	"github.com/weir/weir/internal/core"
 )
 
@@ -52,24 +50,20 @@ func (m Mapper) Unreserve(addr uint64, size int) error {
 
 // Map puts memory behind all of a range, or none of it.
 func (m Mapper) Map(addr uint64, size int) error {
-	for done := 0; done < size; done += m.Size {
-		err := m.dev.Take(m.Size, func() error { return m.dev.Backend().Map(addr+uint64(done), m.Size) })
-		if err != nil {
-			_, undo := m.Unmap(addr, done)
-			return errors.Join(err, undo)
-		}
+	if size == 0 {
+		return nil
 	}
-	return nil
+	return m.dev.Map(addr, size, m.Size)
 }
 
-// Unmap takes the memory from behind a range that no queued work uses, from
-// its start on. It returns how far it got.
+// Unmap takes the memory from behind a range that no queued work uses. It
+// returns how far it got, which is all the way or nowhere.
 func (m Mapper) Unmap(addr uint64, size int) (done int, err error) {
-	for ; done < size; done += m.Size {
-		err = m.dev.Give(m.Size, func() error { return m.dev.Backend().Unmap(addr+uint64(done), m.Size) })
-		if err != nil {
-			break
-		}
+	if size == 0 {
+		return 0, nil
 	}
-	return done, err
+	if err := m.dev.Unmap(addr, size, m.Size); err != nil {
+		return 0, err
+	}
+	return size, nil
 }

@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/weir/weir/internal/cuda"
@@ -9,34 +8,22 @@ import (
 	"github.com/weir/weir/sim/internal/race"
 )
 
-// A capture collects tasks from its origin, and from the streams that have
-// waited for it. The graph runs them one by one, in the order they were captured.
+// A capture collects nodes from its origin, and from the streams that have waited for it.
 type capture struct {
 	origin  *stream
 	thread  osthread.ID
 	mode    uint32
-	tasks   []task
-	members map[*stream]progress // nil once it has ended
+	nodes   []node
+	members map[*stream][]int // the nodes that each one's next must follow; nil once it has ended
 	spoiled bool
-}
-
-// progress is how many tasks of each member come before a point in a capture.
-type progress map[*stream]int
-
-type graph struct {
-	context *context
-	tasks   []task
-	// An executable graph runs after its last launch.
-	last  point
-	order race.Point
 }
 
 func (k *capture) add(s *stream, t task) cuda.Result {
 	if k.spoiled {
 		return cuda.StreamCaptureInvalidated
 	}
-	k.tasks = append(k.tasks, t)
-	k.members[s][s]++
+	k.nodes = append(k.nodes, node{task: t, after: k.members[s]})
+	k.members[s] = []int{len(k.nodes) - 1}
 	return cuda.Success
 }
 
@@ -44,8 +31,25 @@ func (k *capture) record(e *event, s *stream) cuda.Result {
 	if k.spoiled {
 		return cuda.StreamCaptureInvalidated
 	}
-	e.record = record{capture: k, branch: maps.Clone(k.members[s])}
+	e.record = record{capture: k, nodes: k.members[s]}
 	return cuda.Success
+}
+
+// joined reports whether every node comes before the end of the origin.
+func (k *capture) joined() bool {
+	reached := make([]bool, len(k.nodes))
+	for _, i := range k.members[k.origin] {
+		reached[i] = true
+	}
+	for i, n := range slices.Backward(k.nodes) {
+		if !reached[i] {
+			return false
+		}
+		for _, earlier := range n.after {
+			reached[earlier] = true
+		}
+	}
+	return true
 }
 
 // waitInCapture is cuStreamWaitEvent when the stream or the event is in a capture.
@@ -65,12 +69,9 @@ func (c *call) waitInCapture(s *stream, e *event) cuda.Result {
 		return c.spoil(k, captureMerge, "would have merged it with another")
 	case k.spoiled:
 		return cuda.StreamCaptureInvalidated
-	case s.capture == nil:
-		s.capture, k.members[s] = k, progress{}
 	}
-	for member, n := range e.branch {
-		k.members[s][member] = max(k.members[s][member], n)
-	}
+	s.capture = k
+	k.members[s] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(k.members[s], e.nodes))))
 	return cuda.Success
 }
 
@@ -112,7 +113,7 @@ func (m *Machine) finish(k *capture) {
 	for s := range k.members {
 		s.capture = nil
 	}
-	k.members, k.tasks = nil, nil
+	k.members, k.nodes = nil, nil
 	m.captures = slices.DeleteFunc(m.captures, func(other *capture) bool { return other == k })
 }
 
@@ -154,7 +155,7 @@ func (c *call) beginCapture() cuda.Result {
 	case s.capture != nil:
 		return cuda.IllegalState
 	}
-	s.capture = &capture{origin: s, thread: c.id, mode: mode, members: map[*stream]progress{s: {}}}
+	s.capture = &capture{origin: s, thread: c.id, mode: mode, members: map[*stream][]int{s: nil}}
 	c.captures = append(c.captures, s.capture)
 	return cuda.Success
 }
@@ -179,42 +180,8 @@ func (c *call) endCapture() cuda.Result {
 	if k.spoiled {
 		return cuda.StreamCaptureInvalidated
 	}
-	for member, own := range k.members {
-		if k.members[s][member] < own[member] {
-			return c.spoil(k, captureUnjoined, "ended it before another stream had joined it again")
-		}
+	if !k.joined() {
+		return c.spoil(k, captureUnjoined, "ended it before another stream had joined it again")
 	}
-	return put(c, 1, c.graphs.add(&graph{context: s.context, tasks: k.tasks}, c.detector.Here()))
-}
-
-func (c *call) graphInstantiate() cuda.Result {
-	g := c.graphs.find(c, 1)
-	if g == nil {
-		return cuda.InvalidHandle
-	}
-	return c.execs.create(c, &graph{context: g.context, tasks: g.tasks})
-}
-
-func (c *call) graphLaunch() cuda.Result {
-	g := c.execs.find(c, 0)
-	if g == nil {
-		return cuda.InvalidHandle
-	}
-	s, r := c.streamForWork(1)
-	switch {
-	case s == nil:
-		return r
-	case s.capture != nil:
-		return c.spoil(s.capture, cuda.StreamCaptureUnsupported, "cannot be captured")
-	case g.context != s.context:
-		return c.refuse(race.WrongContext, cuda.InvalidContext, "launched a graph of %v on %s", g.context, s.name)
-	}
-	here := c.detector.Here()
-	s.line.Join(g.order)
-	c.enqueue(s, task{}, nil, g.last)
-	for _, t := range g.tasks {
-		c.enqueue(s, t, here)
-	}
-	g.last, g.order = s.end(), s.line.Now()
-	return cuda.Success
+	return put(c, 1, c.graphs.add(&graph{context: s.context, nodes: k.nodes}, c.detector.Here()))
 }

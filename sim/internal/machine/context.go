@@ -13,10 +13,12 @@ import (
 type context struct {
 	ordinal  int
 	retained int
+	starts   int         // times that it has been made anew
 	fault    cuda.Result // sticky
 	order    race.Device
 
 	capacity, used uint64
+	peers          uint64 // a bit for each device that has enabled access to it
 	defaultPool    uintptr
 	shedding       []*pool // those that may hold more than their threshold
 
@@ -46,6 +48,7 @@ func (m *Machine) lose(x *context, fault cuda.Result) {
 		return
 	}
 	x.fault, x.order.Lost = fault, true
+	m.unstalled.Broadcast()
 	for _, k := range slices.Clone(m.captures) {
 		if k.origin.context == x {
 			m.finish(k)
@@ -76,14 +79,14 @@ func (c *call) noContext() cuda.Result {
 }
 
 func (c *call) ctxPush() cuda.Result {
-	i := c.args[0] - contextBase
-	if i >= uintptr(len(c.contexts)) || c.contexts[i].retained == 0 {
-		return c.refuse(race.WrongContext, cuda.InvalidContext, "was given %#x, which is not a live context", c.args[0])
+	x := c.liveContext(0)
+	if x == nil {
+		return cuda.InvalidContext
 	}
 	if c.thread.top != nil {
 		c.thread.rest = append(c.thread.rest, c.thread.top)
 	}
-	c.thread.top = c.contexts[i]
+	c.thread.top = x
 	c.saveThread()
 	return cuda.Success
 }
@@ -134,52 +137,11 @@ func (c *call) init() cuda.Result {
 	return cuda.Success
 }
 
-func (c *call) driverGetVersion() cuda.Result { return put[int32](c, 0, cuda.APIVersion) }
-
-func (c *call) deviceGetCount() cuda.Result { return put(c, 0, int32(len(c.contexts))) }
-
-func (c *call) deviceGet() cuda.Result {
-	return c.onDevice(1, func(x *context) cuda.Result { return put(c, 0, int32(x.ordinal)) })
-}
-
-func (c *call) deviceGetName() cuda.Result {
-	return c.onDevice(2, func(*context) cuda.Result {
-		size := int(int32(c.args[1]))
-		if size <= 0 {
-			return cuda.InvalidValue
-		}
-		putString(c.word(0), size, "Weir simulated GPU")
-		return cuda.Success
-	})
-}
-
-// The multiprocessors are few, so that grids sized by them are quick to interpret.
-var attributes = map[uint32]int32{
-	cuda.AttrMultiprocessors:   4,
-	cuda.AttrMajor:             7,
-	cuda.AttrMinor:             0,
-	cuda.AttrConcurrentManaged: 1,
-	cuda.AttrVirtualMemory:     1,
-	cuda.AttrMemoryPools:       1,
-}
-
-func (c *call) deviceGetAttribute() cuda.Result {
-	return c.onDevice(2, func(*context) cuda.Result {
-		value, ok := attributes[uint32(c.args[1])]
-		if !ok {
-			return cuda.InvalidValue
-		}
-		return put(c, 0, value)
-	})
-}
-
-func (c *call) deviceTotalMem() cuda.Result {
-	return c.onDevice(1, func(x *context) cuda.Result { return put(c, 0, x.capacity) })
-}
-
 func (c *call) primaryCtxRetain() cuda.Result {
 	return c.onDevice(1, func(x *context) cuda.Result {
-		x.retained++
+		if x.retained++; x.retained == 1 {
+			x.starts++
+		}
 		return put(c, 0, x.handle())
 	})
 }

@@ -26,6 +26,7 @@ func (m *Machine) Stall(ordinal int, handle uintptr, thread osthread.ID) (resume
 		defer m.mu.Unlock()
 		s.stalls--
 		m.runOlderThan(maxAge)
+		m.unstalled.Broadcast()
 	})
 }
 
@@ -34,6 +35,7 @@ func (m *Machine) EndControls() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.noStalls, m.failure = true, nil
+	m.unstalled.Broadcast()
 }
 
 // AnyCall makes FailCall count calls of every function.
@@ -67,10 +69,13 @@ func (m *Machine) FailCall(fn cuda.Func, k int) (fired func() bool) {
 }
 
 // Fault ends a device, as a bad kernel would.
-func (m *Machine) Fault(ordinal int) {
+func (m *Machine) Fault(ordinal int) { m.FaultWith(ordinal, cuda.IllegalAddress) }
+
+// FaultWith is Fault for any sticky result, such as a hardware error.
+func (m *Machine) FaultWith(ordinal int, fault cuda.Result) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.lose(m.contexts[ordinal], cuda.IllegalAddress)
+	m.lose(m.contexts[ordinal], fault)
 }
 
 // Findings runs all the work that can run, and takes what has been found.

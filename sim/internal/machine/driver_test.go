@@ -123,7 +123,6 @@ func TestBadArgumentsAreErrorsAndNotFindings(t *testing.T) {
 		{cuda.InvalidValue, cuda.MemAlloc, []uintptr{r.out(), 0}},
 		{cuda.OutOfMemory, cuda.MemAlloc, []uintptr{r.out(), capacity}},
 		{cuda.OutOfMemory, cuda.MemAlloc, []uintptr{r.out(), math.MaxUint64}},
-		{cuda.OutOfMemory, cuda.MemHostAlloc, []uintptr{r.out(), 1 << 50, 0}},
 		{cuda.OutOfMemory, cuda.MemAllocManaged, []uintptr{r.out(), 1 << 50, cuda.AttachGlobal}},
 		{cuda.OutOfMemory, cuda.MemAllocFromPoolAsync, []uintptr{r.out(), math.MaxUint64, r.pool(), legacy}},
 		{cuda.InvalidValue, cuda.MemFree, []uintptr{x + 256}},

@@ -50,10 +50,13 @@ func (h *handles[T]) create(c *call, object *T) cuda.Result {
 
 // find returns the object that argument i names. If there is none it reports
 // that, and the call should return cuda.InvalidHandle.
-func (h *handles[T]) find(c *call, i int) *T {
-	found, ok := h.live[c.args[i]]
+func (h *handles[T]) find(c *call, i int) *T { return h.named(c, c.args[i]) }
+
+// named is find for a handle that is not itself an argument.
+func (h *handles[T]) named(c *call, id uintptr) *T {
+	found, ok := h.live[id]
 	if !ok {
-		c.refuse(race.DeadHandle, cuda.InvalidHandle, "was given %#x, which is not a live %s", c.args[i], h.name)
+		c.refuse(race.DeadHandle, cuda.InvalidHandle, "was given %#x, which is not a live %s", id, h.name)
 	}
 	return found.object
 }

@@ -105,33 +105,44 @@ type launch struct {
 }
 
 func (c *call) launchKernel() cuda.Result {
-	f := c.functions.find(c, 0)
-	if f == nil {
-		return cuda.InvalidHandle
-	}
 	s, r := c.streamForWork(8)
 	if s == nil {
 		return r
 	}
-	if f.module.context != s.context {
-		return c.refuse(race.WrongContext, cuda.InvalidHandle, "launched %s of %v on %s", f.what, f.module.context, s.name)
+	number := func(i int) uint32 { return uint32(c.args[i]) }
+	t, r := c.kernelTask(s.context, cuda.KernelNode{
+		Function: c.word(0), GridX: number(1), GridY: number(2), GridZ: number(3),
+		BlockX: number(4), BlockY: number(5), BlockZ: number(6), SharedBytes: number(7), Params: c.word(9), Extra: c.word(10),
+	})
+	if r != cuda.Success {
+		return r
+	}
+	return c.submit(s, t)
+}
+
+// kernelTask checks a launch on x, for a stream or a graph, and copies its arguments.
+func (c *call) kernelTask(x *context, p cuda.KernelNode) (task, cuda.Result) {
+	f := c.functions.named(c, uintptr(p.Function))
+	if f == nil {
+		return task{}, cuda.InvalidHandle
+	}
+	if f.module.context != x {
+		return task{}, c.refuse(race.WrongContext, cuda.InvalidHandle, "launched %s of %v on %v", f.what, f.module.context, x)
 	}
 	l := &launch{Machine: c.Machine, function: f, params: make([]byte, f.code.ParamBytes())}
-	for i := range 3 {
-		l.shape.Grid[i], l.shape.Block[i] = uint32(c.args[1+i]), uint32(c.args[4+i])
-	}
-	l.shape.SharedBytes, l.shape.Detect = int(uint32(c.args[7])), c.detector != nil
+	l.shape.Grid, l.shape.Block = [3]uint32{p.GridX, p.GridY, p.GridZ}, [3]uint32{p.BlockX, p.BlockY, p.BlockZ}
+	l.shape.SharedBytes, l.shape.Detect = int(p.SharedBytes), c.detector != nil
 	params := f.code.Params()
 	switch {
-	case c.args[10] != 0: // arguments packed in one buffer
-		return cuda.NotSupported
-	case f.code.Check(l.shape) != nil, len(params) > 0 && c.args[9] == 0:
-		return cuda.InvalidValue
+	case p.Extra != 0: // arguments packed in one buffer
+		return task{}, cuda.NotSupported
+	case f.code.Check(l.shape) != nil, len(params) > 0 && p.Params == 0:
+		return task{}, cuda.InvalidValue
 	}
-	for i, addr := range hostmem.Slice[uint64](c.word(9), len(params)) {
+	for i, addr := range hostmem.Slice[uint64](p.Params, len(params)) {
 		copy(l.params[params[i].Offset:], hostmem.Slice[byte](addr, params[i].Size))
 	}
-	return c.submit(s, task{what: f.what, queue: l.queue, run: l.run})
+	return task{what: f.what, queue: l.queue, run: l.run}, cuda.Success
 }
 
 func (l *launch) queue(j *job) {

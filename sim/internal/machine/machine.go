@@ -31,17 +31,21 @@ type Config struct {
 	Capacity uint64 // of each device
 	Seed     uint64 // zero runs all work as late as possible
 	Detect   bool
+	// What the devices and the driver say that they are. Zero is 7.0, and CUDA 12.0.
+	Major, Minor, DriverVersion int
 }
 
 // Machine is one driver and its devices.
 type Machine struct {
 	mu       sync.Mutex // guards all of it
+	config   Config
 	log      race.Log
 	detector *race.Detector // nil when it is off
 	stats    Stats
 	failure  *failure
-	current  call
-	view     view
+	blocking
+	current call
+	view    view
 
 	contexts []*context
 	threads  map[osthread.ID]thread // those that differ from a new one
@@ -78,6 +82,7 @@ type Stats struct {
 // New returns a machine with idle devices.
 func New(c Config) *Machine {
 	m := &Machine{
+		config:       c,
 		threads:      map[osthread.ID]thread{},
 		space:        memory.NewSpace(),
 		regions:      span.NewMap[*region](),
@@ -92,6 +97,7 @@ func New(c Config) *Machine {
 		pools:     newHandles[pool]("memory pool", 7, false),
 		physicals: newHandles[physical]("physical allocation", 8, false),
 	}
+	m.unstalled.L = &m.mu
 	if c.Detect {
 		m.detector = race.New(&m.log)
 	}
@@ -112,17 +118,19 @@ type call struct {
 	id      osthread.ID
 	thread  thread
 	context *context // the thread's current one, or nil
+	awaited point    // what it waits for before it returns
 }
 
 // needs says what a function asks of its caller, and how a fault affects it.
 type needs uint8
 
 const (
-	inContext  needs = 1 << iota // a context must be current
-	uncaptured                   // it is "potentially unsafe" during a capture
-	givesBack                    // it does its job on a lost device, and then reports the fault
-	faultless                    // a lost device makes no difference to it
-	output                       // its first argument points to its result
+	inContext     needs = 1 << iota // a context must be current
+	uncaptured                      // it is "potentially unsafe" during a capture
+	givesBack                       // it does its job on a lost device, and then reports the fault
+	faultless                       // a lost device makes no difference to it
+	synchronizing                   // it may wait for all the work on the device
+	output                          // its first argument points to its result
 )
 
 var functions = [cuda.NumFuncs]struct {
@@ -138,20 +146,31 @@ var functions = [cuda.NumFuncs]struct {
 	cuda.DeviceTotalMem:          {(*call).deviceTotalMem, faultless | output},
 	cuda.DevicePrimaryCtxRetain:  {(*call).primaryCtxRetain, faultless | output},
 	cuda.DevicePrimaryCtxRelease: {(*call).primaryCtxRelease, faultless},
+	cuda.DeviceGetUUID:           {(*call).deviceGetUUID, faultless | output},
+	cuda.DeviceGetPCIBusID:       {(*call).deviceGetPCIBusID, faultless | output},
+	cuda.DeviceCanAccessPeer:     {(*call).canAccessPeer, faultless | output},
+	cuda.CtxEnablePeerAccess:     {(*call).enablePeerAccess, inContext | uncaptured},
 	cuda.CtxPushCurrent:          {(*call).ctxPush, faultless},
 	cuda.CtxPopCurrent:           {(*call).ctxPop, faultless},
 
-	cuda.MemGetInfo:       {(*call).memGetInfo, inContext | output},
-	cuda.MemAlloc:         {(*call).memAlloc, inContext | uncaptured | output},
-	cuda.MemAllocManaged:  {(*call).memAllocManaged, inContext | uncaptured | output},
-	cuda.MemHostAlloc:     {(*call).memHostAlloc, inContext | uncaptured | output},
-	cuda.MemFree:          {(*call).memFree, inContext | uncaptured | givesBack},
-	cuda.MemFreeHost:      {(*call).memFreeHost, inContext | uncaptured | givesBack},
-	cuda.MemPrefetchAsync: {(*call).prefetch, inContext},
-	cuda.MemcpyAsync:      {(*call).memcpy, inContext},
-	cuda.MemsetD8Async:    {func(c *call) cuda.Result { return c.memset(1) }, inContext},
-	cuda.MemsetD16Async:   {func(c *call) cuda.Result { return c.memset(2) }, inContext},
-	cuda.MemsetD32Async:   {func(c *call) cuda.Result { return c.memset(4) }, inContext},
+	cuda.MemGetInfo:          {(*call).memGetInfo, inContext | output},
+	cuda.MemAlloc:            {(*call).memAlloc, inContext | uncaptured | output},
+	cuda.MemAllocManaged:     {(*call).memAllocManaged, inContext | uncaptured | output},
+	cuda.MemHostAlloc:        {(*call).memHostAlloc, inContext | uncaptured | output},
+	cuda.MemFree:             {(*call).memFree, synchronizing | inContext | uncaptured | givesBack},
+	cuda.MemFreeHost:         {(*call).memFreeHost, synchronizing | inContext | uncaptured | givesBack},
+	cuda.MemPrefetchAsync:    {(*call).prefetch, inContext},
+	cuda.MemcpyAsync:         {(*call).memcpy, inContext},
+	cuda.MemsetD8Async:       {func(c *call) cuda.Result { return c.memset(1) }, inContext},
+	cuda.MemsetD16Async:      {func(c *call) cuda.Result { return c.memset(2) }, inContext},
+	cuda.MemsetD32Async:      {func(c *call) cuda.Result { return c.memset(4) }, inContext},
+	cuda.MemsetD2D8Async:     {func(c *call) cuda.Result { return c.memset2D(1) }, inContext},
+	cuda.MemsetD2D16Async:    {func(c *call) cuda.Result { return c.memset2D(2) }, inContext},
+	cuda.MemsetD2D32Async:    {func(c *call) cuda.Result { return c.memset2D(4) }, inContext},
+	cuda.Memcpy2DAsync:       {(*call).memcpy2D, inContext},
+	cuda.MemcpyPeerAsync:     {(*call).memcpyPeer, inContext},
+	cuda.MemAdvise:           {(*call).advise, inContext | uncaptured},
+	cuda.PointerGetAttribute: {(*call).pointerAttribute, output},
 
 	cuda.StreamCreateWithPriority: {(*call).streamCreate, inContext | output},
 	cuda.StreamDestroy:            {(*call).streamDestroy, givesBack},
@@ -174,16 +193,20 @@ var functions = [cuda.NumFuncs]struct {
 	cuda.StreamBeginCapture:              {(*call).beginCapture, 0},
 	cuda.StreamEndCapture:                {(*call).endCapture, 0},
 	cuda.ThreadExchangeStreamCaptureMode: {(*call).exchangeCaptureMode, faultless | output},
+	cuda.GraphCreate:                     {(*call).graphCreate, inContext | output},
+	cuda.GraphAddKernelNode:              {(*call).addKernelNode, inContext | output},
+	cuda.GraphAddMemcpyNode:              {(*call).addMemcpyNode, inContext | output},
 	cuda.GraphInstantiateWithFlags:       {(*call).graphInstantiate, inContext | output},
 	cuda.GraphDestroy:                    {func(c *call) cuda.Result { return c.graphs.destroy(c) }, givesBack},
 	cuda.GraphLaunch:                     {(*call).graphLaunch, inContext},
-	cuda.GraphExecDestroy:                {func(c *call) cuda.Result { return c.execs.destroy(c) }, givesBack},
+	cuda.GraphExecDestroy:                {(*call).graphExecDestroy, givesBack},
 
 	cuda.DeviceGetDefaultMemPool: {(*call).defaultPool, output},
 	cuda.MemPoolCreate:           {(*call).poolCreate, uncaptured | output},
 	cuda.MemPoolDestroy:          {(*call).poolDestroy, uncaptured | givesBack},
-	cuda.MemPoolSetAttribute:     {(*call).poolSetAttribute, 0},
+	cuda.MemPoolSetAttribute:     {(*call).poolSetAttribute, uncaptured},
 	cuda.MemPoolGetAttribute:     {(*call).poolGetAttribute, 0},
+	cuda.MemPoolSetAccess:        {(*call).poolSetAccess, uncaptured},
 	cuda.MemPoolTrimTo:           {(*call).poolTrim, uncaptured},
 	cuda.MemAllocFromPoolAsync:   {(*call).allocAsync, inContext | output},
 	cuda.MemFreeAsync:            {(*call).freeAsync, inContext | givesBack},
@@ -194,8 +217,8 @@ var functions = [cuda.NumFuncs]struct {
 	cuda.MemCreate:                   {(*call).memCreate, uncaptured | output},
 	cuda.MemRelease:                  {(*call).memRelease, uncaptured | givesBack},
 	cuda.MemMap:                      {(*call).memMap, uncaptured},
-	cuda.MemUnmap:                    {(*call).memUnmap, uncaptured | givesBack},
-	cuda.MemSetAccess:                {(*call).memSetAccess, uncaptured},
+	cuda.MemUnmap:                    {(*call).memUnmap, synchronizing | uncaptured | givesBack},
+	cuda.MemSetAccess:                {(*call).memSetAccess, synchronizing | uncaptured},
 }
 
 // Call implements cuda.Table.
@@ -209,11 +232,14 @@ func (m *Machine) Call(fn cuda.Func, args []uintptr) cuda.Result {
 	if m.stats.Calls++; m.failure.due(fn) {
 		return cuda.Unknown
 	}
+	f := functions[fn]
+	if x := m.threads[id].top; x != nil && m.synchronizes && f.needs&synchronizing != 0 {
+		m.await(m.ends(x)...)
+	}
 	c := &m.current
 	*c = call{Machine: m, fn: fn, args: args, id: id, thread: m.threads[id]}
 	c.context = c.thread.top
 
-	f := functions[fn]
 	fault := cuda.Success
 	if c.context != nil && f.needs&faultless == 0 {
 		fault = c.context.fault
@@ -232,6 +258,7 @@ func (m *Machine) Call(fn cuda.Func, args []uintptr) cuda.Result {
 		return r
 	}
 	m.runEarly()
+	m.await(c.awaited)
 	return fault
 }
 

@@ -16,6 +16,7 @@ type pool struct {
 	reserved  uint64 // of the device's capacity
 	lent      uint64
 	returning uint64 // freed, but the stream has not got there
+	peers     uint64 // a bit for each other device that may use it
 	destroyed bool
 	isDefault bool
 }
@@ -147,7 +148,7 @@ func (c *call) allocAsync() cuda.Result {
 	c.countAllocation(size)
 	s.line.Join(s.implicitOrder())
 	c.detector.AcquiredOn(at, s.line)
-	c.enqueue(s, task{run: func(*job) { block.devices = p.context.bit() }}, nil)
+	c.enqueue(s, task{run: func(*job) { block.devices = p.context.bit() | p.peers }}, nil)
 	return put(c, 0, at.Lo)
 }
 

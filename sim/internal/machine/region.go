@@ -1,6 +1,8 @@
 package machine
 
 import (
+	hostmemory "github.com/pbnjay/memory"
+
 	"github.com/weir/weir/internal/cuda"
 	"github.com/weir/weir/internal/hostmem"
 	"github.com/weir/weir/sim/internal/memory"
@@ -123,7 +125,7 @@ func (c *call) memAlloc() cuda.Result {
 		c.space.Give(at)
 		return cuda.OutOfMemory
 	}
-	return c.allocated(&region{Span: at, kind: plain, store: memory.NewDevice(size), devices: c.context.bit()})
+	return c.allocated(&region{Span: at, kind: plain, store: memory.NewDevice(size), devices: c.context.bit() | c.context.peers})
 }
 
 func (c *call) memAllocManaged() cuda.Result {
@@ -141,6 +143,9 @@ func (c *call) allocOnHost(kind regionKind) cuda.Result {
 	size := c.word(1)
 	if size == 0 {
 		return cuda.InvalidValue
+	}
+	if total := hostmemory.TotalMemory(); kind == pinned && total > 0 && size > total {
+		return c.refuse(race.Fault, cuda.OutOfMemory, "was asked for more than the host has, which a real driver pins until the machine runs out")
 	}
 	if size > maxHostBytes {
 		return cuda.OutOfMemory

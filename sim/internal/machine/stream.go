@@ -190,7 +190,7 @@ type record struct {
 	order   race.Point
 	time    *time.Duration // when it passed, if the event is timed
 	capture *capture       // instead of all that, if it was recorded in one
-	branch  progress       // of the capture
+	nodes   []int          // of the capture, that it follows
 }
 
 func (c *call) eventCreate() cuda.Result {

@@ -4,7 +4,6 @@ import (
 	"math/bits"
 
 	"github.com/weir/weir/internal/cuda"
-	"github.com/weir/weir/internal/hostmem"
 	"github.com/weir/weir/sim/internal/memory"
 	"github.com/weir/weir/sim/internal/race"
 	"github.com/weir/weir/sim/internal/span"
@@ -161,21 +160,12 @@ func (c *call) memUnmap() cuda.Result {
 
 func (c *call) memSetAccess() cuda.Result {
 	all := c.mappings()
-	if all == nil || c.args[2] == 0 || c.args[3] == 0 || c.args[3] > MaxDevices {
+	if all == nil {
 		return cuda.InvalidValue
 	}
-	var grant, revoke uint64
-	for _, desc := range hostmem.Slice[cuda.AccessDesc](c.word(2), int(c.args[3])) {
-		switch x := c.located(desc.Location); {
-		case x == nil:
-			return cuda.InvalidDevice
-		case desc.Flags == cuda.AccessReadWrite:
-			grant |= x.bit()
-		case desc.Flags == 0:
-			revoke |= x.bit()
-		default:
-			return cuda.NotSupported
-		}
+	grant, revoke, result := c.accessList(2, all[0].context)
+	if result != cuda.Success {
+		return result
 	}
 	for _, r := range all {
 		r.devices = r.devices&^revoke | grant

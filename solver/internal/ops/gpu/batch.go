@@ -3,6 +3,7 @@ package gpu
 import (
 	"slices"
 
+	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/stream"
@@ -61,7 +62,7 @@ func (b *batch) End() {
 	k.flush()
 }
 
-// graphOf finds or captures the graph of s. It is nil after a failure.
+// graphOf finds or builds the graph of s. It is nil after a failure.
 func (b *batch) graphOf(s script) *stream.Graph {
 	job := b.k.job
 	for i, g := range b.graphs {
@@ -73,11 +74,27 @@ func (b *batch) graphOf(s script) *stream.Graph {
 	if job.Fail(b.keep(maxGraphs - 1)); job.Failed() {
 		return nil
 	}
-	g, err := job.Stream.Capture(func() error { return b.k.play(s) })
+	g, err := s.build(job.Stream.Device())
 	if job.Fail(err); err == nil {
 		b.graphs = append(b.graphs, graph{g, script{slices.Clone(s.steps), slices.Clone(s.words)}})
 	}
 	return g
+}
+
+// build makes the script's graph from nodes. A capture could collide with other libraries.
+func (s script) build(d *device.Device) (*stream.Graph, error) {
+	var chain core.Chain
+	for _, step := range s.steps {
+		words := s.words[:step.words]
+		s.words = s.words[step.words:]
+		if step.kernel == nil {
+			chain.Copy(words[0], words[1], int(words[2]))
+		} else {
+			chain.Launch(step.kernel, step.grid(), func(_ int, dst []byte) { words = takeArgument(dst, words) })
+		}
+	}
+	g, err := (*core.Device)(d).NewGraph(&chain)
+	return (*stream.Graph)(g), err
 }
 
 // keep closes all but the n graphs that were used last.

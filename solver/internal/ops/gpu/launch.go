@@ -122,11 +122,17 @@ func (s step) send(to *stream.Stream, words []uint64) error {
 	if s.kernel == nil {
 		return to.Copy(device.Ptr(words[0]), device.Ptr(words[1]), int(words[2]))
 	}
-	grid := driver.Grid{Blocks: [3]uint32{uint32(s.blocks), 1, 1}, Threads: [3]uint32{threads, 1, 1}}
-	return (*core.Stream)(to).LaunchPacked(s.kernel, grid, func(_ int, dst []byte) {
-		copy(dst, hostmem.Bytes(words))
-		words = words[ceilDiv(len(dst), 8):]
-	})
+	return (*core.Stream)(to).LaunchPacked(s.kernel, s.grid(), func(_ int, dst []byte) { words = takeArgument(dst, words) })
+}
+
+func (s step) grid() driver.Grid {
+	return driver.Grid{Blocks: [3]uint32{uint32(s.blocks), 1, 1}, Threads: [3]uint32{threads, 1, 1}}
+}
+
+// takeArgument fills dst from the first of words, and returns the rest.
+func takeArgument(dst []byte, words []uint64) []uint64 {
+	copy(dst, hostmem.Bytes(words))
+	return words[ceilDiv(len(dst), 8):]
 }
 
 // entry finds a kernel, and checks that it takes so many words.
