@@ -14,7 +14,6 @@ import (
 
 	"github.com/weir/weir/buffer"
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/test/browser"
 	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/adapt"
@@ -133,51 +132,4 @@ func TestItAnswersWhileOthersAllocate(t *testing.T) {
 	}
 	group.Wait()
 	assert.Contains(t, ask(h, "GET", "/stats").Body.String(), `{"live_bytes":4485000,`)
-}
-
-func loadWeights(t *testing.T, r mr.Resource, s *stream.Stream) {
-	b, err := buffer.New[float32](6*mib, s, r)
-	testenv.Keep(t, b, err)
-}
-
-func TestTheLiveViewFollowsThePoolAndKeepsNamesAsText(t *testing.T) {
-	tab := browser.Start(t)
-	const markup = `</script><i>R&amp;D</i>`
-	r, s := build(t, testenv.GPU(t), "track > pool(initial=32MiB)")
-	budget := newBudget(t, r)
-	loadWeights(t, newTenant(t, budget, "inference", 32*mib), s)
-	batches := newTenant(t, budget, "batches", 24*mib)
-	mux := http.NewServeMux()
-	mux.Handle("/debug/weir/", handler(t, r, inspect.Options{Budget: budget}))
-	mux.Handle("/named/", handler(t, r, inspect.Options{Budget: budget, Title: markup}))
-	server := httptest.NewServer(mux)
-	defer server.Close()
-
-	tab.Open(server.URL + "/debug/weir")
-	assert.Equal(t, "live 24 MiB reserved 32 MiB blocks 1", tab.Text(".figures"))
-	assert.Contains(t, tab.Text("main"), "inspect_test.loadWeights 1 24 MiB")
-	for _, live := range []string{"31 MiB", "38 MiB"} {
-		leak(t, 7*mib, batches, s)
-		tab.WaitFor(live)
-	}
-	assert.Contains(t, tab.Text("main"), "batches 14 MiB 14 MiB 24 MiB")
-	tab.Screenshot("live")
-
-	tab.Click("summary", func() { // the figures change in mid-click
-		leak(t, mib, batches, s)
-		tab.WaitFor("39 MiB")
-	})
-	newTenant(t, budget, markup, 0)
-	tab.WaitFor(markup)
-	assert.Contains(t, tab.Text("pre"), "inspect_test.go:", "a call stack stays unfolded when the figures change")
-	assert.Empty(t, tab.Errors)
-
-	tab.Open(server.URL + "/named/")
-	assert.Equal(t, markup, tab.Text("h1"))
-	assert.Contains(t, tab.Text("main"), markup+" 0 B")
-	assert.Empty(t, tab.Errors)
-
-	server.Close()
-	tab.WaitFor("The program does not answer")
-	assert.Contains(t, tab.Text(".figures"), "live 39 MiB")
 }

@@ -1,19 +1,22 @@
-package main
+package pages_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/test/browser"
+	"github.com/weir/weir/internal/test/data"
 	"github.com/weir/weir/internal/test/testenv"
 )
 
@@ -24,15 +27,38 @@ const (
 	markup = `<!--<script><i>R&amp;D`
 )
 
-// openPage runs a command with --html, and opens its page.
-func openPage(t *testing.T, tab *browser.Tab, code int, args ...string) (report map[string]any) {
+// weir is the command, and the folder that it runs in.
+type weir struct{ program, dir string }
+
+func buildWeir(t *testing.T) weir {
+	w := weir{filepath.Join(t.TempDir(), "weir.exe"), t.TempDir()}
+	out, err := exec.Command("go", "-C", data.Root(t), "build", "-o", w.program, "-buildvcs=false", "-ldflags=-s -w", "./cmd/weir").CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	return w
+}
+
+func (w weir) write(t *testing.T, name, content string) {
+	require.NoError(t, os.WriteFile(filepath.Join(w.dir, name), []byte(content), 0o600))
+}
+
+// logOf writes a log from lines of "action,pointer,size,stream".
+func logOf(lines ...string) string {
+	return "Thread,Time,Action,Pointer,Size,Stream\n1,00:00:00.000000," + strings.Join(lines, "\n1,00:00:00.000000,") + "\n"
+}
+
+// open runs a command with --html, requires its exit code, and opens its page.
+func (w weir) open(t *testing.T, tab *Tab, code int, args ...string) (report map[string]any) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "page.html")
-	report = weir(append(args, "--json", "--html", path)...).object(t, code)
+	cmd := exec.Command(w.program, append(args, "--json", "--html", path)...)
+	cmd.Dir = w.dir
+	out, err := cmd.Output()
+	require.Equal(t, code, cmd.ProcessState.ExitCode(), "%v: %s", err, out)
+	require.NoError(t, json.Unmarshal(out, &report))
 	address := (&url.URL{Scheme: "file", Path: path}).String()
 	tab.Open(address)
-	require.Empty(t, tab.Errors)
-	assert.Equal(t, []string{address}, tab.Requests, "the page needs nothing but itself")
+	require.Empty(t, tab.Errors())
+	assert.Equal(t, []string{address}, tab.Requests(), "the page needs nothing but itself")
 	assert.NotRegexp(t, `\b(NaN|undefined|null|Infinity)\b`, tab.Text("main"))
 	assert.Empty(t, tab.Text("i"))
 	return report
@@ -40,10 +66,16 @@ func openPage(t *testing.T, tab *browser.Tab, code int, args ...string) (report 
 
 // The pages share one browser, as starting it is most of the cost.
 func TestThePagesInABrowser(t *testing.T) {
-	tab := browser.Start(t)
-	replayThatFails(t, tab)
-	replayOfManyEvents(t, tab, 20_000)
-	solves(t, tab)
+	tab, w := startBrowser(t), buildWeir(t)
+	replayThatFails(t, tab, w)
+	replayOfManyEvents(t, tab, w, 20_000)
+	solves(t, tab, w)
+	liveView(t, tab)
+
+	// The checks above count on hearing a page's errors.
+	tab.Open(`data:text/html,<main aria-busy="false"><img src="file:///absent"><script>throw new Error("planted")</script>`)
+	assert.Contains(t, strings.Join(tab.Errors(), "\n"), "planted")
+	assert.Contains(t, strings.Join(tab.Errors(), "\n"), "absent")
 }
 
 func TestLongAMillionEventsInABrowser(t *testing.T) {
@@ -51,15 +83,15 @@ func TestLongAMillionEventsInABrowser(t *testing.T) {
 	if events == 0 {
 		t.Skip("set WEIR_LONG=1 to run this")
 	}
-	replayOfManyEvents(t, browser.Start(t), events)
+	replayOfManyEvents(t, startBrowser(t), buildWeir(t), events)
 }
 
-func replayThatFails(t *testing.T, tab *browser.Tab) {
+func replayThatFails(t *testing.T, tab *Tab, w weir) {
 	name := markup + ".csv"
-	scratch(t, map[string]string{name: strings.Replace(logOf(
+	w.write(t, name, strings.Replace(logOf(
 		"allocate,0xa,4194304,0x10", "allocate,0xb,4194304,0x10", "allocate,0xc,4194304,0x10", "free,0xb,4194304,0x10",
-		"free,0xdead,1,0x10", "allocate,0xd,6291456,0x2"), "1,00:00:00.000000,allocate,0xd", "</script><i>me,0,allocate,0xd", 1)})
-	openPage(t, tab, 1, "replay", name, "--repeat", "1", "--memory", "pool", "--memory", "pool(initial=16MiB, max=16MiB)", "--memory", "limit(max=13MiB)")
+		"free,0xdead,1,0x10", "allocate,0xd,6291456,0x2"), "1,00:00:00.000000,allocate,0xd", "</script><i>me,0,allocate,0xd", 1))
+	w.open(t, tab, 1, "replay", name, "--repeat", "1", "--memory", "pool", "--memory", "pool(initial=16MiB, max=16MiB)", "--memory", "limit(max=13MiB)")
 	assert.Equal(t, "Replay of "+name, tab.Text("h1"))
 	assert.Contains(t, tab.Text(".verdict.bad"), `through fragmentation Line 7 asks for 6 MiB on stream 0x2 of thread "</script><i>me". 8 MiB is free in all`)
 	assert.Equal(t, "allocations in the log 4 peak live in the log 14 MiB peak reserved 16 MiB device sim:0", tab.Text(".figures"))
@@ -69,14 +101,14 @@ func replayThatFails(t *testing.T, tab *browser.Tab) {
 	blue, red := tab.Pixels(blockMap, 66, 128, 222), tab.Pixels(blockMap, 209, 36, 47)
 	assert.Greater(t, blue, 100_000, "the first stream's blocks")
 	assert.Greater(t, red, 3000, "the request that failed")
-	tab.Hover(blockMap, browser.Point{X: 0.55, Y: 0.48})
+	tab.Hover(blockMap, Point{X: 0.55, Y: 0.48})
 	assert.Regexp(t, `^size 4 MiB \(4,194,304 bytes\) address 0x[0-9a-f]+ allocated line 3, on 0x10 freed line 5, on 0x10$`, tab.Text(".tip"))
-	tab.Hover(blockMap, browser.Point{X: 0.85, Y: 0.48})
+	tab.Hover(blockMap, Point{X: 0.85, Y: 0.48})
 	assert.Empty(t, tab.Text(".tip"), "the hole that it left")
-	tab.Hover(blockMap, browser.Point{X: 0.975, Y: 0.8})
+	tab.Hover(blockMap, Point{X: 0.975, Y: 0.8})
 	assert.Contains(t, tab.Text(".tip"), "cause fragmentation")
 
-	tab.Drag(blockMap, browser.Point{X: 0.5, Y: 0.45}, browser.Point{X: 0.6, Y: 0.5})
+	tab.Drag(blockMap, Point{X: 0.5, Y: 0.45}, Point{X: 0.6, Y: 0.5})
 	assert.Zero(t, tab.Pixels(blockMap, 209, 36, 47), "zoomed in on a time before the failure")
 	tab.Click(`section:has(` + blockMap + `) button:last-child`)
 	assert.Equal(t, blue, tab.Pixels(blockMap, 66, 128, 222), "reset")
@@ -84,9 +116,9 @@ func replayThatFails(t *testing.T, tab *browser.Tab) {
 	tab.Click("input[type=radio]")
 	assert.Equal(t, "pool > device serves every request", tab.Text(".verdict.good"))
 	assert.Zero(t, tab.Pixels(blockMap, 209, 36, 47))
-	assert.Empty(t, tab.Errors)
+	assert.Empty(t, tab.Errors())
 
-	openPage(t, tab, 1, "replay", name, "--capacity", "16MiB", "--memory", "pool(initial=1GiB)")
+	w.open(t, tab, 1, "replay", name, "--capacity", "16MiB", "--memory", "pool(initial=1GiB)")
 	assert.Contains(t, tab.Text(".verdict.bad"), "out of memory", "a stack that cannot be built")
 }
 
@@ -100,8 +132,10 @@ func manyEvents(events int) string {
 			i = 0
 		}
 		size := sizes[i]
-		if sizes[i] = 0; size == 0 {
-			if size, verb = 1+random.IntN(256<<random.IntN(16)), "allocate"; i == 0 {
+		sizes[i] = 0
+		if size == 0 {
+			size, verb = 1+random.IntN(256<<random.IntN(16)), "allocate"
+			if i == 0 {
 				size = 1 << 30
 			}
 			sizes[i] = size
@@ -111,39 +145,38 @@ func manyEvents(events int) string {
 	return logOf(lines...)
 }
 
-func replayOfManyEvents(t *testing.T, tab *browser.Tab, events int) {
-	scratch(t, map[string]string{"many.csv": manyEvents(events)})
-	openPage(t, tab, 0, "replay", "many.csv", "--repeat", "1")
-	var loaded float64
-	tab.Eval("performance.now()", &loaded)
+func replayOfManyEvents(t *testing.T, tab *Tab, w weir, events int) {
+	w.write(t, "many.csv", manyEvents(events))
+	w.open(t, tab, 0, "replay", "many.csv", "--repeat", "1")
+	loaded := eval[float64](tab, "performance.now()")
 	tab.Screenshot("replay")
 
 	start := time.Now()
 	tab.Click("td button") // shows the largest block
-	tab.Hover(blockMap, browser.Point{X: 0.7, Y: 0.2})
+	tab.Hover(blockMap, Point{X: 0.7, Y: 0.2})
 	assert.Contains(t, tab.Text(".tip"), "size 1 GiB (1,073,741,824 bytes)")
-	assert.Contains(t, tab.Text(".tip"), "allocated line "+count(events/2)+", on 0x10 freed never")
-	assert.Empty(t, tab.Errors)
+	assert.Contains(t, tab.Text(".tip"), "allocated line "+humanize.Comma(int64(events/2))+", on 0x10 freed never")
+	assert.Empty(t, tab.Errors())
 	t.Logf("%d events were drawn after %.0f ms, and a zoom and a hover took %v", events, loaded, time.Since(start))
 }
 
-func solves(t *testing.T, tab *browser.Tab) {
-	report := openPage(t, tab, 0, "solve", "--problem", "poisson3d:20", "--device", "host")
+func solves(t *testing.T, tab *Tab, w weir) {
+	report := w.open(t, tab, 0, "solve", "--problem", "poisson3d:20", "--device", "host")
 	tab.Screenshot("solve")
 	assert.Contains(t, tab.Text(".verdict.good"), fmt.Sprintf("Converged after %v iterations", report["iterations"]))
 	assert.Regexp(t, `0 8,000 6\.7 53,600 1 \d.* read .* upload .* set-up .* solve `, tab.Text("tbody"))
 	assert.Greater(t, tab.Pixels(curve, 47, 111, 214), 200)
 	assert.Positive(t, tab.Pixels(`canvas[aria-label^="Live"]`, 47, 111, 214))
-	tab.Hover(curve, browser.Point{X: 0.18, Y: 0.5})
+	tab.Hover(curve, Point{X: 0.18, Y: 0.5})
 	assert.Equal(t, "iteration 0 residual 8.94e+1", tab.Text(".tip"), "the norm of 8,000 ones")
-	tab.Hover(curve, browser.Point{X: 0.97, Y: 0.5})
+	tab.Hover(curve, Point{X: 0.97, Y: 0.5})
 	assert.Contains(t, tab.Text(".tip"), fmt.Sprintf("iteration %v ", report["iterations"]))
-	assert.Empty(t, tab.Errors)
+	assert.Empty(t, tab.Errors())
 
-	openPage(t, tab, 1, "solve", "--problem", "poisson2d:200", "--device", "host", "--memory", "pool(max=1MiB)")
+	w.open(t, tab, 1, "solve", "--problem", "poisson2d:200", "--device", "host", "--memory", "pool(max=1MiB)")
 	assert.Contains(t, tab.Text(".verdict.bad"), "out of memory in pool")
 
-	require.NoError(t, os.WriteFile(markup+".mtx", []byte(coordinate+entries), 0o600))
-	openPage(t, tab, 0, "solve", markup+".mtx", "--device", "host")
+	w.write(t, markup+".mtx", "%%MatrixMarket matrix coordinate real general\n1 1 1\n1 1 2\n")
+	w.open(t, tab, 0, "solve", markup+".mtx", "--device", "host")
 	assert.Equal(t, "Solve of "+markup+".mtx", tab.Text("h1"))
 }
