@@ -66,10 +66,10 @@ func multigrids(a *method.Operator) []*Config {
 	classical := &Config{Method: AMG, AMG: AMGConfig{Coarsening: HMIS, MaxWeights: 4, Smoother: &Config{Method: ILU0}}}
 	scaled := new(*classical)
 	scaled.Scaling = DiagonalRows
-	switch s := a.Survey(); {
+	switch s := a.Properties(); {
 	case a.Symmetric():
 		return []*Config{aggregation}
-	case s.Skewed < skewedShare || len(a.Candidates) > 0:
+	case s.Skewed < skewedShare || len(a.NearNullSpace) > 0:
 		return []*Config{aggregation, classical, scaled}
 	case s.MixedSigns:
 		return []*Config{scaled, classical}

@@ -31,15 +31,15 @@ type builder struct {
 }
 
 // outermost is method, and also returns what makes that follow a change of the matrix, or nil.
-func (b *builder) outermost(c Config, a *method.Operator) (_ method.Method, follow func()) {
-	if p := c.Preconditioner; a.Packed.Viewed() && c.Scaling == "" { // a scaled method makes its own copy
-		a, follow = a.Copied(p != nil && p.Method == AMG && p.AMG.SinglePrecision && p.Scaling == "")
+func (b *builder) outermost(c Config, a *method.Operator) (_ method.Method, refresh func()) {
+	if p := c.Preconditioner; a.SELL.IsView() && c.Scaling == "" { // a scaled method makes its own copy
+		a, refresh = a.Copied(p != nil && p.Method == AMG && p.AMG.SinglePrecision && p.Scaling == "")
 	}
 	m := b.method(c, a)
-	if f, ok := m.(method.Follower); ok {
-		follow = f.Follow
+	if f, ok := m.(method.Refresher); ok {
+		refresh = f.Refresh
 	}
-	return m, follow
+	return m, refresh
 }
 
 func (b *builder) method(c Config, a *method.Operator) method.Method {
@@ -98,7 +98,7 @@ func (b *builder) preconditioner(c *Config, a *method.Operator) method.Precondit
 }
 
 func newMonitor(e method.Env, c Config) method.Monitor {
-	m := method.Monitor{Env: e, Watch: c.Monitor != nil && *c.Monitor}
+	m := method.Monitor{Env: e, Active: c.Monitor != nil && *c.Monitor}
 	m.Rule.Norm = map[Norm]dist.Norm{L2: dist.L2, L1: dist.L1, L1Scaled: dist.L1Scaled, LMax: dist.LMax}[c.Norm]
 	switch c.Convergence {
 	case RelativeToRHS:
@@ -114,7 +114,7 @@ func newMonitor(e method.Env, c Config) method.Monitor {
 }
 
 func (b *builder) jacobi(c Config, a *method.Operator) *relax.Jacobi {
-	j := &relax.Jacobi{Env: b.Env, A: a.Packed, Omega: c.Relaxation}
+	j := &relax.Jacobi{Env: b.Env, A: a.SELL, Omega: c.Relaxation}
 	if c.Method == JacobiL1 {
 		j.D = a.InverseL1()
 	} else {

@@ -117,7 +117,7 @@ func agree(e method.Env, what string, values ...any) {
 	if e.Comm.Rank() == 0 {
 		first = sum
 	}
-	if e.Max(first) != sum {
+	if e.AllMax(first) != sum {
 		e.Fail(invalidf("this rank differs from rank 0 in %s", what))
 	}
 	e.Barrier()

@@ -64,8 +64,8 @@ func checkSquare(e method.Env, a sparse.Matrix, l dist.Layout) {
 	if e.Failed() {
 		return
 	}
-	if rows, cols := a.Dims(); cols != l.Total() && rows+cols > 0 {
-		e.Fail(invalidf("the matrix is %d×%d, not square", l.Total(), cols))
+	if rows, cols := a.Dims(); cols != l.GlobalLen() && rows+cols > 0 {
+		e.Fail(invalidf("the matrix is %d×%d, not square", l.GlobalLen(), cols))
 	}
 }
 
@@ -93,14 +93,14 @@ func (r *Resources) NewMatrixFromBuffers(ctx context.Context, offsets, columns *
 		}
 		rows := e.NewLayout(n)
 		a := ops.Matrix{
-			Rows: n, Cols: min(rows.Total(), sparse.MaxSize), Values: e.Vec(entries),
+			Rows: n, Cols: min(rows.GlobalLen(), sparse.MaxSize), Values: e.Vec(entries),
 			Offsets: ops.Ints{Ptr: e.DeviceBytes(4 * (n + 1)), Len: n + 1},
 			Columns: ops.Ints{Ptr: e.DeviceBytes(4 * entries), Len: entries},
 		}
-		e.Move(a.Offsets.Ptr, from[0], 4*(n+1))
-		e.Move(a.Columns.Ptr, from[1], 4*entries)
-		e.Move(a.Values.Ptr, from[2], 8*entries)
-		inspect(e, a)
+		e.Memcpy(a.Offsets.Ptr, from[0], 4*(n+1))
+		e.Memcpy(a.Columns.Ptr, from[1], 4*entries)
+		e.Memcpy(a.Values.Ptr, from[2], 8*entries)
+		validate(e, a)
 		return e.NewMatrix(a, rows, nil)
 	})
 }
@@ -122,10 +122,10 @@ func use[T any](e method.Env, name string, b *buffer.Buffer[T]) device.Ptr {
 	return b.Ptr()
 }
 
-func inspect(e method.Env, a ops.Matrix) {
-	e.Inspect(e.Scalar, a)
-	if flaw, row := e.Flaw(a.Rows); flaw != 0 {
-		e.Fail(invalidf("row %d (counting from 0) %s", row, map[ops.Flaw]string{
+func validate(e method.Env, a ops.Matrix) {
+	e.Validate(e.Scratch, a)
+	if flaw, row := e.Defect(a.Rows); flaw != 0 {
+		e.Fail(invalidf("row %d (counting from 0) %s", row, map[ops.Defect]string{
 			ops.BadOffsets: fmt.Sprintf("has offsets that do not rise from 0 to the %d entries", a.Values.Len),
 			ops.BadColumn:  fmt.Sprintf("has a column outside 0 to %d", a.Cols-1),
 			ops.BadOrder:   "has columns that repeat or are out of order",
@@ -147,7 +147,7 @@ func (r *Resources) newMatrix(ctx context.Context, options []MatrixOption, place
 		r.ifFailed(m.env.Close)
 		if a := place(m); !m.env.Failed() {
 			m.a = method.NewOperator(m.env, a)
-			m.a.Candidates, m.null = spaces.place(m.env, a.Rows)
+			m.a.NearNullSpace, m.null = spaces.place(m.env, a.Rows)
 		}
 	})
 	if err != nil {
@@ -213,7 +213,7 @@ func (m *Matrix) UpdateFromBuffer(ctx context.Context, values *buffer.Buffer[flo
 		if next.Ptr = use(e, "values", values); !e.Failed() && values.Len() != next.Len {
 			e.Fail(invalidf("there are %d values for the matrix's %d entries", values.Len(), next.Len))
 		}
-		if finite(e.OwnMax(next)) {
+		if finite(e.LocalMax(next)) {
 			return
 		}
 		offsets := e.FetchInts(m.a.Matrix.Offsets)
@@ -248,7 +248,7 @@ func (m *Matrix) update(ctx context.Context, check, write func(method.Env)) erro
 		m.version, m.torn = m.version+1, false
 		m.r.ifFailed(func() { m.torn = true })
 		write(e)
-		e.Repack(m.a.Packed, m.a.Matrix)
+		e.UpdateSELL(m.a.SELL, m.a.Matrix)
 	})
 }
 

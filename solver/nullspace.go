@@ -79,7 +79,7 @@ func basis(e method.Env, name string, vectors [][]float64) (all []ops.Vec) {
 	for k, h := range vectors {
 		v := e.PlaceVec(nil, h)
 		largest := e.Norm(dist.LMax, v)
-		if largest == 0 && e.Total(v.Len) > 0 {
+		if largest == 0 && e.SumInt(v.Len) > 0 {
 			e.Fail(invalidf("%s vector %d is zero", name, k))
 		}
 		e.Scale(v, ops.Const(unit(largest)), v)
@@ -104,8 +104,8 @@ func extend(e method.Env, basis []ops.Vec, v ops.Vec) []ops.Vec {
 // project removes from v its part in the span of an orthonormal basis.
 func project(e method.Env, basis []ops.Vec, v ops.Vec) {
 	for _, z := range basis {
-		e.Dot(e.Scalar, z, v)
-		e.Add(v, ops.Coef{K: -1, Num: e.Scalar}, z)
+		e.Dot(e.Scratch, z, v)
+		e.Axpy(v, ops.Coef{K: -1, Num: e.Scratch}, z)
 	}
 }
 
@@ -118,7 +118,7 @@ func checkNullSpace(e method.Env, a *method.Operator, null []ops.Vec) {
 	defer tmp.Close()
 	az, size := tmp.Vec(a.Rows), math.Abs(a.RowSumBound())
 	for k := 0; k < len(null) && size > 0; k++ {
-		e.Product(az, ops.Vec{}, 1/size, a.Packed, null[k])
+		e.SpMV(az, ops.Vec{}, 1/size, a.SELL, null[k])
 		if share := e.Norm(dist.L2, az); share > nullTolerance {
 			e.Fail(invalidf("the declared null space is not the matrix's: it has a vector z with ‖Az‖ = %.2g ‖A‖‖z‖", share))
 		}

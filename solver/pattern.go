@@ -51,9 +51,9 @@ func (p *pattern) check(e method.Env, old dist.Matrix, h csr.Matrix, names []int
 func comparePatterns(e method.Env, old dist.Matrix, h csr.Matrix, names []int64) {
 	same := func(j, kept int32) bool {
 		if names != nil {
-			return names[j] == old.Space.Global(kept)
+			return names[j] == old.Halo.Global(kept)
 		}
-		return int64(j) == old.Space.Global(kept)
+		return int64(j) == old.Halo.Global(kept)
 	}
 	offsets, columns := e.FetchInts(old.Offsets), e.FetchInts(old.Columns)
 	for i := 0; i < h.Rows && !e.Failed(); i++ {

@@ -56,7 +56,7 @@ func (r *run) run(e method.Env) {
 	e.Unit = unit(largest)
 	r.guess()
 	if largest == 0 && !r.x.Zero {
-		e.Unit = unit(e.Norm(dist.LMax, e.Residual(r.b, r.a.Packed, &r.x)))
+		e.Unit = unit(e.Norm(dist.LMax, e.Residual(r.b, r.a.SELL, &r.x)))
 		r.guess()
 	}
 	e.Scale(r.b, ops.Const(e.Unit), r.b)
@@ -66,7 +66,7 @@ func (r *run) run(e method.Env) {
 	if e.Failed() {
 		return
 	}
-	r.record(r.start, e.Norm(dist.L2, e.Residual(r.b, r.a.Packed, &r.x)))
+	r.record(r.start, e.Norm(dist.L2, e.Residual(r.b, r.a.SELL, &r.x)))
 	r.result.InitialResidual = r.result.Residual
 	if r.history {
 		r.result.History = append(make([]float64, 0, min(c.MaxIterations, 1000)+1), r.result.InitialResidual)
@@ -83,7 +83,7 @@ func (r *run) run(e method.Env) {
 		m.Halt(method.NotANumber, "the residual of the guess overflows")
 	case largest == 0 && m.Target == 0: // only the exact answer will do, and it is known
 		r.x.Zero = true
-		m.Halt(method.Met, "")
+		m.Halt(method.Converged, "")
 	default:
 		r.removeNullPart()
 		r.iterate()
@@ -107,7 +107,7 @@ func (r *run) guess() {
 
 // measure computes the true residual of x.
 func (r *run) measure() float64 {
-	r.norm = r.e.Norm(r.monitor.Rule.Norm, r.e.Residual(r.judged, r.a.Packed, &r.x))
+	r.norm = r.e.Norm(r.monitor.Rule.Norm, r.e.Residual(r.judged, r.a.SELL, &r.x))
 	return r.norm
 }
 
@@ -133,7 +133,7 @@ func (r *run) removeNullPart() {
 		r.posed = *r.inside
 		e.Copy(r.posed, r.b)
 		project(e, r.matrix.null, r.posed)
-		e.Combine(r.x.Spare, ops.Const(1), r.b, ops.Const(-1), r.posed)
+		e.Axpby(r.x.Spare, ops.Const(1), r.b, ops.Const(-1), r.posed)
 		if r.outside = e.Norm(r.monitor.Rule.Norm, r.x.Spare); r.outside > r.monitor.Target {
 			r.judged, r.inconsistent = r.posed, true
 		}
@@ -146,7 +146,7 @@ func (r *run) removeNullPart() {
 
 func (r *run) observe(norm float64) {
 	m := &r.monitor
-	if r.result.Iterations = m.Count; !m.Watch {
+	if r.result.Iterations = m.Count; !m.Active {
 		return
 	}
 	if r.history {
@@ -227,17 +227,17 @@ func (r *run) change(from, to *stage) bool {
 // drive runs one stage to its end, and reports whether another might do better.
 func (r *run) drive(st *stage) bool {
 	e, m := r.e, &r.monitor
-	if st.follow != nil && st.version != r.matrix.version {
+	if st.refresh != nil && st.version != r.matrix.version {
 		seen := st.version
 		r.r.ifFailed(func() { st.version = seen })
-		st.follow()
+		st.refresh()
 		st.version = r.matrix.version
 	}
 	best, fruitless := r.norm, 0
 	for m.Margin = 1; ; m.Margin /= 2 {
 		switch {
-		case r.norm <= m.Target && (m.Watch || m.Count > 0 || r.norm == 0 || m.Limit == 0):
-			m.Stop = method.Met
+		case r.norm <= m.Target && (m.Active || m.Count > 0 || r.norm == 0 || m.Limit == 0):
+			m.Stop = method.Converged
 			return false
 		case e.Caller.Err() != nil:
 			m.Stop = method.Cancelled
@@ -245,11 +245,11 @@ func (r *run) drive(st *stage) bool {
 		case e.Failed():
 			return false
 		case m.Count >= m.Limit:
-			if m.Stop == method.Met || m.Stop == method.Running {
-				m.Stop = method.Exhausted
+			if m.Stop == method.Converged || m.Stop == method.Running {
+				m.Stop = method.IterationLimit
 			}
 			return false
-		case m.Stop != method.Running && m.Stop != method.Met:
+		case m.Stop != method.Running && m.Stop != method.Converged:
 			return true
 		case fruitless == retries:
 			m.Stop, m.Reason = method.Stalled, "rounding error allows no smaller residual"
@@ -271,7 +271,7 @@ func (r *run) drive(st *stage) bool {
 // finish hands back x, and fills in the result for it.
 func (r *run) finish() {
 	e, m := r.e, &r.monitor
-	x := e.Settle(&r.x)
+	x := e.Materialise(&r.x)
 	// Near the ends of the range, x is judged again as the caller's units will hold it.
 	largest := e.Norm(dist.LMax, x)
 	if back := largest / e.Unit; finite(largest) && largest != 0 && (!finite(back) || back < 0x1p-969) {
@@ -285,12 +285,12 @@ func (r *run) finish() {
 	if m.Stop == method.NotANumber {
 		return
 	}
-	if m.Stop == method.Met && r.inconsistent {
+	if m.Stop == method.Converged && r.inconsistent {
 		r.result.Status = Inconsistent
 		r.reason = fmt.Sprintf("%.3g of b lies in the null space, and x is the least-squares solution", r.outside/r.size)
 		r.result.Notes = append(r.result.Notes, "b was projected onto the range of the matrix")
 	}
-	residual := e.Residual(r.b, r.a.Packed, &r.x)
+	residual := e.Residual(r.b, r.a.SELL, &r.x)
 	norm, l2 := e.Norm(m.Rule.Norm, residual), e.Norm(dist.L2, residual)
 	e.Scale(x, ops.Const(1/e.Unit), x)
 	r.answer.store(e, x)
@@ -301,14 +301,14 @@ var outcomes = [...]struct {
 	status Status
 	verb   string
 }{
-	method.Running:    {Failed, "failed"},
-	method.Met:        {Converged, "converged"},
-	method.Exhausted:  {IterationLimit, "reached the iteration limit"},
-	method.Stalled:    {Stalled, "stalled"},
-	method.Breakdown:  {Breakdown, "broke down"},
-	method.Diverged:   {Diverged, "diverged"},
-	method.NotANumber: {NotANumber, "met a value that is not a number"},
-	method.Cancelled:  {Cancelled, "was cancelled"},
+	method.Running:        {Failed, "failed"},
+	method.Converged:      {Converged, "converged"},
+	method.IterationLimit: {IterationLimit, "reached the iteration limit"},
+	method.Stalled:        {Stalled, "stalled"},
+	method.Breakdown:      {Breakdown, "broke down"},
+	method.Diverged:       {Diverged, "diverged"},
+	method.NotANumber:     {NotANumber, "met a value that is not a number"},
+	method.Cancelled:      {Cancelled, "was cancelled"},
 }
 
 // verdict is the error of a solve that ran to its end.

@@ -53,7 +53,7 @@ type prepared struct {
 type stage struct {
 	config  Config
 	method  method.Method // nil until set up
-	follow  func()        // brings its copy of the matrix up to date, or is nil if it has none
+	refresh func()        // brings its copy of the matrix up to date, or is nil if it has none
 	version int           // of the matrix that it last saw
 	notes   []string
 	levels  []Level
@@ -178,7 +178,7 @@ func (s *Solver) prepare(m *Matrix) {
 		p.notes = append(p.notes, fmt.Sprintf("%s cannot be used: %v; using %s", name(first.config), err, name(p.stages[0].config)))
 	}
 	p.b, p.x = e.Vec(n), e.Iterate(n)
-	if len(m.null) > 0 && p.a.Survey().Symmetric {
+	if len(m.null) > 0 && p.a.Properties().Symmetric {
 		p.inside = new(e.Vec(n))
 	}
 	if wait(e); e.Failed() {
@@ -196,12 +196,12 @@ func (s *Solver) prepare(m *Matrix) {
 func (st *stage) setUp(e method.Env, a *method.Operator, structure method.Env, transfers *[]*amg.Transfers) error {
 	b := builder{Env: e.Sub(), structure: structure, transfers: transfers}
 	var m method.Method
-	var follow func()
-	if err := e.Try(func() { m, follow = b.outermost(st.config, a.In(b.Env)) }); err != nil || e.Failed() {
+	var refresh func()
+	if err := e.Try(func() { m, refresh = b.outermost(st.config, a.In(b.Env)) }); err != nil || e.Failed() {
 		b.Close()
 		return err
 	}
-	st.method, st.follow, st.notes, st.levels = m, follow, b.notes, b.levels
+	st.method, st.refresh, st.notes, st.levels = m, refresh, b.notes, b.levels
 	return nil
 }
 

@@ -25,11 +25,11 @@ type hostVector []float64
 func (h hostVector) load(e method.Env, name string, v ops.Vec) float64 {
 	checkLen(e, name, len(h), v)
 	e.Upload(v.Ptr, hostmem.Bytes(h))
-	largest := e.OwnMax(v)
+	largest := e.LocalMax(v)
 	if !finite(largest) && !e.Failed() {
 		e.Fail(invalidf("%s is not finite at element %d", name, firstNonFinite(h)))
 	}
-	return e.Max(largest)
+	return e.AllMax(largest)
 }
 
 func (h hostVector) store(e method.Env, v ops.Vec) { e.Download(hostmem.Bytes(h), v.Ptr) }
@@ -41,15 +41,15 @@ func (d deviceVector) load(e method.Env, name string, v ops.Vec) float64 {
 	if !e.Failed() {
 		checkLen(e, name, d.Len(), v)
 	}
-	e.Move(v.Ptr, from, 8*v.Len)
-	largest := e.OwnMax(v)
+	e.Memcpy(v.Ptr, from, 8*v.Len)
+	largest := e.LocalMax(v)
 	if !finite(largest) {
 		e.Fail(invalidf("%s has an element that is not finite", name))
 	}
-	return e.Max(largest)
+	return e.AllMax(largest)
 }
 
 func (d deviceVector) store(e method.Env, v ops.Vec) {
-	e.Move(use(e, "x", d.Buffer), v.Ptr, 8*v.Len)
+	e.Memcpy(use(e, "x", d.Buffer), v.Ptr, 8*v.Len)
 	wait(e)
 }

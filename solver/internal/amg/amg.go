@@ -45,7 +45,7 @@ type Transfers struct {
 
 type transfer struct {
 	p                 dist.Matrix // for the Galerkin product
-	prolong, restrict *dist.Packed
+	prolong, restrict *dist.SELL
 }
 
 // Hierarchy is the levels of a multigrid method. Its step is one cycle.
@@ -62,7 +62,7 @@ func New(e method.Env, a *method.Operator, p Params, t *Transfers) *Hierarchy {
 	held := e.Sub() // what only set-up needs of this level
 	for depth, l := 0, h.top; l != nil; depth, l = depth+1, l.next {
 		next := e.Sub()
-		if l.descend(next, depth, t); l.next == nil {
+		if l.coarsen(next, depth, t); l.next == nil {
 			l.solver, l.solverSteps = p.CoarseSolver(l.a, t.stuck)
 		}
 		if l.solver == nil {
@@ -70,15 +70,15 @@ func New(e method.Env, a *method.Operator, p Params, t *Transfers) *Hierarchy {
 		}
 		held.Close()
 		held = next
-		l.equip(depth)
+		l.allocate(depth)
 	}
 	held.Close()
 	t.complete = true
 	return h
 }
 
-// descend makes the next level, if there is to be one, with its matrix and candidates in held.
-func (l *level) descend(held method.Env, depth int, t *Transfers) {
+// coarsen makes the next level, if there is to be one, with its matrix and candidates in held.
+func (l *level) coarsen(held method.Env, depth int, t *Transfers) {
 	switch {
 	case l.e.Failed() || depth+1 >= l.MaxLevels || l.a.Total() <= l.CoarseRows || t.complete && depth == len(t.list):
 		return
@@ -88,35 +88,35 @@ func (l *level) descend(held method.Env, depth int, t *Transfers) {
 		return
 	}
 	kept, tmp := t.Env.Sub(), l.e.Sub()
-	p, candidates := l.Coarsener.Prolongator(kept.Env, tmp.Env, l.a, depth)
-	rows := p.Space.Total()
+	p, nearNull := l.Coarsener.Prolongator(kept.Env, tmp.Env, l.a, depth)
+	rows := p.Halo.GlobalLen()
 	if rows == 0 || float64(rows) > slowest*float64(l.a.Total()) {
 		t.stuck = rows == 0
 		tmp.Close()
 		kept.Close()
 		return
 	}
-	p, move := kept.Regroup(p, rows <= l.CoarseRows)
-	for j, v := range candidates {
-		candidates[j] = move(held.Env, v)
+	p, move := kept.Agglomerate(p, rows <= l.CoarseRows)
+	for j, v := range nearNull {
+		nearNull[j] = move(held.Env, v)
 	}
 	tmp.Close()
 
 	p = kept.WithTranspose(p, l.a.Matrix)
 	l.transfer = &transfer{p: p}
 	t.list = append(t.list, l.transfer)
-	coarse := held.Galerkin(l.a.Matrix, p, func(r dist.Matrix) { l.restrict = kept.Pack(r, l.Single) })
-	l.prolong = kept.Pack(p, l.Single)
+	coarse := held.Galerkin(l.a.Matrix, p, func(r dist.Matrix) { l.restrict = kept.ToSELL(r, l.Single) })
+	l.prolong = kept.ToSELL(p, l.Single)
 	l.next = l.below(coarse)
-	l.next.a.Candidates = candidates
+	l.next.a.NearNullSpace = nearNull
 }
 
 func (l *level) below(m dist.Matrix) *level {
 	return &level{e: l.e, Params: l.Params, a: l.a.Coarse(m, l.Single)}
 }
 
-// equip makes what a cycle needs on l, beside its smoother.
-func (l *level) equip(depth int) {
+// allocate makes what a cycle needs on l, beside its smoother.
+func (l *level) allocate(depth int) {
 	e, n := l.e, l.a.Rows
 	if depth > 0 {
 		l.b, l.start = e.Vec(n), e.Iterate(n)

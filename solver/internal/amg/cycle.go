@@ -36,7 +36,7 @@ type level struct {
 	e        method.Env
 	a        *method.Operator
 	smoother *method.Inner // or nil
-	batch    ops.Batch     // made by the first Step, which most levels never have
+	graph    ops.Batch     // made by the first Step, which most levels never have
 
 	next *level // nil on the last
 	*transfer
@@ -56,12 +56,12 @@ type level struct {
 
 // Step implements method.Stepper.
 func (l *level) Step(b ops.Vec, x *method.Iterate) {
-	if l.batch == nil {
-		l.batch = l.e.Batch()
+	if l.graph == nil {
+		l.graph = l.e.CUDAGraph()
 	}
-	l.batch.Begin()
+	l.graph.Begin()
 	l.cycle(b, x, l.Shape)
-	l.batch.End()
+	l.graph.End()
 }
 
 func (l *level) cycle(b ops.Vec, x *method.Iterate, shape Shape) {
@@ -70,14 +70,14 @@ func (l *level) cycle(b ops.Vec, x *method.Iterate, shape Shape) {
 	case e.Failed() || e.Caller.Err() != nil: // a W cycle of many levels is long
 		return
 	case l.solver != nil:
-		l.solver.Improve(b, x, l.solverSteps)
+		l.solver.Run(b, x, l.solverSteps)
 		return
 	case l.next == nil:
 		l.smooth(b, x, l.CoarseSweeps)
 		return
 	}
 	l.smooth(b, x, l.PreSweeps)
-	r := e.Residual(b, l.a.Packed, x)
+	r := e.Residual(b, l.a.SELL, x)
 	e.Apply(l.next.b, l.restrict, r)
 	coarse := l.next.solve(shape)
 	switch {
@@ -87,14 +87,14 @@ func (l *level) cycle(b ops.Vec, x *method.Iterate, shape Shape) {
 		e.Apply(x.Vec, l.prolong, coarse)
 		x.Zero = false
 	default:
-		e.Product(x.Vec, x.Vec, 1, l.prolong, coarse)
+		e.SpMV(x.Vec, x.Vec, 1, l.prolong, coarse)
 	}
 	l.smooth(b, x, l.PostSweeps)
 }
 
 func (l *level) smooth(b ops.Vec, x *method.Iterate, sweeps int) {
 	if l.smoother != nil {
-		l.smoother.Improve(b, x, sweeps)
+		l.smoother.Run(b, x, sweeps)
 	}
 }
 
@@ -103,7 +103,7 @@ func (l *level) solve(shape Shape) ops.Vec {
 	l.x = l.start
 	switch {
 	case l.krylov != nil:
-		l.krylov.Improve(l.b, &l.x, l.KrylovSteps)
+		l.krylov.Run(l.b, &l.x, l.KrylovSteps)
 	case l.next == nil || shape == V:
 		l.cycle(l.b, &l.x, V)
 	case shape == F:
@@ -113,7 +113,7 @@ func (l *level) solve(shape Shape) ops.Vec {
 		l.cycle(l.b, &l.x, W)
 		l.cycle(l.b, &l.x, W)
 	}
-	return l.e.Settle(&l.x)
+	return l.e.Materialise(&l.x)
 }
 
 // addScaled adds to x the best multiple of the smoothed correction, given x's residual r.
@@ -124,10 +124,10 @@ func (l *level) addScaled(x *method.Iterate, r, coarse ops.Vec) {
 	l.smooth(r, c, scalingSweeps)
 	num, den, ac := l.scalars.At(0), l.scalars.At(1), c.Spare
 	if l.Scaling == LeastEnergy {
-		e.ProductDot(den, ac, l.a.Packed, c.Vec)
+		e.SpMVDot(den, ac, l.a.SELL, c.Vec)
 		e.Dot(num, r, c.Vec)
 	} else {
-		e.Apply(ac, l.a.Packed, c.Vec)
+		e.Apply(ac, l.a.SELL, c.Vec)
 		e.Dot(den, ac, ac)
 		e.Dot(num, r, ac)
 	}

@@ -23,18 +23,18 @@ type Classical struct {
 // Prolongator implements Coarsener.
 func (c Classical) Prolongator(out, e dist.Env, level *method.Operator, depth int) (p dist.Matrix, _ []ops.Vec) {
 	a, aggressive := level.Matrix, depth < c.AggressiveLevels
-	g := c.strength(e, a, hub(level))
-	links := e.Sub()
-	needs := a.With(e.Stages.StrongLinks(links.Scope, g))
-	points := c.split(e, &needs, ops.Excluded)
+	g := c.strength(e, a, denseRow(level))
+	scratch := e.Sub()
+	strong := a.With(e.Stages.StrengthMatrix(scratch.Scope, g))
+	points := c.split(e, &strong, ops.Excluded)
 	if aggressive || c.Multipass {
-		if p = points.piecewise(e, ops.Vec{}); aggressive {
-			far := twoLinks(links, needs, p)
-			p = e.Multiply(e, p, c.split(e, &far, ops.Chosen).piecewise(e, ops.Vec{}))
+		if p = points.tentative(e, ops.Vec{}); aggressive {
+			far := distanceTwo(scratch, strong, p)
+			p = e.SpGEMM(e, p, c.split(e, &far, ops.Selected).tentative(e, ops.Vec{}))
 		}
-		links.Close()
-		p = multipass(e, g, a.Space, p)
-	} else if links.Close(); c.MaxWeights > 0 || c.TruncationFactor > 0 {
+		scratch.Close()
+		p = multipass(e, g, a.Halo, p)
+	} else if scratch.Close(); c.MaxWeights > 0 || c.TruncationFactor > 0 {
 		p = c.interpolate(e, e, a, g, points)
 	} else {
 		return c.interpolate(out, e, a, g, points), nil
@@ -42,45 +42,45 @@ func (c Classical) Prolongator(out, e dist.Env, level *method.Operator, depth in
 	return p.With(e.Stages.Truncate(out.Scope, p.Matrix, c.MaxWeights, c.TruncationFactor)), nil
 }
 
-func (c Classical) strength(e dist.Env, a dist.Matrix, hub int) ops.Graph {
-	g := newGraph(e, a, hub, ops.Vec{})
-	e.Stages.MarkClassical(g, c.Threshold, c.MaxRowSum)
+func (c Classical) strength(e dist.Env, a dist.Matrix, dense int) ops.Graph {
+	g := newGraph(e, a, dense, ops.Vec{})
+	e.Stages.ClassicalStrength(g, c.Threshold, c.MaxRowSum)
 	return g
 }
 
 // split numbers coarse points so that every other point which needs any needs a coarse
-// one. Those that need none become lone. It gives needs a new space, in e.
+// one. Those that need none become isolated. It gives needs a new space, in e.
 //
 // In each round of PMIS, the points that outweigh their undecided neighbours
 // become coarse, and the points that need those become fine.
-func (c Classical) split(e dist.Env, needs *dist.Matrix, lone float64) *labels {
+func (c Classical) split(e dist.Env, strong *dist.Matrix, isolated float64) *labels {
 	tmp := e.Sub()
 	defer tmp.Close()
-	serves := tmp.Transpose(*needs)
-	e.Align(needs, &serves)
-	l := newLabels(e, needs.Space)
-	e.Stages.Rank(l.now, needs.Matrix, serves.Matrix, lone, l.space.First())
+	strongT := tmp.Transpose(*strong)
+	e.MergeHalos(strong, &strongT)
+	l := newLabels(e, strong.Halo)
+	e.Stages.PMISMeasure(l.now, strong.Matrix, strongT.Matrix, isolated, l.halo.First())
 	if c.Hybrid {
-		n, s := tmp.FetchMatrix(needs.Matrix), tmp.FetchMatrix(serves.Matrix)
+		n, s := tmp.FetchMatrix(strong.Matrix), tmp.FetchMatrix(strongT.Matrix)
 		e.Edit(l.own(), func(state []float64) { firstPass(tmp.Scope, n, s, state) })
 	}
-	for e.Share(l.space, l.now); ; l.advance() {
-		e.Stages.Yield(e.Scalar, l.next, needs.Matrix, l.now)
+	for e.Exchange(l.halo, l.now); ; l.advance() {
+		e.Stages.PMISMarkFine(e.Scratch, l.next, strong.Matrix, l.now)
 		undecided := e.Count()
 		if l.advance(); undecided == 0 {
 			break
 		}
-		e.Stages.Elect(l.next, needs.Matrix, serves.Matrix, l.now)
+		e.Stages.PMISSelectCoarse(l.next, strong.Matrix, strongT.Matrix, l.now)
 	}
-	l.number(ops.Chosen)
+	l.enumerate(ops.Selected)
 	return l
 }
 
-// twoLinks returns, for each of the points that t picks out, the others that it needs by one link or two.
-func twoLinks(e dist.Env, needs, t dist.Matrix) dist.Matrix {
-	near := e.Multiply(e, e.Transpose(t), needs)
-	beyond := e.Multiply(e, needs, t)
-	far := e.Multiply(e, near, e.Plus(&t, &beyond))
+// distanceTwo returns, for each of the points that t picks out, the others that it needs by one link or two.
+func distanceTwo(e dist.Env, strong, t dist.Matrix) dist.Matrix {
+	near := e.SpGEMM(e, e.Transpose(t), strong)
+	beyond := e.SpGEMM(e, strong, t)
+	far := e.SpGEMM(e, near, e.SpAdd(&t, &beyond))
 	tmp := e.Sub()
 	defer tmp.Close()
 	h := tmp.FetchMatrix(far.Matrix)
@@ -89,11 +89,11 @@ func twoLinks(e dist.Env, needs, t dist.Matrix) dist.Matrix {
 
 // interpolate reads the rows of each point's neighbours too, so it fetches those that are other ranks'.
 func (c Classical) interpolate(out, e dist.Env, a dist.Matrix, g ops.Graph, points *labels) dist.Matrix {
-	wide := e.Square(a)
+	wide := e.Overlap(a)
 	if !e.Alone() {
-		g = c.strength(e, wide, g.Hub)
+		g = c.strength(e, wide, g.DenseRow)
 	}
-	label := e.Shared(wide.Space, points.own())
+	label := e.WithGhosts(wide.Halo, points.own())
 	s := e.Localize(label, points.count)
-	return dist.Matrix{Matrix: e.Stages.Interpolate(out.Scope, g, a.Rows, s.Len(), label, c.Extended), Layout: a.Layout, Space: s}
+	return dist.Matrix{Matrix: e.Stages.Interpolate(out.Scope, g, a.Rows, s.Len(), label, c.Extended), Layout: a.Layout, Halo: s}
 }

@@ -19,38 +19,38 @@ import (
 type Coarsener interface {
 	// Prolongator returns p with its entries in out. Its space, and the next level's
 	// candidates, are in e, which the caller closes once it has regrouped them.
-	Prolongator(out, e dist.Env, a *method.Operator, depth int) (p dist.Matrix, candidates []ops.Vec)
+	Prolongator(out, e dist.Env, a *method.Operator, depth int) (p dist.Matrix, nearNull []ops.Vec)
 }
 
 // newGraph finds the fixed points of a. scale is as in ops.Strength.Pivots. The marks have no contents yet.
-func newGraph(e dist.Env, a dist.Matrix, hub int, scale ops.Vec) ops.Graph {
-	g := ops.Graph{Matrix: a.Matrix, Diagonal: e.Vec(a.Cols), Marks: e.DeviceBytes(a.Values.Len), Hub: hub}
-	e.Stages.Pivots(g, scale)
-	e.Share(a.Space, g.Diagonal)
+func newGraph(e dist.Env, a dist.Matrix, dense int, scale ops.Vec) ops.Graph {
+	g := ops.Graph{Matrix: a.Matrix, Diagonal: e.Vec(a.Cols), Marks: e.DeviceBytes(a.Values.Len), DenseRow: dense}
+	e.Stages.FilterDiagonal(g, scale)
+	e.Exchange(a.Halo, g.Diagonal)
 	return g
 }
 
-func hub(a *method.Operator) int { return csr.Hub(a.Total(), a.Entries) }
+func denseRow(a *method.Operator) int { return csr.DenseRow(a.Total(), a.Entries) }
 
 // labels says what each point of a space has become. Each method leaves the ghosts up to date.
 type labels struct {
 	e         dist.Env
-	space     *dist.Space
+	halo      *dist.Halo
 	now, next ops.Vec // a stage reads the one and writes the other
 	count     int     // of the numbers that this rank has given out
 }
 
 // newLabels returns labels that are all Free.
-func newLabels(e dist.Env, s *dist.Space) *labels {
-	return &labels{e: e, space: s, now: e.Filled(s.Len(), ops.Free), next: e.Vec(s.Len())}
+func newLabels(e dist.Env, s *dist.Halo) *labels {
+	return &labels{e: e, halo: s, now: e.Filled(s.Len(), ops.Undecided), next: e.Vec(s.Len())}
 }
 
-func (l *labels) own() ops.Vec { return l.now.Slice(0, l.space.Own()) }
+func (l *labels) own() ops.Vec { return l.now.Slice(0, l.halo.LocalLen()) }
 
 // advance takes what a stage has written.
 func (l *labels) advance() {
 	l.now, l.next = l.next, l.now
-	l.e.Share(l.space, l.now)
+	l.e.Exchange(l.halo, l.now)
 }
 
 // fresh gives out the next number.
@@ -62,25 +62,25 @@ func (l *labels) fresh() float64 {
 // edit lets the host change this rank's labels.
 func (l *labels) edit(fn func(label []float64)) {
 	l.e.Edit(l.own(), fn)
-	l.e.Share(l.space, l.now)
+	l.e.Exchange(l.halo, l.now)
 }
 
-// number gives each point with the given label a number, and returns how many this rank has.
-func (l *labels) number(which float64) int {
-	n := l.e.Stages.Number(l.e.Scope, l.own(), which, l.e.FirstLabel()+float64(l.count))
+// enumerate gives each point with the given label a number, and returns how many this rank has.
+func (l *labels) enumerate(which float64) int {
+	n := l.e.Stages.Enumerate(l.e.Scope, l.own(), which, l.e.FirstLabel()+float64(l.count))
 	l.count += n
-	l.e.Share(l.space, l.now)
+	l.e.Exchange(l.halo, l.now)
 	return n
 }
 
 // join has each Free point take the number of a neighbour, as in ops.Aggregation.Join.
 func (l *labels) join(g ops.Graph, m ops.Mark, key ops.Vec) {
-	l.e.Stages.Join(l.next, g, m, l.now, key)
+	l.e.Stages.JoinAggregates(l.next, g, m, l.now, key)
 	l.advance()
 }
 
-// piecewise returns the matrix that has each point's weight, or 1, in the column of its number. It spoils l.
-func (l *labels) piecewise(out dist.Env, weights ops.Vec) dist.Matrix {
+// tentative returns the matrix that has each point's weight, or 1, in the column of its number. It spoils l.
+func (l *labels) tentative(out dist.Env, weights ops.Vec) dist.Matrix {
 	s := l.e.Localize(l.own(), l.count)
-	return dist.Matrix{Matrix: out.Stages.Piecewise(out.Scope, s.Len(), l.own(), weights), Layout: l.space.Layout, Space: s}
+	return dist.Matrix{Matrix: out.Stages.Tentative(out.Scope, s.Len(), l.own(), weights), Layout: l.halo.Layout, Halo: s}
 }

@@ -14,21 +14,21 @@ const none = -1
 // and those that need it fine, and a point served counts double once it is fine.
 // Points that end up serving no one are left undecided, and so are those with
 // links to other ranks, unless they need a coarse point.
-func firstPass(s *work.Scope, needs, serves csr.Matrix, state []float64) {
-	q := newQueue(s, len(state), 2*serves.MaxLen())
+func firstPass(s *work.Scope, strong, strongT csr.Matrix, state []float64) {
+	q := newQueue(s, len(state), 2*strongT.MaxLen())
 	if s.Failed() {
 		return
 	}
 	ghost := func(j int32) bool { return int(j) >= len(state) }
 	for i := range state {
-		needed, _ := needs.Row(i)
-		served, _ := serves.Row(i)
-		if state[i] > 0 && !slices.ContainsFunc(needed, ghost) && !slices.ContainsFunc(served, ghost) {
-			q.push(int32(i), int32(len(served)))
+		dependsOn, _ := strong.Row(i)
+		influences, _ := strongT.Row(i)
+		if state[i] > 0 && !slices.ContainsFunc(dependsOn, ghost) && !slices.ContainsFunc(influences, ghost) {
+			q.push(int32(i), int32(len(influences)))
 		}
 	}
 	adjust := func(i, by int32) {
-		others, _ := needs.Row(int(i))
+		others, _ := strong.Row(int(i))
 		for _, j := range others {
 			if !ghost(j) && q.remove(j) {
 				q.push(j, q.measure[j]+by)
@@ -37,9 +37,9 @@ func firstPass(s *work.Scope, needs, serves csr.Matrix, state []float64) {
 	}
 	for i := q.top(); i != none; i = q.top() {
 		q.remove(i)
-		state[i] = ops.Chosen
-		served, _ := serves.Row(int(i))
-		for _, j := range served {
+		state[i] = ops.Selected
+		influences, _ := strongT.Row(int(i))
+		for _, j := range influences {
 			if state[j] > 0 {
 				q.remove(j)
 				state[j] = ops.Excluded

@@ -11,11 +11,11 @@ import (
 // multipass returns Stüben's prolongator for aggressive coarsening, given p, which
 // has the coarse points' rows. Each pass gives weights to the points that have
 // strong links to points which already have some. It runs on the host.
-func multipass(e dist.Env, on ops.Graph, s *dist.Space, p dist.Matrix) dist.Matrix {
+func multipass(e dist.Env, on ops.Graph, s *dist.Halo, p dist.Matrix) dist.Matrix {
 	g := e.FetchGraph(on)
 	for last := e.Sub(); ; {
 		next := e.Sub()
-		long := next.Extend(p, s)
+		long := next.WithGhostRows(p, s)
 		known := next.FetchMatrix(long.Matrix)
 		var more atomic.Int32
 		g.Each(e.Scope, func(_, lo, hi int) {
@@ -25,13 +25,13 @@ func multipass(e dist.Env, on ops.Graph, s *dist.Space, p dist.Matrix) dist.Matr
 				}
 			}
 		})
-		if e.Total(int(more.Load())) == 0 {
+		if e.SumInt(int(more.Load())) == 0 {
 			next.Close()
 			return p
 		}
 		tmp := e.Sub()
 		p = long.With(next.PlaceMatrix(tmp.Scope, csr.Build(tmp.Scope, g.Rows, known.Cols, 2*g.MeanLen(), func(r *csr.Accumulator, i int) {
-			spread(r, &g, &known, i)
+			multipassRow(r, &g, &known, i)
 		})))
 		tmp.Close()
 		last.Close()
@@ -41,7 +41,7 @@ func multipass(e dist.Env, on ops.Graph, s *dist.Space, p dist.Matrix) dist.Matr
 
 // reached is the sum of i's strong links to rows of p that are not empty.
 func reached(g *csr.Graph, p *csr.Matrix, i int) (sum float64) {
-	columns, values, marks := g.Links(i)
+	columns, values, marks := g.MarkedRow(i)
 	for k, j := range columns {
 		if marks[k] != 0 && p.Len(int(j)) > 0 {
 			sum += values[k]
@@ -50,8 +50,8 @@ func reached(g *csr.Graph, p *csr.Matrix, i int) (sum float64) {
 	return sum
 }
 
-// spread makes row i of the pass after p.
-func spread(r *csr.Accumulator, g *csr.Graph, p *csr.Matrix, i int) {
+// multipassRow makes row i of the pass after p.
+func multipassRow(r *csr.Accumulator, g *csr.Graph, p *csr.Matrix, i int) {
 	if p.Len(i) > 0 {
 		r.AddRow(1, p, i)
 		return
@@ -60,9 +60,9 @@ func spread(r *csr.Accumulator, g *csr.Graph, p *csr.Matrix, i int) {
 	if known == 0 {
 		return
 	}
-	columns, values, marks := g.Links(i)
+	columns, values, marks := g.MarkedRow(i)
 	for k, j := range columns {
-		if int(j) != i && !g.IsFixed(int(j)) {
+		if int(j) != i && !g.IsDirichlet(int(j)) {
 			all += values[k]
 		}
 		if marks[k] != 0 {

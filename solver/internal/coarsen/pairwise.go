@@ -36,27 +36,27 @@ type Pairwise struct {
 func (c Pairwise) Prolongator(out, e dist.Env, level *method.Operator, _ int) (dist.Matrix, []ops.Vec) {
 	a, start := level.Matrix, e.Vec(level.Rows)
 	w := c.weights(e, a, start)
-	l := newLabels(e, w.Space)
+	l := newLabels(e, w.Halo)
 	e.Copy(l.now, start)
-	e.Share(l.space, l.now)
+	e.Exchange(l.halo, l.now)
 	c.match(l, w.Matrix)
 	if c.Passes == 1 {
-		return l.piecewise(out, ops.Vec{}), nil
+		return l.tentative(out, ops.Vec{}), nil
 	}
-	last := l.piecewise(e, ops.Vec{})
+	last := l.tentative(e, ops.Vec{})
 	for p, pass := last, 2; ; pass++ {
 		if c.Galerkin {
 			a = e.Galerkin(a, last, nil)
 			w = c.weights(e, a, ops.Vec{})
 		} else {
-			w = e.Heaviest(w, last)
+			w = e.CoarseEdgeWeights(w, last)
 		}
-		l = newLabels(e, w.Space)
+		l = newLabels(e, w.Halo)
 		c.match(l, w.Matrix)
-		if last = l.piecewise(e, ops.Vec{}); pass == c.Passes {
-			return e.Multiply(out, p, last), nil
+		if last = l.tentative(e, ops.Vec{}); pass == c.Passes {
+			return e.SpGEMM(out, p, last), nil
 		}
-		p = e.Multiply(e, p, last)
+		p = e.SpGEMM(e, p, last)
 	}
 }
 
@@ -64,9 +64,9 @@ func (c Pairwise) Prolongator(out, e dist.Env, level *method.Operator, _ int) (d
 func (c Pairwise) weights(e dist.Env, a dist.Matrix, label ops.Vec) dist.Matrix {
 	tmp := e.Sub()
 	defer tmp.Close()
-	w := a.With(e.Stages.LinkWeights(tmp.Scope, label, newGraph(tmp, a, 0, ops.Vec{}), c.Signed))
+	w := a.With(e.Stages.EdgeWeights(tmp.Scope, label, newGraph(tmp, a, 0, ops.Vec{}), c.Signed))
 	back := tmp.Transpose(w)
-	return e.Plus(&w, &back)
+	return e.SpAdd(&w, &back)
 }
 
 // match numbers every Free point, in pairs where two want each other most.
@@ -75,37 +75,37 @@ func (c Pairwise) match(l *labels, w ops.Matrix) {
 	defer e.Close()
 	if e.OnHost {
 		h := e.FetchMatrix(w)
-		l.edit(func(label []float64) { pairUp(&h, label, l.fresh) })
+		l.edit(func(label []float64) { greedyMatch(&h, label, l.fresh) })
 	}
-	id, choice := e.Filled(w.Cols, ops.Free), e.Vec(w.Cols)
-	e.Stages.Number(e.Scope, id.Slice(0, w.Rows), ops.Free, float64(l.space.First()))
-	e.Share(l.space, id)
-	shake := func() {
-		e.Stages.Shake(l.next, w, l.now, choice, id)
+	id, choice := e.Filled(w.Cols, ops.Undecided), e.Vec(w.Cols)
+	e.Stages.Enumerate(e.Scope, id.Slice(0, w.Rows), ops.Undecided, float64(l.halo.First()))
+	e.Exchange(l.halo, id)
+	handshake := func() {
+		e.Stages.MatchHandshake(l.next, w, l.now, choice, id)
 		l.advance()
 	}
 	for range handshakes {
-		e.Stages.Propose(choice, w, l.now, id)
-		e.Share(l.space, choice)
-		if shake(); e.Total(l.number(ops.Chosen)) == 0 {
+		e.Stages.MatchPropose(choice, w, l.now, id)
+		e.Exchange(l.halo, choice)
+		if handshake(); e.SumInt(l.enumerate(ops.Selected)) == 0 {
 			break
 		}
-		shake()
+		handshake()
 	}
 	switch c.Singletons {
 	case JoinStrongest:
-		l.join(ops.Graph{Matrix: w}, ops.AnyLink, ops.Vec{})
+		l.join(ops.Graph{Matrix: w}, ops.AnyEntry, ops.Vec{})
 	case JoinBalanced:
 		joined, h := work.Filled[int32](e.Scope, l.count, 0), e.FetchMatrix(w)
 		e.Edit(l.now, func(label []float64) { joinBalanced(&h, label, e.FirstLabel(), joined) })
 	}
-	l.number(ops.Free)
+	l.enumerate(ops.Undecided)
 }
 
-// pairUp pairs each point in turn with its heaviest free neighbour, unless that is another rank's.
-func pairUp(w *csr.Matrix, label []float64, fresh func() float64) {
+// greedyMatch pairs each point in turn with its heaviest free neighbour, unless that is another rank's.
+func greedyMatch(w *csr.Matrix, label []float64, fresh func() float64) {
 	for i := range label {
-		if label[i] != ops.Free {
+		if label[i] != ops.Undecided {
 			continue
 		}
 		partner, best, heaviest := 0, 0.0, 0.0
@@ -113,11 +113,11 @@ func pairUp(w *csr.Matrix, label []float64, fresh func() float64) {
 		for k, j := range columns {
 			v, ghost := values[k], int(j) >= len(label)
 			heaviest = max(heaviest, v)
-			if (ghost || label[j] == ops.Free) && (v > best || v == best && partner >= len(label)) {
+			if (ghost || label[j] == ops.Undecided) && (v > best || v == best && partner >= len(label)) {
 				partner, best = int(j), v
 			}
 		}
-		if best > 0 && best >= ops.PairShare*heaviest && partner < len(label) {
+		if best > 0 && best >= ops.MatchThreshold*heaviest && partner < len(label) {
 			label[i] = fresh()
 			label[partner] = label[i]
 		}
@@ -136,7 +136,7 @@ func joinBalanced(w *csr.Matrix, label []float64, first float64, joined []int32)
 		return &elsewhere
 	}
 	for i := range w.Rows {
-		if label[i] != ops.Free {
+		if label[i] != ops.Undecided {
 			continue
 		}
 		best := 0.0

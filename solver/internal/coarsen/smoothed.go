@@ -20,37 +20,37 @@ type Smoothed struct {
 // Prolongator implements Coarsener.
 func (c Smoothed) Prolongator(out, e dist.Env, a *method.Operator, _ int) (dist.Matrix, []ops.Vec) {
 	omega := 4 / (3 * a.JacobiRadius())
-	if len(a.Candidates) > 1 {
+	if len(a.NearNullSpace) > 1 {
 		// No way of dropping links preserves several vectors, and aggregates need room for them all.
 		c.Threshold = 0
 	}
-	g := symmetricStrength(e, a.Matrix, hub(a), c.Threshold)
-	t, candidates := tentative(e, aggregate(e, g, a.Matrix.Space), a.Candidates)
-	t = e.Extend(t, a.Matrix.Space)
-	return e.MakeProlongator(out, a.Matrix, func(s *work.Scope) dist.Matrix { return t.With(e.Stages.Smooth(s, g, t.Matrix, omega)) }), candidates
+	g := symmetricStrength(e, a.Matrix, denseRow(a), c.Threshold)
+	t, nearNull := tentative(e, aggregate(e, g, a.Matrix.Halo), a.NearNullSpace)
+	t = e.WithGhostRows(t, a.Matrix.Halo)
+	return e.MakeProlongator(out, a.Matrix, func(s *work.Scope) dist.Matrix { return t.With(e.Stages.SmoothProlongator(s, g, t.Matrix, omega)) }), nearNull
 }
 
 // tentative returns the prolongator t whose columns span the candidates on each
 // aggregate, and the coarse candidates c for which t·c gives them back.
-func tentative(e dist.Env, aggregates *labels, candidates []ops.Vec) (t dist.Matrix, c []ops.Vec) {
-	switch len(candidates) {
+func tentative(e dist.Env, aggregates *labels, nearNull []ops.Vec) (t dist.Matrix, c []ops.Vec) {
+	switch len(nearNull) {
 	case 0:
-		return aggregates.piecewise(e, ops.Vec{}), nil
+		return aggregates.tentative(e, ops.Vec{}), nil
 	case 1:
-		return aggregates.piecewise(e, candidates[0]), nil
+		return aggregates.tentative(e, nearNull[0]), nil
 	}
 	tmp := e.Sub()
 	defer tmp.Close()
-	members := tmp.Transpose(aggregates.piecewise(tmp, ops.Vec{}))
-	b := make([][]float64, len(candidates))
-	for j, v := range candidates {
-		b[j] = tmp.FetchVec(tmp.Shared(members.Space, v))
+	members := tmp.Transpose(aggregates.tentative(tmp, ops.Vec{}))
+	b := make([][]float64, len(nearNull))
+	for j, v := range nearNull {
+		b[j] = tmp.FetchVec(tmp.WithGhosts(members.Halo, v))
 	}
 	q, r := factor(tmp.Scope, tmp.FetchMatrix(members.Matrix), b)
 	for _, v := range r {
 		c = append(c, e.PlaceVec(tmp.Scope, v))
 	}
-	return e.Transpose(dist.Matrix{Matrix: tmp.PlaceMatrix(nil, q), Layout: e.NewLayout(q.Rows), Space: members.Space}), c
+	return e.Transpose(dist.Matrix{Matrix: tmp.PlaceMatrix(nil, q), Layout: e.NewLayout(q.Rows), Halo: members.Halo}), c
 }
 
 // factor takes each aggregate's part of the vectors b as QR, and returns all the
@@ -75,7 +75,7 @@ func factor(s *work.Scope, members csr.Matrix, b [][]float64) (csr.Matrix, [][]f
 			first[a+1] = int32(rank)
 		}
 	})
-	n := csr.Accumulate(s, first)
+	n := csr.PrefixSum(s, first)
 	eachRow := func(fn func(a, d, row int)) {
 		members.Each(s, func(_, lo, hi int) {
 			for a := lo; a < hi; a++ {

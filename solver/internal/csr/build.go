@@ -23,18 +23,18 @@ type part struct {
 	staged     int // rows from here on did not fit
 }
 
-// Quick makes rows from lo on, as a Build's fill would but faster, until it meets hi, a row that it cannot
+// FastRows makes rows from lo on, as a Build's fill would but faster, until it meets hi, a row that it cannot
 // make, or the end of the room. It lays them end to end, and puts the length of row i in counts[i].
-type Quick func(lo, hi int, counts, columns []int32, values []float64) (next, entries int)
+type FastRows func(lo, hi int, counts, columns []int32, values []float64) (next, entries int)
 
 // builder is one Build.
 type builder struct {
 	Matrix
-	s     *work.Scope
-	held  *work.Scope // has the matrix's entries
-	fill  func(r *Accumulator, i int)
-	quick Quick
-	all   []Accumulator
+	s    *work.Scope
+	held *work.Scope // has the matrix's entries
+	fill func(r *Accumulator, i int)
+	fast FastRows
+	all  []Accumulator
 }
 
 // Build returns the matrix whose row i is what fill adds to an empty accumulator.
@@ -44,14 +44,14 @@ type builder struct {
 // sample of them says how much room each part needs. The parts are staged there a wave at a
 // time and then moved to their places, and only the rows that do not fit are made twice.
 func Build(s *work.Scope, rows, cols, cost int, fill func(r *Accumulator, i int)) Matrix {
-	return BuildQuickly(s, rows, cols, cost, fill, nil)
+	return BuildFast(s, rows, cols, cost, fill, nil)
 }
 
-// BuildQuickly is Build, and leaves to fill only what quick, unless nil, does not make.
-func BuildQuickly(s *work.Scope, rows, cols, cost int, fill func(r *Accumulator, i int), quick Quick) Matrix {
+// BuildFast is Build, and leaves to fill only what fast, unless nil, does not make.
+func BuildFast(s *work.Scope, rows, cols, cost int, fill func(r *Accumulator, i int), fast FastRows) Matrix {
 	tmp := s.Sub()
 	defer tmp.Close()
-	b := builder{Matrix{Rows: rows, Cols: cols, Offsets: work.Make[int32](s, rows+1)}, s, s.Sub(), fill, quick, Accumulators(tmp, cols)}
+	b := builder{Matrix{Rows: rows, Cols: cols, Offsets: work.Make[int32](s, rows+1)}, s, s.Sub(), fill, fast, Accumulators(tmp, cols)}
 	parts := b.sample(cost)
 	waves, widest, ahead := inWaves(parts, s.Team.Size())
 	columns, values := work.Make[int32](tmp, widest), work.Make[float64](tmp, widest)
@@ -71,7 +71,7 @@ func BuildQuickly(s *work.Scope, rows, cols, cost int, fill func(r *Accumulator,
 		if s.CheckEntries(total); total > len(b.Columns) {
 			b.grow(before, total+int(float64(ahead)*max(1, float64(total)/float64(behind+1))))
 		}
-		b.each(wave, func(p *part, r *Accumulator) { b.settle(p, r, columns[p.from:], values[p.from:]) })
+		b.each(wave, func(p *part, r *Accumulator) { b.place(p, r, columns[p.from:], values[p.from:]) })
 		if s.Failed() {
 			return Matrix{}
 		}
@@ -94,8 +94,8 @@ func (b *builder) sample(cost int) []part {
 	b.each(parts, func(p *part, r *Accumulator) {
 		for lo := p.lo; lo < p.hi; lo += sampleGap {
 			n := min(sampleGap, p.hi-lo)
-			b.fill(r, lo+int(ops.Noise(int64(lo))*float64(n)))
-			p.room += n * min(r.n, cost) // a sampled hub must not stand for the others
+			b.fill(r, lo+int(ops.Random(int64(lo))*float64(n)))
+			p.room += n * min(r.n, cost) // a sampled dense row must not stand for the others
 			r.Reset()
 		}
 		p.room += p.room / 10
@@ -121,8 +121,8 @@ func (b *builder) stage(p *part, r *Accumulator, columns []int32, values []float
 	counts, at := b.Offsets[1:], 0
 	p.staged = p.hi
 	for i := p.lo; i < p.hi; i++ {
-		if b.quick != nil && i < p.staged {
-			next, entries := b.quick(i, p.hi, counts, columns[at:], values[at:])
+		if b.fast != nil && i < p.staged {
+			next, entries := b.fast(i, p.hi, counts, columns[at:], values[at:])
 			if i, at = next, at+entries; i == p.hi {
 				return
 			}
@@ -152,8 +152,8 @@ func (b *builder) grow(keep, entries int) {
 	b.held, b.Columns, b.Values = next, columns, values
 }
 
-// settle moves p's staged rows to their places, and makes the others there.
-func (b *builder) settle(p *part, r *Accumulator, columns []int32, values []float64) {
+// place moves p's staged rows to their places, and makes the others there.
+func (b *builder) place(p *part, r *Accumulator, columns []int32, values []float64) {
 	lo, hi := b.Offsets[p.lo], b.Offsets[p.staged]
 	copy(b.Columns[lo:hi], columns)
 	copy(b.Values[lo:hi], values)

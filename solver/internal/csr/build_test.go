@@ -29,7 +29,7 @@ func TestBuildMakesEveryRowHoweverTheSampleMisleads(t *testing.T) {
 	const rows, cols, cost = 4000 * sampleGap, 64, 64
 	sampled := func(i int) bool {
 		lo := i - i%(partCost/cost)%sampleGap
-		return i == lo+int(ops.Noise(int64(lo))*sampleGap)
+		return i == lo+int(ops.Random(int64(lo))*sampleGap)
 	}
 	choose := func(when bool, yes, no int) int {
 		if when {
@@ -61,9 +61,9 @@ func TestBuildMakesEveryRowHoweverTheSampleMisleads(t *testing.T) {
 				}
 				return lo, entries
 			}
-			for _, quick := range []Quick{nil, mostRows} {
+			for _, fast := range []FastRows{nil, mostRows} {
 				s := open(t)
-				got := BuildQuickly(s, rows, cols, cost, fill, quick)
+				got := BuildFast(s, rows, cols, cost, fill, fast)
 				require.NoError(t, s.Err())
 				require.True(t, slices.Equal(want.Offsets, got.Offsets), "offsets")
 				require.True(t, slices.Equal(want.Columns, got.Columns), "columns")

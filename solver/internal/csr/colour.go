@@ -9,7 +9,7 @@ type Colouring struct {
 	Starts []int   // where each colour starts in Rows, and then the end
 }
 
-// Colour gives each row in turn the lowest colour that its neighbours lack. Hubs
+// Colour gives each row in turn the lowest colour that its neighbours lack. Dense rows
 // come last, where they cost an incomplete factorisation least.
 func Colour(s *work.Scope, a Matrix) Colouring {
 	tmp := s.Sub()
@@ -20,11 +20,11 @@ func Colour(s *work.Scope, a Matrix) Colouring {
 	if s.Failed() {
 		return Colouring{}
 	}
-	hub := Hub(a.Rows, len(a.Columns))
-	for _, hubs := range []bool{false, true} {
+	denseRow := DenseRow(a.Rows, len(a.Columns))
+	for _, dense := range []bool{false, true} {
 		lowest := int32(len(c.Starts) - 1)
 		for i := range a.Rows {
-			if a.Len(i) > hub != hubs {
+			if a.Len(i) > denseRow != dense {
 				continue
 			}
 			for _, m := range [...]*Matrix{&a, &t} {
@@ -65,8 +65,8 @@ func Classes[T any](c Colouring, rows func(lo, hi int) T) (classes []T) {
 	return classes
 }
 
-// Triangle is ops.Algebra.Triangle on the host.
-func Triangle(s *work.Scope, a Matrix, colour []int32, upper bool) Matrix {
+// Triangular is ops.Algebra.Triangular on the host.
+func Triangular(s *work.Scope, a Matrix, colour []int32, upper bool) Matrix {
 	a.Cols = a.Rows
 	return Select(s, a, func(i int, k int32) bool {
 		j := int(a.Columns[k])

@@ -42,8 +42,8 @@ func (a *Matrix) MaxLen() (longest int) {
 // Each calls fn for ranges of a's rows, on all the job's threads.
 func (a *Matrix) Each(s *work.Scope, fn func(worker, lo, hi int)) { s.Split(a.Rows, a.MeanLen()+2, fn) }
 
-// Accumulate turns the count of each row i, in offsets[i+1], into offsets, and returns their sum.
-func Accumulate(s *work.Scope, offsets []int32) (total int) {
+// PrefixSum turns the count of each row i, in offsets[i+1], into offsets, and returns their sum.
+func PrefixSum(s *work.Scope, offsets []int32) (total int) {
 	if s.Failed() {
 		return 0
 	}
@@ -56,9 +56,9 @@ func Accumulate(s *work.Scope, offsets []int32) (total int) {
 	return total
 }
 
-// FromCounts is Accumulate, and makes room for the matrix.
+// FromCounts is PrefixSum, and makes room for the matrix.
 func FromCounts(s *work.Scope, cols int, offsets []int32) Matrix {
-	total := Accumulate(s, offsets)
+	total := PrefixSum(s, offsets)
 	a := Matrix{len(offsets) - 1, cols, offsets, work.Make[int32](s, total), work.Make[float64](s, total)}
 	if s.Failed() {
 		return Matrix{}

@@ -12,26 +12,26 @@ type Graph struct {
 	Matrix
 	Diagonal []float64
 	Marks    []ops.Mark
-	Hub      int
+	DenseRow int
 }
 
-// Hub is the ops.Graph.Hub of a matrix of the given size.
-func Hub(rows, entries int) int { return max(200, 30*((entries+rows-1)/max(rows, 1))) }
+// DenseRow is the ops.Graph.DenseRow of a matrix of the given size.
+func DenseRow(rows, entries int) int { return max(200, 30*((entries+rows-1)/max(rows, 1))) }
 
-// Links returns row i with its marks.
-func (g *Graph) Links(i int) ([]int32, []float64, []ops.Mark) {
+// MarkedRow returns row i with its marks.
+func (g *Graph) MarkedRow(i int) ([]int32, []float64, []ops.Mark) {
 	lo, hi := g.Offsets[i], g.Offsets[i+1]
 	return g.Columns[lo:hi], g.Values[lo:hi], g.Marks[lo:hi]
 }
 
-// IsHub reports whether point i, which has a row, is a hub.
-func (g *Graph) IsHub(i int) bool { return g.Len(i) > g.Hub }
+// IsDenseRow reports whether row i is dense.
+func (g *Graph) IsDenseRow(i int) bool { return g.Len(i) > g.DenseRow }
 
-// IsFixed reports whether point i is fixed.
-func (g *Graph) IsFixed(i int) bool { return g.Diagonal[i] == 0 }
+// IsDirichlet reports whether i is a Dirichlet point.
+func (g *Graph) IsDirichlet(i int) bool { return g.Diagonal[i] == 0 }
 
-// Around returns g with all rows empty but those of the points with a positive key, and of those linked to one.
-func Around(s *work.Scope, g Graph, key []float64) Graph {
+// Neighbourhood returns g with all rows empty but those of the points with a positive key, and of their neighbours.
+func Neighbourhood(s *work.Scope, g Graph, key []float64) Graph {
 	offsets := work.Make[int32](s, g.Rows+1)
 	g.Each(s, func(_, lo, hi int) {
 		for i := lo; i < hi; i++ {
@@ -41,12 +41,12 @@ func Around(s *work.Scope, g Graph, key []float64) Graph {
 			}
 		}
 	})
-	part := Graph{Matrix: FromCounts(s, g.Cols, offsets), Diagonal: g.Diagonal, Hub: g.Hub}
+	part := Graph{Matrix: FromCounts(s, g.Cols, offsets), Diagonal: g.Diagonal, DenseRow: g.DenseRow}
 	part.Marks = work.Make[ops.Mark](s, len(part.Columns))
 	part.Each(s, func(_, lo, hi int) {
 		for i := lo; i < hi; i++ {
 			if at := offsets[i]; part.Len(i) > 0 {
-				columns, values, marks := g.Links(i)
+				columns, values, marks := g.MarkedRow(i)
 				copy(part.Columns[at:], columns)
 				copy(part.Values[at:], values)
 				copy(part.Marks[at:], marks)

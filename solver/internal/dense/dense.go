@@ -40,8 +40,8 @@ func Check(rows int) error {
 
 type lu struct {
 	e     method.Env
-	a     *dist.Packed
-	whole *dist.Space
+	a     *dist.SELL
+	whole *dist.Halo
 	// inverse has this rank's rows, with the columns as whole numbers them.
 	inverse, r, y ops.Vec
 }
@@ -53,16 +53,16 @@ func LU(e method.Env, a *method.Operator) method.Stepper {
 	if e.Failed() {
 		return nil
 	}
-	whole := e.Whole(a.Matrix.Layout)
+	whole := e.FullHalo(a.Matrix.Layout)
 	n, tmp := whole.Len(), e.Sub()
 	defer tmp.Close()
-	all := tmp.Extend(a.Matrix, whole)
-	m := spread(tmp.Scope, tmp.FetchMatrix(all.Matrix), whole, all.Space)
+	all := tmp.WithGhostRows(a.Matrix, whole)
+	m := spread(tmp.Scope, tmp.FetchMatrix(all.Matrix), whole, all.Halo)
 	invert(tmp.Scope, m, n)
 	if n > a.Rows {
 		m = ownRows(tmp.Scope, m, whole)
 	}
-	return &lu{e, a.Packed, whole, e.PlaceVec(tmp.Scope, m), e.Vec(n), e.Vec(a.Rows)}
+	return &lu{e, a.SELL, whole, e.PlaceVec(tmp.Scope, m), e.Vec(n), e.Vec(a.Rows)}
 }
 
 func (f *lu) Step(b ops.Vec, x *method.Iterate) {
@@ -71,19 +71,19 @@ func (f *lu) Step(b ops.Vec, x *method.Iterate) {
 	if f.r.Len > r.Len {
 		e.Copy(f.r, r)
 		r = f.r
-		e.Share(f.whole, r)
+		e.Exchange(f.whole, r)
 	}
 	if x.Zero {
-		e.DenseProduct(x.Vec, f.inverse, r)
+		e.Gemv(x.Vec, f.inverse, r)
 		x.Zero = false
 		return
 	}
-	e.DenseProduct(f.y, f.inverse, r)
+	e.Gemv(f.y, f.inverse, r)
 	e.Update(x, ops.Const(1), f.y)
 }
 
 // spread writes a out in full and in the order of the whole, so that all ranks get one inverse.
-func spread(s *work.Scope, a csr.Matrix, rows, columns *dist.Space) []float64 {
+func spread(s *work.Scope, a csr.Matrix, rows, columns *dist.Halo) []float64 {
 	n := int64(a.Rows)
 	m := work.Filled(s, a.Rows*a.Rows, 0.0)
 	for i := 0; i < a.Rows && !s.Failed(); i++ {
@@ -95,9 +95,9 @@ func spread(s *work.Scope, a csr.Matrix, rows, columns *dist.Space) []float64 {
 	return m
 }
 
-func ownRows(s *work.Scope, m []float64, whole *dist.Space) []float64 {
+func ownRows(s *work.Scope, m []float64, whole *dist.Halo) []float64 {
 	n := whole.Len()
-	own := work.Make[float64](s, whole.Own()*n)
+	own := work.Make[float64](s, whole.LocalLen()*n)
 	for k := range own {
 		own[k] = m[whole.Global(int32(k/n))*int64(n)+whole.Global(int32(k%n))]
 	}

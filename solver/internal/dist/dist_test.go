@@ -81,7 +81,7 @@ func trials(t *testing.T, fn func(l *lab)) {
 	run(3, testenv.Rounds(1, 10), testenv.GPU)
 }
 
-func (l *lab) own(whole []float64) []float64 { return whole[l.rows.First():][:l.rows.Own()] }
+func (l *lab) own(whole []float64) []float64 { return whole[l.rows.First():][:l.rows.LocalLen()] }
 
 func (l *lab) vector() ([]float64, ops.Vec) {
 	v := make([]float64, l.n)
@@ -93,7 +93,7 @@ func (l *lab) vector() ([]float64, ops.Vec) {
 
 // matrix has positive entries in no pattern, and often empty rows and columns.
 func (l *lab) matrix() (*mat.Dense, dist.Matrix) {
-	whole, h := mat.NewDense(l.n, l.n, nil), csr.Matrix{Rows: l.rows.Own(), Cols: l.n, Offsets: []int32{0}}
+	whole, h := mat.NewDense(l.n, l.n, nil), csr.Matrix{Rows: l.rows.LocalLen(), Cols: l.n, Offsets: []int32{0}}
 	for range l.rng.IntN(3 * l.n) {
 		whole.Set(l.rng.IntN(l.n), l.rng.IntN(l.n), float64(1+l.rng.IntN(9)))
 	}
@@ -109,16 +109,16 @@ func (l *lab) matrix() (*mat.Dense, dist.Matrix) {
 }
 
 // requireRows checks that a has a row for each element of rows, and that it is want's.
-func (l *lab) requireRows(want mat.Matrix, a dist.Matrix, rows *dist.Space) {
+func (l *lab) requireRows(want mat.Matrix, a dist.Matrix, rows *dist.Halo) {
 	l.t.Helper()
 	h := l.FetchMatrix(a.Matrix)
 	require.NoError(l.t, l.Err())
-	require.Equal(l.t, [2]int{rows.Len(), a.Space.Len()}, [2]int{a.Rows, a.Cols})
+	require.Equal(l.t, [2]int{rows.Len(), a.Halo.Len()}, [2]int{a.Rows, a.Cols})
 	for i := range h.Rows {
-		got := make([]float64, a.Space.Total())
+		got := make([]float64, a.Halo.GlobalLen())
 		columns, values := h.Row(i)
 		for k, j := range columns {
-			got[a.Space.Global(j)] = values[k]
+			got[a.Halo.Global(j)] = values[k]
 		}
 		require.Equal(l.t, mat.Row(nil, int(rows.Global(int32(i))), want), got, "row %d of partition %v", i, l.starts)
 	}
@@ -126,7 +126,7 @@ func (l *lab) requireRows(want mat.Matrix, a dist.Matrix, rows *dist.Space) {
 
 func (l *lab) requireMatrix(want mat.Matrix, a dist.Matrix) {
 	l.t.Helper()
-	l.requireRows(want, a, a.Layout.Bare())
+	l.requireRows(want, a, a.Layout.NoGhosts())
 }
 
 func (l *lab) requireVec(want []float64, v ops.Vec) {
@@ -147,16 +147,16 @@ func TestMatrixAlgebraMatchesDenseMatricesLong(t *testing.T) {
 		wholeA, a := l.matrix()
 		wholeB, b := l.matrix()
 		l.requireMatrix(wholeA.T(), l.Transpose(a))
-		l.requireMatrix(product(wholeA, wholeB), l.Multiply(l.Env, a, b))
+		l.requireMatrix(product(wholeA, wholeB), l.SpGEMM(l.Env, a, b))
 		l.requireMatrix(product(wholeB.T(), wholeA, wholeB), l.Galerkin(a, b, func(r dist.Matrix) { l.requireMatrix(wholeB.T(), r) }))
-		l.requireRows(wholeB, l.Extend(b, a.Space), a.Space)
-		whole := l.Whole(l.rows)
-		require.Equal(l.t, l.n*min(l.rows.Own(), 1), whole.Len())
-		l.requireRows(wholeA, l.Extend(a, whole), whole)
+		l.requireRows(wholeB, l.WithGhostRows(b, a.Halo), a.Halo)
+		whole := l.FullHalo(l.rows)
+		require.Equal(l.t, l.n*min(l.rows.LocalLen(), 1), whole.Len())
+		l.requireRows(wholeA, l.WithGhostRows(a, whole), whole)
 
 		var sum mat.Dense
 		sum.Add(wholeA, wholeB)
-		l.requireMatrix(&sum, l.Plus(&a, &b))
+		l.requireMatrix(&sum, l.SpAdd(&a, &b))
 		l.requireMatrix(wholeA, a)
 		l.requireMatrix(wholeB, b)
 	})
@@ -165,11 +165,11 @@ func TestMatrixAlgebraMatchesDenseMatricesLong(t *testing.T) {
 func TestSquareAddsTheRowsOfGhostsWithRisingColumnsLong(t *testing.T) {
 	trials(t, func(l *lab) {
 		whole, a := l.matrix()
-		wide, near := l.Square(a), mat.NewDense(l.n, l.n, nil)
-		for i := range int32(a.Space.Len()) {
-			near.SetRow(int(a.Space.Global(i)), whole.RawRowView(int(a.Space.Global(i))))
+		wide, near := l.Overlap(a), mat.NewDense(l.n, l.n, nil)
+		for i := range int32(a.Halo.Len()) {
+			near.SetRow(int(a.Halo.Global(i)), whole.RawRowView(int(a.Halo.Global(i))))
 		}
-		l.requireRows(near, wide, wide.Space)
+		l.requireRows(near, wide, wide.Halo)
 		for h, i := l.FetchMatrix(wide.Matrix), 0; i < h.Rows; i++ {
 			columns, _ := h.Row(i)
 			require.True(l.t, slices.IsSorted(columns))
@@ -183,10 +183,10 @@ func TestProductsAndReductionsMatchTheWholeLong(t *testing.T) {
 		wholeX, x := l.vector()
 		wholeB, b := l.vector()
 		wholeD, d := l.vector()
-		p, y := l.Pack(a, false), l.Vec(x.Len)
+		p, y := l.ToSELL(a, false), l.Vec(x.Len)
 		ax := product(whole, mat.NewVecDense(l.n, wholeX)).RawMatrix().Data
-		l.ProductDot(l.Scalar, y, p, x)
-		require.Equal(l.t, floats.Dot(wholeX, ax), l.Value(l.Scalar))
+		l.SpMVDot(l.Scratch, y, p, x)
+		require.Equal(l.t, floats.Dot(wholeX, ax), l.Value(l.Scratch))
 		l.requireVec(l.own(ax), y)
 
 		want := make([]float64, l.n)
@@ -197,14 +197,14 @@ func TestProductsAndReductionsMatchTheWholeLong(t *testing.T) {
 		l.requireVec(l.own(want), y)
 
 		l.Scale(a.Values, ops.Const(2), a.Values)
-		l.Repack(p, a)
-		l.Product(y, b, -1, p, x)
+		l.UpdateSELL(p, a)
+		l.SpMV(y, b, -1, p, x)
 		l.requireVec(l.own(floats.AddScaledTo(want, wholeB, -2, ax)), y)
 
 		require.Equal(l.t, floats.Norm(wholeX, 1)/float64(l.n), l.Norm(dist.L1Scaled, x))
 		require.Equal(l.t, max(floats.Max(wholeX), -floats.Min(wholeX)), l.Norm(dist.LMax, x))
-		long := l.Filled(150, float64(l.rows.Own())) // more than one message holds
-		l.Sum(long)
+		long := l.Filled(150, float64(l.rows.LocalLen())) // more than one message holds
+		l.AllReduce(long)
 		l.requireVec(slices.Repeat([]float64{float64(l.n)}, 150), long)
 	})
 }
@@ -217,8 +217,8 @@ func TestRegroupingMovesASmallLevelToTheFirstRankWithRowsLong(t *testing.T) {
 		if made := p; l.rng.IntN(2) == 0 {
 			p = l.MakeProlongator(l.Env, a, func(*work.Scope) dist.Matrix { return made })
 		}
-		p, move := l.Regroup(p, l.n%2 == 0)
-		if l.rows.First() > 0 || l.rows.Own() == 0 {
+		p, move := l.Agglomerate(p, l.n%2 == 0)
+		if l.rows.First() > 0 || l.rows.LocalLen() == 0 {
 			wholeV = nil
 		}
 		l.requireVec(wholeV, move(l.Env, v))
@@ -238,13 +238,13 @@ func TestLocalizeNumbersLabelsInOrderOfRankLong(t *testing.T) {
 		labels, want := make([]float64, l.n), make([]float64, l.n)
 		for i := range labels {
 			g := l.rng.IntN(l.n+1) - 1
-			if labels[i], want[i] = ops.Free, float64(g); g >= 0 {
+			if labels[i], want[i] = ops.Undecided, float64(g); g >= 0 {
 				after, _ := slices.BinarySearch(l.starts, g+1)
 				labels[i] = first[after-1] + float64(g-l.starts[after-1])
 			}
 		}
 		v := l.PlaceVec(nil, l.own(labels))
-		s := l.Localize(v, l.rows.Own())
+		s := l.Localize(v, l.rows.LocalLen())
 		l.Edit(v, func(local []float64) {
 			for i, j := range local {
 				if j >= 0 {

@@ -30,9 +30,9 @@ type Backend struct {
 	// OnHost says that the kernels can work on set-up's own memory, and set-up on theirs.
 	OnHost bool
 
-	// Scalar is scratch for a reduction whose result is read at once.
-	Scalar ops.Scalar
-	host   [64]float64
+	// Scratch is scratch for a reduction whose result is read at once.
+	Scratch ops.Scalar
+	host    [64]float64
 }
 
 // Env is a backend, and the scope that owns what is allocated through it. Its
@@ -45,7 +45,7 @@ type Env struct {
 // NewEnv returns the root environment of an instance.
 func NewEnv(s *work.Scope, b Backend) Env {
 	e := Env{&b, s}
-	e.Scalar = e.Vec(1).At(0)
+	e.Scratch = e.Vec(1).At(0)
 	return e
 }
 
@@ -75,13 +75,13 @@ func (e Env) Filled(n int, value float64) ops.Vec {
 }
 
 // Copy sets the start of z to x.
-func (e Env) Copy(z, x ops.Vec) { e.Move(z.Ptr, x.Ptr, 8*x.Len) }
+func (e Env) Copy(z, x ops.Vec) { e.Memcpy(z.Ptr, x.Ptr, 8*x.Len) }
 
 // Scale sets z = a·x.
-func (e Env) Scale(z ops.Vec, a ops.Coef, x ops.Vec) { e.Combine(z, a, x, ops.Coef{}, ops.Vec{}) }
+func (e Env) Scale(z ops.Vec, a ops.Coef, x ops.Vec) { e.Axpby(z, a, x, ops.Coef{}, ops.Vec{}) }
 
-// Add sets z += a·x.
-func (e Env) Add(z ops.Vec, a ops.Coef, x ops.Vec) { e.Combine(z, ops.Const(1), z, a, x) }
+// Axpy sets z += a·x.
+func (e Env) Axpy(z ops.Vec, a ops.Coef, x ops.Vec) { e.Axpby(z, ops.Const(1), z, a, x) }
 
 // place returns v on the device. from is the scope that holds v, if any; on the
 // host device v may then change owners instead of being copied.
@@ -116,7 +116,7 @@ func (e Env) PlaceMatrix(from *work.Scope, a csr.Matrix) ops.Matrix {
 
 // PlaceGraph is PlaceVec for a graph.
 func (e Env) PlaceGraph(from *work.Scope, g csr.Graph) ops.Graph {
-	return ops.Graph{Matrix: e.PlaceMatrix(from, g.Matrix), Diagonal: e.PlaceVec(from, g.Diagonal), Marks: place(e, from, g.Marks), Hub: g.Hub}
+	return ops.Graph{Matrix: e.PlaceMatrix(from, g.Matrix), Diagonal: e.PlaceVec(from, g.Diagonal), Marks: place(e, from, g.Marks), DenseRow: g.DenseRow}
 }
 
 // fetch returns the n values at p on the host: a copy in e's scope, or on the
@@ -158,7 +158,7 @@ func (e Env) FetchMatrix(a ops.Matrix) csr.Matrix {
 // FetchGraph is FetchMatrix for a graph.
 func (e Env) FetchGraph(g ops.Graph) csr.Graph {
 	diagonal, marks := e.FetchVec(g.Diagonal), fetch[ops.Mark](e, g.Marks, g.Values.Len)
-	return csr.Graph{Matrix: e.FetchMatrix(g.Matrix), Diagonal: diagonal, Marks: marks, Hub: g.Hub}
+	return csr.Graph{Matrix: e.FetchMatrix(g.Matrix), Diagonal: diagonal, Marks: marks, DenseRow: g.DenseRow}
 }
 
 // Edit lets fn change v on the host, unless the job has failed.

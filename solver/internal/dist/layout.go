@@ -6,9 +6,9 @@ import (
 	"github.com/weir/weir/internal/hostmem"
 )
 
-// groupRows is about the fewest rows that are worth a rank of their own: with
+// agglomerateRows is about the fewest rows that are worth a rank of their own: with
 // less, a product takes no longer than its messages.
-const groupRows = 1000
+const agglomerateRows = 1000
 
 // Layout says which rank owns which elements of a vector.
 type Layout struct {
@@ -19,7 +19,7 @@ type Layout struct {
 // NewLayout returns the layout in which each rank in turn has as many elements as it says.
 func (e Env) NewLayout(own int) Layout {
 	l := Layout{e.Comm.Rank(), make([]int64, e.Comm.Size()+1)}
-	if e.talks() {
+	if e.canSend() {
 		e.Fail(e.Comm.Gather(e.Context(), hostmem.Bytes([]int64{int64(own)}), hostmem.Bytes(l.starts[1:])))
 	}
 	if e.Failed() {
@@ -35,26 +35,26 @@ func (e Env) NewLayout(own int) Layout {
 // First is the place of this rank's first element in the whole.
 func (l Layout) First() int64 { return l.starts[l.rank] }
 
-// Own is the number of this rank's elements.
-func (l Layout) Own() int { return int(l.starts[l.rank+1] - l.starts[l.rank]) }
+// LocalLen is the number of this rank's elements.
+func (l Layout) LocalLen() int { return int(l.starts[l.rank+1] - l.starts[l.rank]) }
 
-// Total is the number of all ranks' elements.
-func (l Layout) Total() int { return int(l.starts[len(l.starts)-1]) }
+// GlobalLen is the number of all ranks' elements.
+func (l Layout) GlobalLen() int { return int(l.starts[len(l.starts)-1]) }
 
-func (l Layout) owns(g int64) bool { return uint64(g-l.First()) < uint64(l.Own()) }
+func (l Layout) owns(g int64) bool { return uint64(g-l.First()) < uint64(l.LocalLen()) }
 
 func (l Layout) owner(g int64) int {
 	next, _ := slices.BinarySearch(l.starts, g+1)
 	return next - 1
 }
 
-// grouped returns l with each run of ranks that have few elements, or if whole
+// agglomerated returns l with each run of ranks that have few elements, or if whole
 // all the ranks, giving theirs to the first that has any.
-func (l Layout) grouped(whole bool) Layout {
-	starts, end := slices.Clone(l.starts), int64(l.Total())
+func (l Layout) agglomerated(whole bool) Layout {
+	starts, end := slices.Clone(l.starts), int64(l.GlobalLen())
 	for lo := 0; lo < len(starts)-1; {
 		hi := lo + 1
-		for starts[hi] > starts[lo] && starts[hi] < end && (whole || max(starts[hi]-starts[lo], starts[hi+1]-starts[hi]) < groupRows) {
+		for starts[hi] > starts[lo] && starts[hi] < end && (whole || max(starts[hi]-starts[lo], starts[hi+1]-starts[hi]) < agglomerateRows) {
 			hi++
 		}
 		for r := lo + 1; r < hi; r++ {

@@ -16,64 +16,64 @@ type Matrix struct {
 	ops.Matrix
 	// Layout is that of the rows. Any beyond its own are copies of other ranks'.
 	Layout Layout
-	// Space numbers the columns.
-	Space *Space
+	// Halo numbers the columns.
+	Halo *Halo
 
 	// longer, if not nil, is the same arrays with the rows that MakeProlongator has put after these.
-	longer *ops.Matrix
+	withGhostRows *ops.Matrix
 	// transposed, if not nil, is what WithTranspose has kept.
 	transposed *ops.Matrix
 }
 
 // With returns a matrix of a's shape and m's entries.
-func (a Matrix) With(m ops.Matrix) Matrix { return Matrix{Matrix: m, Layout: a.Layout, Space: a.Space} }
+func (a Matrix) With(m ops.Matrix) Matrix { return Matrix{Matrix: m, Layout: a.Layout, Halo: a.Halo} }
 
 // NewMatrix takes over a, which is this rank's rows of a square matrix. Column j
 // of a is column names[j] of the whole, or if there are no names, column j.
 func (e Env) NewMatrix(a ops.Matrix, rows Layout, names []int64) Matrix {
 	if e.Alone() && names == nil {
-		return Matrix{Matrix: a, Layout: rows, Space: rows.Bare()}
+		return Matrix{Matrix: a, Layout: rows, Halo: rows.NoGhosts()}
 	}
-	n := naming{global: func(j int32) int64 { return int64(j) }}
+	n := columnMap{global: func(j int32) int64 { return int64(j) }}
 	if names != nil {
 		n.global = func(j int32) int64 { return names[j] }
 	}
 	n.lo = int32(sort.Search(a.Cols, func(j int) bool { return n.global(int32(j)) >= rows.First() }))
-	for int(n.run) < min(rows.Own(), a.Cols-int(n.lo)) && n.global(n.lo+n.run) == rows.First()+int64(n.run) {
+	for int(n.run) < min(rows.LocalLen(), a.Cols-int(n.lo)) && n.global(n.lo+n.run) == rows.First()+int64(n.run) {
 		n.run++
 	}
-	return e.tighten(a, rows, rows, n)
+	return e.compressColumns(a, rows, rows, n)
 }
 
 // A naming gives each column's place in the whole. The run of columns from lo on is
 // a rank's first own elements, in order. Nearly all entries lie there, and need no call.
-type naming struct {
+type columnMap struct {
 	global  func(int32) int64
 	lo, run int32
 }
 
-func (n naming) inRun(j int32) bool { return uint32(j-n.lo) < uint32(n.run) }
+func (n columnMap) inRun(j int32) bool { return uint32(j-n.lo) < uint32(n.run) }
 
-// naming is that of s's columns, for l.
-func (s *Space) naming(l Layout) naming {
-	n := naming{global: s.Global}
+// columnMap is that of s's columns, for l.
+func (s *Halo) columnMap(l Layout) columnMap {
+	n := columnMap{global: s.Global}
 	if s.First() == l.First() {
-		n.run = int32(min(s.Own(), l.Own()))
+		n.run = int32(min(s.LocalLen(), l.LocalLen()))
 	}
 	return n
 }
 
-// tighten renumbers a's columns, in place, in a space that has just those in use.
-func (e Env) tighten(a ops.Matrix, rows, columns Layout, n naming) Matrix {
+// compressColumns renumbers a's columns, in place, in a space that has just those in use.
+func (e Env) compressColumns(a ops.Matrix, rows, columns Layout, n columnMap) Matrix {
 	tmp := e.Sub()
 	defer tmp.Close()
 	h := tmp.FetchInts(a.Columns)
-	s := e.newSpace(columns, tmp.foreign(h, columns, n))
-	return Matrix{Matrix: e.renumber(a, h, n, s), Layout: rows, Space: s}
+	s := e.newHalo(columns, tmp.ghostColumns(h, columns, n))
+	return Matrix{Matrix: e.renumber(a, h, n, s), Layout: rows, Halo: s}
 }
 
-// foreign lists the places in the whole of those columns that are other ranks' in l.
-func (e Env) foreign(columns []int32, l Layout, n naming) []int64 {
+// ghostColumns lists the places in the whole of those columns that are other ranks' in l.
+func (e Env) ghostColumns(columns []int32, l Layout, n columnMap) []int64 {
 	if e.Failed() {
 		return nil
 	}
@@ -93,7 +93,7 @@ func (e Env) foreign(columns []int32, l Layout, n naming) []int64 {
 }
 
 // renumber moves a, whose fetched columns are given, into another space.
-func (e Env) renumber(a ops.Matrix, columns []int32, n naming, to *Space) ops.Matrix {
+func (e Env) renumber(a ops.Matrix, columns []int32, n columnMap, to *Halo) ops.Matrix {
 	e.Split(len(columns), 1, func(_, lo, hi int) {
 		for k, j := range columns[lo:hi] {
 			if n.inRun(j) {
@@ -108,16 +108,16 @@ func (e Env) renumber(a ops.Matrix, columns []int32, n naming, to *Space) ops.Ma
 	return a
 }
 
-// Align gives a and b, whose columns have one layout, one space. It changes their entries in place.
-func (e Env) Align(a, b *Matrix) {
+// MergeHalos gives a and b, whose columns have one layout, one space. It changes their entries in place.
+func (e Env) MergeHalos(a, b *Matrix) {
 	if e.Alone() {
 		return
 	}
 	tmp := e.Sub()
 	defer tmp.Close()
-	both := e.newSpace(a.Space.Layout, a.Space.ghosts, b.Space.ghosts)
+	both := e.newHalo(a.Halo.Layout, a.Halo.ghosts, b.Halo.ghosts)
 	for _, m := range [...]*Matrix{a, b} {
-		m.Matrix, m.Space = e.renumber(m.Matrix, tmp.FetchInts(m.Columns), m.Space.naming(both.Layout), both), both
+		m.Matrix, m.Halo = e.renumber(m.Matrix, tmp.FetchInts(m.Columns), m.Halo.columnMap(both.Layout), both), both
 	}
 }
 
@@ -131,8 +131,8 @@ func (e Env) MakeProlongator(out Env, a Matrix, build func(*work.Scope) Matrix) 
 	tmp := e.Sub()
 	defer tmp.Close()
 	p := build(tmp.Scope)
-	long := e.extend(out, p, a.Space)
-	return Matrix{Matrix: firstRows(long.Matrix, p.Matrix), Layout: p.Layout, Space: long.Space, longer: &long.Matrix}
+	long := e.withGhostRows(out, p, a.Halo)
+	return Matrix{Matrix: firstRows(long.Matrix, p.Matrix), Layout: p.Layout, Halo: long.Halo, withGhostRows: &long.Matrix}
 }
 
 // firstRows returns the part of long that is a copy of short.
@@ -141,23 +141,23 @@ func firstRows(long, short ops.Matrix) ops.Matrix {
 	return long
 }
 
-// Regroup gives a prolongator a space of its own, in place. If that is small, its
+// Agglomerate gives a prolongator a space of its own, in place. If that is small, its
 // elements move to fewer ranks, and if whole, to one. move takes a vector there.
-func (e Env) Regroup(p Matrix, whole bool) (_ Matrix, move func(to Env, v ops.Vec) ops.Vec) {
-	from := p.Space.Layout
-	grouped := from.grouped(whole)
+func (e Env) Agglomerate(p Matrix, whole bool) (_ Matrix, move func(to Env, v ops.Vec) ops.Vec) {
+	from := p.Halo.Layout
+	grouped := from.agglomerated(whole)
 	if !e.Alone() {
-		long := e.tighten(*cmp.Or(p.longer, &p.Matrix), p.Layout, grouped, p.Space.naming(grouped))
-		if p.Cols, p.Space = long.Cols, long.Space; p.longer != nil {
-			p.longer = &long.Matrix
+		long := e.compressColumns(*cmp.Or(p.withGhostRows, &p.Matrix), p.Layout, grouped, p.Halo.columnMap(grouped))
+		if p.Cols, p.Halo = long.Cols, long.Halo; p.withGhostRows != nil {
+			p.withGhostRows = &long.Matrix
 		}
 	}
 	return p, func(to Env, v ops.Vec) ops.Vec {
-		moved, tmp := to.Vec(grouped.Own()), to.Sub()
+		moved, tmp := to.Vec(grouped.LocalLen()), to.Sub()
 		defer tmp.Close()
 		// A rank that keeps anything keeps its own, and takes what follows.
-		s := tmp.span(from, grouped.First(), grouped.First()+int64(moved.Len))
-		to.Copy(moved, tmp.Shared(s, v).Slice(0, moved.Len))
+		s := tmp.rangeHalo(from, grouped.First(), grouped.First()+int64(moved.Len))
+		to.Copy(moved, tmp.WithGhosts(s, v).Slice(0, moved.Len))
 		return moved
 	}
 }
@@ -173,19 +173,19 @@ func (e Env) WithTranspose(p, a Matrix) Matrix {
 
 // Transpose returns aᵀ.
 func (e Env) Transpose(a Matrix) Matrix {
-	return e.collect(a.Space, a.Layout.Bare(), add, func(s *work.Scope) ops.Matrix { return e.Stages.Transpose(s, a.Matrix) })
+	return e.sumIntoOwners(a.Halo, a.Layout.NoGhosts(), add, func(s *work.Scope) ops.Matrix { return e.Stages.Transpose(s, a.Matrix) })
 }
 
-// Plus returns a + b, having aligned them.
-func (e Env) Plus(a, b *Matrix) Matrix {
-	e.Align(a, b)
-	return a.With(e.Stages.Add(e.Scope, a.Matrix, b.Matrix))
+// SpAdd returns a + b, having aligned them.
+func (e Env) SpAdd(a, b *Matrix) Matrix {
+	e.MergeHalos(a, b)
+	return a.With(e.Stages.SpAdd(e.Scope, a.Matrix, b.Matrix))
 }
 
-// Multiply returns a·b, with its entries in out.
-func (e Env) Multiply(out Env, a, b Matrix) Matrix {
-	b = e.Extend(b, a.Space)
-	return Matrix{Matrix: e.Stages.Multiply(out.Scope, a.Matrix, b.Matrix), Layout: a.Layout, Space: b.Space}
+// SpGEMM returns a·b, with its entries in out.
+func (e Env) SpGEMM(out Env, a, b Matrix) Matrix {
+	b = e.WithGhostRows(b, a.Halo)
+	return Matrix{Matrix: e.Stages.SpGEMM(out.Scope, a.Matrix, b.Matrix), Layout: a.Layout, Halo: b.Halo}
 }
 
 // Galerkin returns pᵀ·a·p, which stands alone. It lends pᵀ to restriction, unless that is nil.
@@ -193,9 +193,9 @@ func (e Env) Galerkin(a, p Matrix, restriction func(Matrix)) Matrix {
 	return e.project(a, p, e.Stages.Galerkin, add, restriction)
 }
 
-// Heaviest is Galerkin for ops.Pairing.Heaviest.
-func (e Env) Heaviest(w, t Matrix) Matrix {
-	return e.project(w, t, e.Stages.Heaviest, func(a, b float64) float64 { return max(a, b) }, nil)
+// CoarseEdgeWeights is Galerkin for ops.Pairing.Heaviest.
+func (e Env) CoarseEdgeWeights(w, t Matrix) Matrix {
+	return e.project(w, t, e.Stages.CoarseEdgeWeights, func(a, b float64) float64 { return max(a, b) }, nil)
 }
 
 // project has each rank multiply out its own rows of a, which gives parts of other ranks' coarse rows too.
@@ -204,18 +204,18 @@ func (e Env) project(a, p Matrix, stage func(s *work.Scope, r, a, p ops.Matrix) 
 	tmp := e.Sub()
 	defer tmp.Close()
 	var long Matrix
-	if p.longer != nil {
-		long = p.With(*p.longer)
+	if p.withGhostRows != nil {
+		long = p.With(*p.withGhostRows)
 	} else {
-		long = tmp.Extend(p, a.Space)
+		long = tmp.WithGhostRows(p, a.Halo)
 	}
 	r := p.transposed
 	if r == nil {
 		r = new(e.Stages.Transpose(tmp.Scope, firstRows(long.Matrix, p.Matrix)))
 	}
-	coarse := e.collect(long.Space, long.Space, combine, func(s *work.Scope) ops.Matrix { return stage(s, *r, a.Matrix, long.Matrix) })
+	coarse := e.sumIntoOwners(long.Halo, long.Halo, combine, func(s *work.Scope) ops.Matrix { return stage(s, *r, a.Matrix, long.Matrix) })
 	if restriction != nil {
-		restriction(tmp.collect(long.Space, p.Layout.Bare(), add, func(*work.Scope) ops.Matrix { return *r }))
+		restriction(tmp.sumIntoOwners(long.Halo, p.Layout.NoGhosts(), add, func(*work.Scope) ops.Matrix { return *r }))
 	}
 	return coarse
 }

@@ -5,57 +5,57 @@ import (
 	"github.com/weir/weir/solver/internal/work"
 )
 
-// Packed is one rank's rows of a matrix, as a solve multiplies by it. The entries
+// SELL is one rank's rows of a matrix, as a solve multiplies by it. The entries
 // in own columns are multiplied while the ghosts are on their way, and the rest after.
-type Packed struct {
-	own    ops.Packed
-	viewed bool // own is a view of the matrix
+type SELL struct {
+	diag   ops.SELL
+	isView bool // own is a view of the matrix
 
-	space  *Space
-	ghosts ops.Vec
-	border ops.Matrix // the entries in ghost columns, which count from zero here
-	rows   ops.Ints   // the row that each of border's belongs to
-	places ops.Ints   // where its values came from
+	halo        *Halo
+	ghosts      ops.Vec
+	offd        ops.Matrix // the entries in ghost columns, which count from zero here
+	offdRows    ops.Ints   // the row that each of border's belongs to
+	offdSources ops.Ints   // where its values came from
 
 	// The product under way. Keeping it here saves making a closure for each.
-	pending   product
+	pending   spmvArgs
 	meanwhile func() error
 }
 
-// product is the operands of Kernels.Product or, if relax, of Kernels.Relax with ω = −k.
-type product struct {
+// spmvArgs is the operands of Kernels.Product or, if relax, of Kernels.Relax with ω = −k.
+type spmvArgs struct {
 	relax        bool
 	y, d, b, x   ops.Vec
 	k, keep, old float64
 }
 
-// Pack returns a copy of a that stands alone. single is as in Kernels.Pack.
-func (e Env) Pack(a Matrix, single bool) *Packed {
-	return e.withBorder(&Packed{own: e.Kernels.Pack(e.Scope, a.Matrix, a.Space.Own(), single)}, a)
+// ToSELL returns a copy of a that stands alone. single is as in Kernels.Pack.
+func (e Env) ToSELL(a Matrix, single bool) *SELL {
+	return e.withOffd(&SELL{diag: e.Kernels.ToSELL(e.Scope, a.Matrix, a.Halo.LocalLen(), single)}, a)
 }
 
 // View is Pack in full precision, but if the kernels allow, it shares a's memory.
-func (e Env) View(a Matrix) *Packed {
-	v, ok := e.Kernels.(ops.Frugal)
+func (e Env) View(a Matrix) *SELL {
+	v, ok := e.Kernels.(ops.Viewer)
 	if !ok {
-		return e.Pack(a, false)
+		return e.ToSELL(a, false)
 	}
-	return e.withBorder(&Packed{own: v.View(e.Scope, a.Matrix, a.Space.Own()), viewed: true}, a)
+	return e.withOffd(&SELL{diag: v.View(e.Scope, a.Matrix, a.Halo.LocalLen()), isView: true}, a)
 }
 
-func (e Env) withBorder(p *Packed, a Matrix) *Packed {
-	if p.space = a.Space.Bare(); !e.Alone() {
-		e.packBorder(p, a)
+func (e Env) withOffd(p *SELL, a Matrix) *SELL {
+	if p.halo = a.Halo.NoGhosts(); !e.Alone() {
+		e.makeOffd(p, a)
 	}
 	return p.bind(e)
 }
 
-func (e Env) packBorder(p *Packed, a Matrix) {
+func (e Env) makeOffd(p *SELL, a Matrix) {
 	tmp := e.Sub()
 	defer tmp.Close()
-	offsets, columns, own := tmp.FetchInts(a.Offsets), tmp.FetchInts(a.Columns), int32(a.Space.Own())
-	ghosts := tmp.foreign(columns, a.Space.Layout, a.Space.naming(a.Space.Layout))
-	p.space = e.newSpace(a.Space.Layout, ghosts)
+	offsets, columns, own := tmp.FetchInts(a.Offsets), tmp.FetchInts(a.Columns), int32(a.Halo.LocalLen())
+	ghosts := tmp.ghostColumns(columns, a.Halo.Layout, a.Halo.columnMap(a.Halo.Layout))
+	p.halo = e.newHalo(a.Halo.Layout, ghosts)
 	n := len(ghosts)
 	places, renamed := work.Make[int32](tmp.Scope, n)[:0], work.Make[int32](tmp.Scope, n)[:0]
 	rows, starts := work.Make[int32](tmp.Scope, n)[:0], work.Filled[int32](tmp.Scope, n+1, 0)
@@ -72,97 +72,97 @@ func (e Env) packBorder(p *Packed, a Matrix) {
 			}
 			rows = append(rows, i)
 		}
-		places, renamed = append(places, k), append(renamed, p.space.local(a.Space.Global(columns[k]))-own)
+		places, renamed = append(places, k), append(renamed, p.halo.local(a.Halo.Global(columns[k]))-own)
 		starts[len(rows)] = int32(len(places))
 	}
-	p.ghosts, p.rows, p.places = e.Vec(len(p.space.ghosts)), e.placeInts(nil, rows), e.placeInts(nil, places)
-	p.border = ops.Matrix{
+	p.ghosts, p.offdRows, p.offdSources = e.Vec(len(p.halo.ghosts)), e.placeInts(nil, rows), e.placeInts(nil, places)
+	p.offd = ops.Matrix{
 		Rows: len(rows), Cols: p.ghosts.Len,
 		Offsets: e.placeInts(nil, starts[:len(rows)+1]), Columns: e.placeInts(nil, renamed), Values: e.Vec(n),
 	}
-	e.Gather(p.border.Values, a.Values, p.places)
+	e.Gather(p.offd.Values, a.Values, p.offdSources)
 }
 
-// Viewed reports whether p shares the memory of its matrix, and so multiplies more slowly than a copy.
-func (p *Packed) Viewed() bool { return p.viewed }
+// IsView reports whether p shares the memory of its matrix, and so multiplies more slowly than a copy.
+func (p *SELL) IsView() bool { return p.isView }
 
 // PackLike is Pack, given p, which was made from a. It talks to no other rank, and lasts no longer than p.
-func (e Env) PackLike(p *Packed, a Matrix, single bool) *Packed {
-	return e.like(p, a, e.Kernels.Pack(e.Scope, a.Matrix, p.own.Cols, single))
+func (e Env) PackLike(p *SELL, a Matrix, single bool) *SELL {
+	return e.like(p, a, e.Kernels.ToSELL(e.Scope, a.Matrix, p.diag.Cols, single))
 }
 
 // PackBoth is PackLike in both precisions, for a p that is Viewed, as in ops.Frugal.
-func (e Env) PackBoth(p *Packed, a Matrix) (double, single *Packed) {
-	exact, rounded := e.Kernels.(ops.Frugal).PackBoth(e.Scope, p.own)
+func (e Env) PackBoth(p *SELL, a Matrix) (double, single *SELL) {
+	exact, rounded := e.Kernels.(ops.Viewer).PackBoth(e.Scope, p.diag)
 	return e.like(p, a, exact), e.like(p, a, rounded)
 }
 
-func (e Env) like(p *Packed, a Matrix, own ops.Packed) *Packed {
+func (e Env) like(p *SELL, a Matrix, own ops.SELL) *SELL {
 	q := *p
-	q.own, q.viewed, q.border.Values = own, false, e.Vec(p.places.Len)
-	e.Gather(q.border.Values, a.Values, q.places)
+	q.diag, q.isView, q.offd.Values = own, false, e.Vec(p.offdSources.Len)
+	e.Gather(q.offd.Values, a.Values, q.offdSources)
 	return q.bind(e)
 }
 
 // Become has p multiply by q from now on.
-func (e Env) Become(p, q *Packed) {
+func (e Env) Become(p, q *SELL) {
 	*p = *q
 	p.bind(e)
 }
 
-func (p *Packed) bind(e Env) *Packed {
+func (p *SELL) bind(e Env) *SELL {
 	p.meanwhile = func() error {
-		e.multiplyOwn(p)
+		e.spmvDiag(p)
 		return nil
 	}
 	return p
 }
 
-// Repack gives p, which is not single, the new values of the matrix that it was made from.
-func (e Env) Repack(p *Packed, a Matrix) {
-	if !p.viewed {
-		e.Kernels.Repack(p.own, a.Matrix)
+// UpdateSELL gives p, which is not single, the new values of the matrix that it was made from.
+func (e Env) UpdateSELL(p *SELL, a Matrix) {
+	if !p.isView {
+		e.Kernels.UpdateSELL(p.diag, a.Matrix)
 	}
-	e.Gather(p.border.Values, a.Values, p.places)
+	e.Gather(p.offd.Values, a.Values, p.offdSources)
 }
 
-func (e Env) multiplyOwn(a *Packed) {
+func (e Env) spmvDiag(a *SELL) {
 	if c := &a.pending; c.relax {
-		e.Kernels.Relax(c.y, c.keep, c.old, -c.k, c.d, c.b, a.own, c.x)
+		e.Kernels.Relax(c.y, c.keep, c.old, -c.k, c.d, c.b, a.diag, c.x)
 	} else {
-		e.Kernels.Product(c.y, c.b, c.k, a.own, c.x)
+		e.Kernels.SpMV(c.y, c.b, c.k, a.diag, c.x)
 	}
 }
 
-func (e Env) multiply(a *Packed, c product) {
-	if a.pending = c; a.space.isolated() {
-		e.multiplyOwn(a)
+func (e Env) spmv(a *SELL, c spmvArgs) {
+	if a.pending = c; a.halo.isolated() {
+		e.spmvDiag(a)
 		return
 	}
-	e.exchange(a.space, a.ghosts, c.x, a.meanwhile)
-	e.AddRows(c.y, a.rows, c.k, c.d, a.border, a.ghosts)
+	e.exchangeInto(a.halo, a.ghosts, c.x, a.meanwhile)
+	e.SpMVRows(c.y, a.offdRows, c.k, c.d, a.offd, a.ghosts)
 }
 
-// Product sets y = b + k·Ax. b may be absent.
-func (e Env) Product(y, b ops.Vec, k float64, a *Packed, x ops.Vec) {
-	e.multiply(a, product{y: y, b: b, k: k, x: x})
+// SpMV sets y = b + k·Ax. b may be absent.
+func (e Env) SpMV(y, b ops.Vec, k float64, a *SELL, x ops.Vec) {
+	e.spmv(a, spmvArgs{y: y, b: b, k: k, x: x})
 }
 
 // Apply sets y = Ax.
-func (e Env) Apply(y ops.Vec, a *Packed, x ops.Vec) { e.Product(y, ops.Vec{}, 1, a, x) }
+func (e Env) Apply(y ops.Vec, a *SELL, x ops.Vec) { e.SpMV(y, ops.Vec{}, 1, a, x) }
 
 // Relax sets y = keep·x + old·y + ω·d∘(b − Ax).
-func (e Env) Relax(y ops.Vec, keep, old, omega float64, d, b ops.Vec, a *Packed, x ops.Vec) {
-	e.multiply(a, product{relax: true, y: y, d: d, b: b, x: x, k: -omega, keep: keep, old: old})
+func (e Env) Relax(y ops.Vec, keep, old, omega float64, d, b ops.Vec, a *SELL, x ops.Vec) {
+	e.spmv(a, spmvArgs{relax: true, y: y, d: d, b: b, x: x, k: -omega, keep: keep, old: old})
 }
 
-// ProductDot sets y = Ax and dst = x·y.
-func (e Env) ProductDot(dst ops.Scalar, y ops.Vec, a *Packed, x ops.Vec) {
-	if a.space.isolated() {
-		e.Kernels.ProductDot(dst, y, a.own, x)
+// SpMVDot sets y = Ax and dst = x·y.
+func (e Env) SpMVDot(dst ops.Scalar, y ops.Vec, a *SELL, x ops.Vec) {
+	if a.halo.isolated() {
+		e.Kernels.SpMVDot(dst, y, a.diag, x)
 	} else {
 		e.Apply(y, a, x)
 		e.Kernels.Dot(dst, x, y)
 	}
-	e.Sum(dst.Vec())
+	e.AllReduce(dst.Vec())
 }

@@ -8,9 +8,9 @@ import (
 	"github.com/weir/weir/solver/internal/ops"
 )
 
-// talks reports whether there are other ranks, and this one is fit to talk to them.
+// canSend reports whether there are other ranks, and this one is fit to talk to them.
 // One that has failed goes silent, and the call's comm.Comm.Together tells the rest.
-func (e Env) talks() bool {
+func (e Env) canSend() bool {
 	if e.Alone() {
 		return false
 	}
@@ -20,17 +20,17 @@ func (e Env) talks() bool {
 
 // reduce returns v, combined over the ranks by op.
 func (e Env) reduce(v float64, op func(context.Context, []float64) error) float64 {
-	if e.host[0] = v; e.talks() {
+	if e.host[0] = v; e.canSend() {
 		e.Fail(op(e.Context(), e.host[:1]))
 	}
 	return e.host[0]
 }
 
-// Max returns the largest v of any rank.
-func (e Env) Max(v float64) float64 { return e.reduce(v, e.Comm.Max) }
+// AllMax returns the largest v of any rank.
+func (e Env) AllMax(v float64) float64 { return e.reduce(v, e.Comm.Max) }
 
-// Total returns the sum of n over the ranks, or zero if the job has failed.
-func (e Env) Total(n int) int {
+// SumInt returns the sum of n over the ranks, or zero if the job has failed.
+func (e Env) SumInt(n int) int {
 	if total := e.reduce(float64(n), e.Comm.Sum); !e.Failed() {
 		return int(total)
 	}
@@ -38,14 +38,14 @@ func (e Env) Total(n int) int {
 }
 
 // Barrier waits until every rank has come this far. If any has failed, so has the job then.
-func (e Env) Barrier() { e.Total(0) }
+func (e Env) Barrier() { e.SumInt(0) }
 
 // Count is Total for the number that a kernel has left in e.Scalar.
-func (e Env) Count() int { return e.Total(int(e.Value(e.Scalar))) }
+func (e Env) Count() int { return e.SumInt(int(e.Value(e.Scratch))) }
 
-// Sum adds up v over the ranks. With Kernels.Dot, it lets several products share one message.
-func (e Env) Sum(v ops.Vec) {
-	for lo := 0; lo < v.Len && e.talks(); lo += len(e.host) {
+// AllReduce adds up v over the ranks. With Kernels.Dot, it lets several products share one message.
+func (e Env) AllReduce(v ops.Vec) {
+	for lo := 0; lo < v.Len && e.canSend(); lo += len(e.host) {
 		part := v.Slice(lo, min(lo+len(e.host), v.Len))
 		host := e.host[:part.Len]
 		if e.Read(host, part); !e.Failed() {
@@ -66,19 +66,19 @@ func (e Env) Value(s ops.Scalar) float64 {
 // Dot sets dst = x·y.
 func (e Env) Dot(dst ops.Scalar, x, y ops.Vec) {
 	e.Kernels.Dot(dst, x, y)
-	e.Sum(dst.Vec())
+	e.AllReduce(dst.Vec())
 }
 
-// AddDot sets z += a·x, and then dst = z·y.
-func (e Env) AddDot(dst ops.Scalar, z ops.Vec, a ops.Coef, x, y ops.Vec) {
-	e.Kernels.AddDot(dst, z, a, x, y)
-	e.Sum(dst.Vec())
+// AxpyDot sets z += a·x, and then dst = z·y.
+func (e Env) AxpyDot(dst ops.Scalar, z ops.Vec, a ops.Coef, x, y ops.Vec) {
+	e.Kernels.AxpyDot(dst, z, a, x, y)
+	e.AllReduce(dst.Vec())
 }
 
-// Inner waits for x·y.
-func (e Env) Inner(x, y ops.Vec) float64 {
-	e.Dot(e.Scalar, x, y)
-	return e.Value(e.Scalar)
+// DotValue waits for x·y.
+func (e Env) DotValue(x, y ops.Vec) float64 {
+	e.Dot(e.Scratch, x, y)
+	return e.Value(e.Scratch)
 }
 
 // Norm names a vector norm.
@@ -96,28 +96,28 @@ const (
 func (e Env) Norm(kind Norm, x ops.Vec) float64 {
 	switch kind {
 	case L2:
-		return math.Sqrt(e.Inner(x, x))
+		return math.Sqrt(e.DotValue(x, x))
 	case LMax:
-		return e.Max(e.OwnMax(x))
+		return e.AllMax(e.LocalMax(x))
 	case L1Scaled:
-		return e.Norm(L1, x) / float64(max(e.Total(x.Len), 1))
+		return e.Norm(L1, x) / float64(max(e.SumInt(x.Len), 1))
 	}
-	e.SumAbs(e.Scalar, x)
-	e.Sum(e.Scalar.Vec())
-	return e.Value(e.Scalar)
+	e.Asum(e.Scratch, x)
+	e.AllReduce(e.Scratch.Vec())
+	return e.Value(e.Scratch)
 }
 
-// OwnMax waits for the largest magnitude in this rank's part of x. It is not collective.
-func (e Env) OwnMax(x ops.Vec) float64 {
-	e.MaxAbs(e.Scalar, x)
-	return e.Value(e.Scalar)
+// LocalMax waits for the largest magnitude in this rank's part of x. It is not collective.
+func (e Env) LocalMax(x ops.Vec) float64 {
+	e.Amax(e.Scratch, x)
+	return e.Value(e.Scratch)
 }
 
-// Flaw waits for what a kernel has found in this rank's rows and left in e.Scalar.
+// Defect waits for what a kernel has found in this rank's rows and left in e.Scalar.
 // It is zero if there is nothing. It is not collective.
-func (e Env) Flaw(rows int) (f ops.Flaw, row int) {
-	if code := e.Value(e.Scalar); code > 0 {
-		return ops.DecodeFlaw(code, rows)
+func (e Env) Defect(rows int) (f ops.Defect, row int) {
+	if code := e.Value(e.Scratch); code > 0 {
+		return ops.DecodeDefect(code, rows)
 	}
 	return 0, 0
 }

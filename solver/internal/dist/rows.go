@@ -10,15 +10,15 @@ import (
 )
 
 // A parcel is rows on their way between ranks, with their columns' places in the whole.
-type parcel struct {
+type sparseRows struct {
 	offsets []int32
 	columns []int64
 	values  []float64
 }
 
 // open makes room for rows whose lengths are in offsets[1:], and returns the runs of their entries.
-func (p *parcel) open(e Env, rows []run) []run {
-	total := csr.Accumulate(e.Scope, p.offsets)
+func (p *sparseRows) open(e Env, rows []run) []run {
+	total := csr.PrefixSum(e.Scope, p.offsets)
 	if p.columns, p.values = work.Make[int64](e.Scope, total), work.Make[float64](e.Scope, total); e.Failed() {
 		return nil
 	}
@@ -29,19 +29,19 @@ func (p *parcel) open(e Env, rows []run) []run {
 	return entries
 }
 
-// post sends row(k) of a for each k of the runs to, and returns the rows that come in the runs from.
-func (e Env) post(a csr.Matrix, columns *Space, row func(k int) int, to, from []run) (in parcel) {
-	out := parcel{offsets: work.Make[int32](e.Scope, length(to)+1)}
+// sendRows sends row(k) of a for each k of the runs to, and returns the rows that come in the runs from.
+func (e Env) sendRows(a csr.Matrix, columns *Halo, row func(k int) int, to, from []run) (in sparseRows) {
+	out := sparseRows{offsets: work.Make[int32](e.Scope, length(to)+1)}
 	if in.offsets = work.Make[int32](e.Scope, length(from)+1); e.Failed() {
-		return parcel{}
+		return sparseRows{}
 	}
 	for k := range length(to) {
 		out.offsets[k+1] = int32(a.Len(row(k)))
 	}
-	trade(e, out.offsets[1:], to, in.offsets[1:], from)
+	sendRecv(e, out.offsets[1:], to, in.offsets[1:], from)
 	toEntries, fromEntries := out.open(e, to), in.open(e, from)
 	if e.Failed() {
-		return parcel{}
+		return sparseRows{}
 	}
 	for k := range length(to) {
 		js, values := a.Row(row(k))
@@ -50,16 +50,16 @@ func (e Env) post(a csr.Matrix, columns *Space, row func(k int) int, to, from []
 			out.columns[int(out.offsets[k])+p] = columns.Global(j)
 		}
 	}
-	trade(e, out.columns, toEntries, in.columns, fromEntries)
-	trade(e, out.values, toEntries, in.values, fromEntries)
+	sendRecv(e, out.columns, toEntries, in.columns, fromEntries)
+	sendRecv(e, out.values, toEntries, in.values, fromEntries)
 	return in
 }
 
 // merge is a matrix to be made of a rank's own rows and a parcel's.
 type merge struct {
 	own      csr.Matrix
-	from, to *Space // of own's columns, and of the result's
-	parcel
+	from, to *Halo // of own's columns, and of the result's
+	sparseRows
 	rows    int
 	target  func(k int) int // the row of the result to which row k of the parcel goes
 	combine func(a, b float64) float64
@@ -125,41 +125,41 @@ func (m *merge) build(s *work.Scope) csr.Matrix {
 	return a
 }
 
-// pull fetches the rows of a that are ghosts in rows. The new space goes in e.
-func (e Env) pull(tmp Env, a Matrix, rows *Space) *merge {
-	m := &merge{own: tmp.FetchMatrix(a.Matrix), from: a.Space, combine: add}
-	m.parcel = tmp.post(m.own, a.Space, func(k int) int { return int(rows.wanted[k]) }, rows.users, rows.owners)
-	m.to = e.newSpace(a.Space.Layout, a.Space.ghosts, m.columns)
+// fetchGhostRows fetches the rows of a that are ghosts in rows. The new space goes in e.
+func (e Env) fetchGhostRows(tmp Env, a Matrix, rows *Halo) *merge {
+	m := &merge{own: tmp.FetchMatrix(a.Matrix), from: a.Halo, combine: add}
+	m.sparseRows = tmp.sendRows(m.own, a.Halo, func(k int) int { return int(rows.sendIndices[k]) }, rows.sendRuns, rows.recvRuns)
+	m.to = e.newHalo(a.Halo.Layout, a.Halo.ghosts, m.columns)
 	return m
 }
 
-// Extend returns a with a row for each element of rows, a space of a's own layout.
-func (e Env) Extend(a Matrix, rows *Space) Matrix {
+// WithGhostRows returns a with a row for each element of rows, a space of a's own layout.
+func (e Env) WithGhostRows(a Matrix, rows *Halo) Matrix {
 	if e.Alone() {
 		return a
 	}
-	return e.extend(e, a, rows)
+	return e.withGhostRows(e, a, rows)
 }
 
-// extend puts the entries in out.
-func (e Env) extend(out Env, a Matrix, rows *Space) Matrix {
+// withGhostRows puts the entries in out.
+func (e Env) withGhostRows(out Env, a Matrix, rows *Halo) Matrix {
 	tmp := e.Sub()
 	defer tmp.Close()
-	m := e.pull(tmp, a, rows)
-	m.rows, m.target = rows.Len(), func(k int) int { return rows.Own() + k }
-	return Matrix{Matrix: out.PlaceMatrix(tmp.Scope, m.build(tmp.Scope)), Layout: a.Layout, Space: m.to}
+	m := e.fetchGhostRows(tmp, a, rows)
+	m.rows, m.target = rows.Len(), func(k int) int { return rows.LocalLen() + k }
+	return Matrix{Matrix: out.PlaceMatrix(tmp.Scope, m.build(tmp.Scope)), Layout: a.Layout, Halo: m.to}
 }
 
-// Square returns a with the rows of its ghosts, and empty rows for the further
+// Overlap returns a with the rows of its ghosts, and empty rows for the further
 // ghosts that those bring. If a's columns rise in the whole, the result's do here.
-func (e Env) Square(a Matrix) Matrix {
+func (e Env) Overlap(a Matrix) Matrix {
 	if e.Alone() {
 		return a
 	}
 	tmp := e.Sub()
 	defer tmp.Close()
-	m := e.pull(tmp, a, a.Space)
-	m.rows, m.target = m.to.Len(), func(k int) int { return int(m.to.local(a.Space.ghosts[k])) }
+	m := e.fetchGhostRows(tmp, a, a.Halo)
+	m.rows, m.target = m.to.Len(), func(k int) int { return int(m.to.local(a.Halo.ghosts[k])) }
 	h := m.build(tmp.Scope)
 	h.Each(e.Scope, func(_, lo, hi int) {
 		var r byColumn
@@ -169,7 +169,7 @@ func (e Env) Square(a Matrix) Matrix {
 			}
 		}
 	})
-	return Matrix{Matrix: e.PlaceMatrix(tmp.Scope, h), Layout: a.Layout, Space: m.to}
+	return Matrix{Matrix: e.PlaceMatrix(tmp.Scope, h), Layout: a.Layout, Halo: m.to}
 }
 
 type byColumn struct {
@@ -183,21 +183,21 @@ func (r *byColumn) Swap(i, j int) {
 	r.columns[i], r.columns[j], r.values[i], r.values[j] = r.columns[j], r.columns[i], r.values[j], r.values[i]
 }
 
-// collect has parts make a row for each element of rows, and combines those for
+// sumIntoOwners has parts make a row for each element of rows, and combines those for
 // ghosts into their owners'. The result has a space of its own.
-func (e Env) collect(rows, columns *Space, combine func(a, b float64) float64, parts func(*work.Scope) ops.Matrix) Matrix {
+func (e Env) sumIntoOwners(rows, columns *Halo, combine func(a, b float64) float64, parts func(*work.Scope) ops.Matrix) Matrix {
 	if e.Alone() {
-		return Matrix{Matrix: parts(e.Scope), Layout: rows.Layout, Space: columns}
+		return Matrix{Matrix: parts(e.Scope), Layout: rows.Layout, Halo: columns}
 	}
 	tmp := e.Sub()
 	defer tmp.Close()
-	m := merge{own: tmp.FetchMatrix(parts(tmp.Scope)), from: columns, rows: rows.Own(), combine: combine}
-	m.parcel = tmp.post(m.own, columns, func(k int) int { return rows.Own() + k }, rows.owners, rows.users)
-	m.target = func(k int) int { return int(rows.wanted[k]) }
+	m := merge{own: tmp.FetchMatrix(parts(tmp.Scope)), from: columns, rows: rows.LocalLen(), combine: combine}
+	m.sparseRows = tmp.sendRows(m.own, columns, func(k int) int { return rows.LocalLen() + k }, rows.recvRuns, rows.sendRuns)
+	m.target = func(k int) int { return int(rows.sendIndices[k]) }
 	var kept []int32
 	if m.own.Rows = min(m.own.Rows, m.rows); m.own.Rows > 0 {
 		kept = m.own.Columns[:m.own.Offsets[m.own.Rows]]
 	}
-	m.to = e.newSpace(columns.Layout, tmp.foreign(kept, columns.Layout, columns.naming(columns.Layout)), m.columns)
-	return Matrix{Matrix: e.PlaceMatrix(tmp.Scope, m.build(tmp.Scope)), Layout: rows.Layout, Space: m.to}
+	m.to = e.newHalo(columns.Layout, tmp.ghostColumns(kept, columns.Layout, columns.columnMap(columns.Layout)), m.columns)
+	return Matrix{Matrix: e.PlaceMatrix(tmp.Scope, m.build(tmp.Scope)), Layout: rows.Layout, Halo: m.to}
 }

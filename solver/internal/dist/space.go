@@ -10,16 +10,16 @@ import (
 	"github.com/weir/weir/solver/internal/work"
 )
 
-// Space numbers the elements of a vector that one rank needs: its own, and then
+// Halo numbers the elements of a vector that one rank needs: its own, and then
 // its ghosts. It is also the plan by which the ghosts are kept up to date.
-type Space struct {
+type Halo struct {
 	Layout
-	ghosts []int64 // rising, and so in runs by owner
-	owners []run
-	wanted []int32 // the own elements that are others' ghosts, in runs by user
-	users  []run
+	ghosts      []int64 // rising, and so in runs by owner
+	recvRuns    []run
+	sendIndices []int32 // the own elements that are others' ghosts, in runs by user
+	sendRuns    []run
 
-	index           ops.Ints // wanted, on the device
+	deviceIndices   ops.Ints // wanted, on the device
 	outgoing        ops.Vec
 	staging         mr.Block // pinned: what goes out, and then what comes in
 	sends, receives []comm.Message
@@ -52,18 +52,18 @@ func messages[T work.Element](list []T, runs []run) []comm.Message {
 	return all
 }
 
-// trade sends the runs of one list and fills those of another.
-func trade[T work.Element](e Env, out []T, to []run, in []T, from []run) {
-	if e.talks() {
+// sendRecv sends the runs of one list and fills those of another.
+func sendRecv[T work.Element](e Env, out []T, to []run, in []T, from []run) {
+	if e.canSend() {
 		e.Fail(e.Comm.Exchange(e.Context(), messages(out, to), messages(in, from), nil))
 	}
 }
 
-// Bare returns the space of l in which no rank has ghosts.
-func (l Layout) Bare() *Space { return &Space{Layout: l} }
+// NoGhosts returns the space of l in which no rank has ghosts.
+func (l Layout) NoGhosts() *Halo { return &Halo{Layout: l} }
 
-// newSpace returns the space of l that has all the listed elements.
-func (e Env) newSpace(l Layout, lists ...[]int64) *Space {
+// newHalo returns the space of l that has all the listed elements.
+func (e Env) newHalo(l Layout, lists ...[]int64) *Halo {
 	tmp := e.Sub()
 	defer tmp.Close()
 	n := 0
@@ -71,8 +71,8 @@ func (e Env) newSpace(l Layout, lists ...[]int64) *Space {
 		n += len(list)
 	}
 	all := work.Make[int64](tmp.Scope, n)[:0]
-	if !e.talks() {
-		return l.Bare()
+	if !e.canSend() {
+		return l.NoGhosts()
 	}
 	for _, list := range lists {
 		all = append(all, list...)
@@ -80,100 +80,102 @@ func (e Env) newSpace(l Layout, lists ...[]int64) *Space {
 	all = slices.DeleteFunc(all, l.owns)
 	slices.Sort(all)
 	all = slices.Compact(all)
-	e.CheckEntries(l.Own() + len(all))
+	e.CheckEntries(l.LocalLen() + len(all))
 
 	asked, given := make([]int32, e.Comm.Size()), make([]int32, e.Comm.Size())
 	for _, g := range all {
 		asked[l.owner(g)]++
 	}
-	if e.talks() {
+	if e.canSend() {
 		e.Fail(e.Comm.AllToAll(e.Context(), hostmem.Bytes(asked), hostmem.Bytes(given)))
 	}
 	if e.Failed() {
-		return l.Bare()
+		return l.NoGhosts()
 	}
-	s := &Space{Layout: l, ghosts: work.Make[int64](e.Scope, len(all)), owners: runs(asked), users: runs(given)}
+	s := &Halo{Layout: l, ghosts: work.Make[int64](e.Scope, len(all)), recvRuns: runs(asked), sendRuns: runs(given)}
 	copy(s.ghosts, all)
-	n = length(s.users)
+	n = length(s.sendRuns)
 	theirs := work.Make[int64](tmp.Scope, n)
-	s.wanted, s.outgoing, s.staging = work.Make[int32](e.Scope, n), e.Vec(n), e.PinnedBytes(8*(n+len(all)))
-	if trade(e, all, s.owners, theirs, s.users); e.Failed() {
-		return l.Bare()
+	s.sendIndices, s.outgoing, s.staging = work.Make[int32](e.Scope, n), e.Vec(n), e.PinnedBytes(8*(n+len(all)))
+	if sendRecv(e, all, s.recvRuns, theirs, s.sendRuns); e.Failed() {
+		return l.NoGhosts()
 	}
 	for k, g := range theirs {
-		s.wanted[k] = int32(g - l.First())
+		s.sendIndices[k] = int32(g - l.First())
 	}
-	s.index = e.placeInts(nil, s.wanted)
+	s.deviceIndices = e.placeInts(nil, s.sendIndices)
 	staged := hostmem.Slice[float64](uint64(s.staging.Ptr), n+len(all))
-	s.sends, s.receives = messages(staged[:n], s.users), messages(staged[n:], s.owners)
+	s.sends, s.receives = messages(staged[:n], s.sendRuns), messages(staged[n:], s.recvRuns)
 	return s
 }
 
-// span returns the space of l that has the elements from lo up to hi.
-func (e Env) span(l Layout, lo, hi int64) *Space {
+// rangeHalo returns the space of l that has the elements from lo up to hi.
+func (e Env) rangeHalo(l Layout, lo, hi int64) *Halo {
 	tmp := e.Sub()
 	defer tmp.Close()
 	all := work.Make[int64](tmp.Scope, int(hi-lo))
 	for k := range all {
 		all[k] = lo + int64(k)
 	}
-	return e.newSpace(l, all)
+	return e.newHalo(l, all)
 }
 
-// Whole returns the space of l in which each rank that owns anything has everything.
-func (e Env) Whole(l Layout) *Space { return e.span(l, 0, int64(l.Total()*min(l.Own(), 1))) }
+// FullHalo returns the space of l in which each rank that owns anything has everything.
+func (e Env) FullHalo(l Layout) *Halo {
+	return e.rangeHalo(l, 0, int64(l.GlobalLen()*min(l.LocalLen(), 1)))
+}
 
 // Len is the number of own elements and ghosts.
-func (s *Space) Len() int { return s.Own() + len(s.ghosts) }
+func (s *Halo) Len() int { return s.LocalLen() + len(s.ghosts) }
 
 // Global is the place of element i in the whole.
-func (s *Space) Global(i int32) int64 {
-	if int(i) < s.Own() {
+func (s *Halo) Global(i int32) int64 {
+	if int(i) < s.LocalLen() {
 		return s.First() + int64(i)
 	}
-	return s.ghosts[int(i)-s.Own()]
+	return s.ghosts[int(i)-s.LocalLen()]
 }
 
 // local undoes Global.
-func (s *Space) local(g int64) int32 {
+func (s *Halo) local(g int64) int32 {
 	if s.owns(g) {
 		return int32(g - s.First())
 	}
 	k, _ := slices.BinarySearch(s.ghosts, g)
-	return int32(s.Own() + k)
+	return int32(s.LocalLen() + k)
 }
 
 // isolated reports whether this rank has nothing to send or to receive.
-func (s *Space) isolated() bool { return len(s.users)+len(s.owners) == 0 }
+func (s *Halo) isolated() bool { return len(s.sendRuns)+len(s.recvRuns) == 0 }
 
-// Share brings the ghosts of v, which has s.Len elements, up to date.
-func (e Env) Share(s *Space, v ops.Vec) {
+// Exchange brings the ghosts of v, which has s.Len elements, up to date.
+func (e Env) Exchange(s *Halo, v ops.Vec) {
 	if !s.isolated() && !e.Failed() {
-		e.exchange(s, v.Slice(s.Own(), v.Len), v, nil)
+		e.exchangeInto(s, v.Slice(s.LocalLen(), v.Len), v, nil)
 	}
 }
 
-// Shared returns v with its ghosts in s after it, to be read.
-func (e Env) Shared(s *Space, v ops.Vec) ops.Vec {
+// WithGhosts returns v with its ghosts in s after it, to be read.
+func (e Env) WithGhosts(s *Halo, v ops.Vec) ops.Vec {
 	if s.isolated() {
 		return v
 	}
 	long := e.Vec(s.Len())
 	e.Copy(long, v)
-	e.Share(s, long)
+	e.Exchange(s, long)
 	return long
 }
 
-// exchange fills ghosts from the other ranks' x, and calls meanwhile while that is under way.
-func (e Env) exchange(s *Space, ghosts, x ops.Vec, meanwhile func() error) {
+// exchangeInto fills ghosts from the other ranks' x, and calls meanwhile while that is under way.
+func (e Env) exchangeInto(s *Halo, ghosts, x ops.Vec, meanwhile func() error) {
 	staged := ops.Vec{Ptr: s.staging.Ptr, Len: s.outgoing.Len + ghosts.Len}
-	e.Gather(s.outgoing, x, s.index)
-	if e.Copy(staged, s.outgoing); e.talks() {
+	e.Gather(s.outgoing, x, s.deviceIndices)
+	if e.Copy(staged, s.outgoing); e.canSend() {
 		// This also waits for the last exchange's copy out of the block.
 		_, err := mr.HostBytes(e.Context(), e.Pinned, s.staging, e.Stream)
 		e.Fail(err)
 	}
-	if e.talks() {
+	if e.canSend() {
 		e.Fail(e.Comm.Exchange(e.Context(), s.sends, s.receives, meanwhile))
 	}
 	e.Copy(ghosts, staged.Slice(s.outgoing.Len, staged.Len))
@@ -188,9 +190,9 @@ func (e Env) FirstLabel() float64 { return float64(e.Comm.Rank()) * labelSpan }
 // Localize takes labels of which this rank has given out count, from FirstLabel
 // on. It returns a space of the things labelled, and changes each label that is
 // not negative to its index there.
-func (e Env) Localize(labels ops.Vec, count int) *Space {
+func (e Env) Localize(labels ops.Vec, count int) *Halo {
 	l := e.NewLayout(count)
-	s := l.Bare()
+	s := l.NoGhosts()
 	if e.Alone() {
 		return s
 	}
@@ -204,7 +206,7 @@ func (e Env) Localize(labels ops.Vec, count int) *Space {
 				foreign = append(foreign, global(label))
 			}
 		}
-		s = e.newSpace(l, foreign)
+		s = e.newHalo(l, foreign)
 		for i, label := range labels {
 			if label >= 0 {
 				labels[i] = float64(s.local(global(label)))

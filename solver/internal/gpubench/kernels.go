@@ -62,7 +62,7 @@ func put[T any](r *rig, v []T) device.Ptr {
 
 func (r *rig) vec(n int) ops.Vec {
 	v := ops.Vec{Ptr: r.scope.DeviceBytes(8 * n), Len: n}
-	r.Scramble(v, 0, ops.Vec{})
+	r.FillRandom(v, 0, ops.Vec{})
 	return v
 }
 
@@ -73,7 +73,7 @@ func (r *rig) load() {
 		Rows: n, Cols: n, Offsets: ops.Ints{Ptr: put(r, a.Offsets()), Len: n + 1},
 		Columns: ops.Ints{Ptr: put(r, a.Columns()), Len: a.Nonzeros()}, Values: ops.Vec{Ptr: put(r, a.Values()), Len: a.Nonzeros()},
 	}
-	r.x, r.y, r.z, r.d, r.w, r.total = r.vec(n), r.vec(n), r.vec(n), r.vec(n), r.vec(n), r.vec(ops.SurveyLen).At(0)
+	r.x, r.y, r.z, r.d, r.w, r.total = r.vec(n), r.vec(n), r.vec(n), r.vec(n), r.vec(n), r.vec(ops.RowKinds).At(0)
 }
 
 // elapsed is the device's time for what queue gives it.
@@ -123,44 +123,44 @@ func size(a ops.Matrix) int { return 4*a.Rows + 12*a.Values.Len }
 func (r *rig) vectors() {
 	values, half := r.a.Values, ops.Const(0.5)
 	spare := r.vec(values.Len) // far larger than any cache
-	r.kernel("Device-to-device copy", 0, 16*values.Len, func() { r.Move(spare.Ptr, values.Ptr, 8*values.Len) })
+	r.kernel("Device-to-device copy", 0, 16*values.Len, func() { r.Memcpy(spare.Ptr, values.Ptr, 8*values.Len) })
 	r.kernel("Fill", 1, 0, func() { r.Fill(r.z, 1) })
-	r.kernel("Combine", 3, 0, func() { r.Combine(r.z, half, r.x, half, r.y) })
-	r.kernel("Weigh", 3, 0, func() { r.Weigh(r.z, 2, r.d, r.x) })
+	r.kernel("Axpby", 3, 0, func() { r.Axpby(r.z, half, r.x, half, r.y) })
+	r.kernel("PointwiseMul", 3, 0, func() { r.PointwiseMul(r.z, 2, r.d, r.x) })
 	r.kernel("Dot", 2, 0, func() { r.Dot(r.total, r.x, r.y) })
-	r.kernel("AddDot", 3, 0, func() { r.AddDot(r.total, r.z, half, r.x, r.z) })
-	r.kernel("SumAbs", 1, 0, func() { r.SumAbs(r.total, r.x) })
-	r.kernel("MaxAbs", 1, 0, func() { r.MaxAbs(r.total, r.x) })
+	r.kernel("AxpyDot", 3, 0, func() { r.AxpyDot(r.total, r.z, half, r.x, r.z) })
+	r.kernel("Asum", 1, 0, func() { r.Asum(r.total, r.x) })
+	r.kernel("Amax", 1, 0, func() { r.Amax(r.total, r.x) })
 	r.kernel("Gather", 1, 12*values.Len, func() { r.Gather(spare, r.x, r.a.Columns) })
 	side := min(500, r.side*3)
 	dense := r.vec(side * side)
-	r.kernel(fmt.Sprintf("DenseProduct, %d rows", side), 0, 8*dense.Len, func() { r.DenseProduct(r.z.Slice(0, side), dense, r.x.Slice(0, side)) })
+	r.kernel(fmt.Sprintf("Gemv, %d rows", side), 0, 8*dense.Len, func() { r.Gemv(r.z.Slice(0, side), dense, r.x.Slice(0, side)) })
 }
 
 // transfer times a float32 product with any matrix that is no larger than a.
 func (r *rig) transfer(name string, m ops.Matrix) {
 	s := r.scope.Sub()
 	defer s.Close()
-	p, y, x := r.Pack(s, m, m.Cols, true), r.z.Slice(0, m.Rows), r.x.Slice(0, m.Cols)
-	r.kernel(name+", float32", 0, size(m)-4*m.Values.Len+8*(m.Rows+m.Cols), func() { r.Product(y, ops.Vec{}, 1, p, x) })
+	p, y, x := r.ToSELL(s, m, m.Cols, true), r.z.Slice(0, m.Rows), r.x.Slice(0, m.Cols)
+	r.kernel(name+", float32", 0, size(m)-4*m.Values.Len+8*(m.Rows+m.Cols), func() { r.SpMV(y, ops.Vec{}, 1, p, x) })
 }
 
 func (r *rig) products() {
 	s := r.scope.Sub()
 	defer s.Close()
 	a := r.a
-	double, single, short := r.Pack(s, a, a.Cols, false), r.Pack(s, a, a.Cols, true), size(a)-4*a.Values.Len
-	r.product = r.kernel("Product", 2, size(a), func() { r.Product(r.z, ops.Vec{}, 1, double, r.x) })
-	r.kernel("ProductDot", 2, size(a), func() { r.ProductDot(r.total, r.z, double, r.x) })
+	double, single, short := r.ToSELL(s, a, a.Cols, false), r.ToSELL(s, a, a.Cols, true), size(a)-4*a.Values.Len
+	r.product = r.kernel("SpMV", 2, size(a), func() { r.SpMV(r.z, ops.Vec{}, 1, double, r.x) })
+	r.kernel("SpMVDot", 2, size(a), func() { r.SpMVDot(r.total, r.z, double, r.x) })
 	r.kernel("Relax", 4, size(a), func() { r.Relax(r.z, 1, 0, 0.5, r.d, r.y, double, r.x) })
-	r.transfer("Product", a)
+	r.transfer("SpMV", a)
 	r.kernel("Relax, float32", 4, short, func() { r.Relax(r.z, 1, 0, 0.5, r.d, r.y, single, r.x) })
 
 	colours := r.Colour(s, a)
-	lower := r.Triangle(s, a, colours.Of, false)
-	r.kernel(fmt.Sprintf("Sweep, all %d colours", len(colours.Classes)), 4, size(lower)+4*a.Rows, func() {
+	lower := r.Triangular(s, a, colours.Of, false)
+	r.kernel(fmt.Sprintf("RelaxRows, all %d colours", len(colours.Classes)), 4, size(lower)+4*a.Rows, func() {
 		for _, class := range colours.Classes {
-			r.Sweep(class, r.d, r.y, lower, r.z)
+			r.RelaxRows(class, r.d, r.y, lower, r.z)
 		}
 	})
 }
@@ -179,30 +179,30 @@ func (r *rig) stage(name string, read int, stage func(*work.Scope) ops.Matrix) o
 // stages goes through one level of smoothed aggregation, with cubes for aggregates.
 func (r *rig) stages() {
 	a, entries := r.a, r.a.Values.Len
-	g := ops.Graph{Matrix: a, Diagonal: r.d, Marks: r.scope.DeviceBytes(entries), Hub: a.Rows}
-	r.kernel("Inspect", 0, size(a), func() { r.Inspect(r.total, a) })
-	r.kernel("Survey", 0, size(a), func() { r.Survey(ops.Vec{Ptr: device.Ptr(r.total), Len: ops.SurveyLen}, a, a.Rows) })
+	g := ops.Graph{Matrix: a, Diagonal: r.d, Marks: r.scope.DeviceBytes(entries), DenseRow: a.Rows}
+	r.kernel("Validate", 0, size(a), func() { r.Validate(r.total, a) })
+	r.kernel("CountRows", 0, size(a), func() { r.CountRows(ops.Vec{Ptr: device.Ptr(r.total), Len: ops.RowKinds}, a, a.Rows) })
 	r.kernel("Diagonal", 1, size(a), func() { r.Diagonal(r.z, a, false) })
-	r.kernel("Pivots", 2, size(a), func() { r.Pivots(g, r.w) })
-	r.kernel("Bars", 3, size(a), func() { r.Bars(r.y, r.z, g, r.w, 0.25) })
-	r.kernel("MarkSymmetric", 3, size(a)+entries, func() { r.MarkSymmetric(g, r.w, r.y, r.z) })
+	r.kernel("FilterDiagonal", 2, size(a), func() { r.FilterDiagonal(g, r.w) })
+	r.kernel("Thresholds", 3, size(a), func() { r.Thresholds(r.y, r.z, g, r.w, 0.25) })
+	r.kernel("SymmetricStrength", 3, size(a)+entries, func() { r.SymmetricStrength(g, r.w, r.y, r.z) })
 
-	links := size(a) - 7*entries // columns and marks
-	r.Fill(r.w, ops.Free)
-	r.kernel("Bid", 2, links, func() { r.Bid(r.total, r.y, g, ops.Strong, r.w, 1, 0) })
-	r.kernel("Spread", 2, links, func() { r.Spread(r.z, g, ops.Strong, r.y) })
-	r.kernel("Join", 2, links, func() { r.Join(r.z, g, ops.Strong, r.w, ops.Vec{}) })
+	pattern := size(a) - 7*entries // columns and marks
+	r.Fill(r.w, ops.Undecided)
+	r.kernel("MIS2Candidates", 2, pattern, func() { r.MIS2Candidates(r.total, r.y, g, ops.Strong, r.w, 1, 0) })
+	r.kernel("MIS2Propagate", 2, pattern, func() { r.MIS2Propagate(r.z, g, ops.Strong, r.y) })
+	r.kernel("JoinAggregates", 2, pattern, func() { r.JoinAggregates(r.z, g, ops.Strong, r.w, ops.Vec{}) })
 
 	n, half := r.side, (r.side+1)/2
 	label := make([]float64, a.Rows)
 	for i := range label {
 		label[i] = float64(i%n/2 + half*(i/n%n/2+half*(i/n/n/2)))
 	}
-	t := r.Piecewise(r.scope, half*half*half, ops.Vec{Ptr: put(r, label), Len: a.Rows}, ops.Vec{})
-	p := r.stage("Smooth", size(a)+size(t), func(s *work.Scope) ops.Matrix { return r.Smooth(s, g, t, 2.0/3) })
+	t := r.Tentative(r.scope, half*half*half, ops.Vec{Ptr: put(r, label), Len: a.Rows}, ops.Vec{})
+	p := r.stage("SmoothProlongator", size(a)+size(t), func(s *work.Scope) ops.Matrix { return r.SmoothProlongator(s, g, t, 2.0/3) })
 	pt := r.stage("Transpose", size(p), func(s *work.Scope) ops.Matrix { return r.Transpose(s, p) })
 	coarse := r.stage("Galerkin", size(a)+2*size(p), func(s *work.Scope) ops.Matrix { return r.Galerkin(s, pt, a, p) })
-	r.transfer("Product with the prolongator", p)
-	r.transfer("Product with its transpose", pt)
-	r.transfer("Product on the next level", coarse)
+	r.transfer("SpMV with the prolongator", p)
+	r.transfer("SpMV with its transpose", pt)
+	r.transfer("SpMV on the next level", coarse)
 }

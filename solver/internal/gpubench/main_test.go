@@ -31,7 +31,7 @@ func TestEveryTableOnTheSimulator(t *testing.T) {
 	require.NoError(t, run(t.Context(), []string{"-device", "sim", "-rows", "216"}, &out))
 
 	require.Contains(t, out.String(), "This is the simulator")
-	rows := []string{"Device-to-device copy", "Product", "Galerkin", "cuMemAlloc", "cuMemAllocAsync", "pool", "arena", "poisson3d:6", "aniso2d:15"}
+	rows := []string{"Device-to-device copy", "SpMV", "Galerkin", "cuMemAlloc", "cuMemAllocAsync", "pool", "arena", "poisson3d:6", "aniso2d:15"}
 	if exec.Command("python3", "--version").Run() == nil {
 		rows = append(rows, "torch 0.1")
 		require.Contains(t, out.String(), "cupy: not installed")

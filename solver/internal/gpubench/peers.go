@@ -26,7 +26,7 @@ func (b *bench) peers() (failed error) {
 		return nil
 	}
 	b.table("PyTorch and CuPy on the same work. Their products are cuSPARSE's, and their pools are called from Python, whose own time is included.",
-		"Peer", "Product, µs", "Weir's speed beside it", "Allocate and free, ns", "The pool's speed beside it")
+		"Peer", "SpMV, µs", "Weir's speed beside it", "Allocate and free, ns", "The pool's speed beside it")
 	for _, library := range []string{"torch", "cupy"} {
 		if err := b.peer(library); err != nil {
 			failed = errors.Join(failed, fmt.Errorf("%s: %w", library, err))

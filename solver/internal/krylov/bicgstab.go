@@ -8,9 +8,9 @@ import (
 
 type bicgstab struct {
 	e               method.Env
-	a               *dist.Packed
+	a               *dist.SELL
 	m               method.Preconditioner
-	batch           ops.Batch
+	graph           ops.Batch
 	r, shadow, p, v ops.Vec
 	scalars         ops.Vec
 	seen            [5]float64
@@ -19,7 +19,7 @@ type bicgstab struct {
 // BiCGStab returns van der Vorst's method (1992). An iteration has two products.
 func BiCGStab(e method.Env, a *method.Operator, m method.Preconditioner) method.Method {
 	v := e.Vecs(4, a.Rows)
-	return &bicgstab{e: e, a: a.Packed, m: m, batch: e.Batch(), r: v[0], shadow: v[1], p: v[2], v: v[3], scalars: e.Filled(5, 0)}
+	return &bicgstab{e: e, a: a.SELL, m: m, graph: e.CUDAGraph(), r: v[0], shadow: v[1], p: v[2], v: v[3], scalars: e.Filled(5, 0)}
 }
 
 func (s *bicgstab) Solve(b ops.Vec, x *method.Iterate, mon *method.Monitor) {
@@ -30,46 +30,46 @@ func (s *bicgstab) Solve(b ops.Vec, x *method.Iterate, mon *method.Monitor) {
 	alpha, omega := ops.Ratio(rho, sigma), ops.Ratio(tr, tt)
 	e.ResidualTo(r, b, s.a, x)
 	for fresh := true; ; {
-		s.batch.Begin()
+		s.graph.Begin()
 		if fresh {
 			e.Copy(s.shadow, r)
 			e.Copy(p, r)
 			e.Dot(rho, r, r)
 		} else { // p = r + β(p − ωv), where β = (ρ/σ)/ω with the new ρ and the old σ
-			e.Combine(p, ops.Ratio(tt, tr), p, one.Neg(), v)
-			e.Combine(p, one, r, ops.Ratio(rho, sigma), p)
+			e.Axpby(p, ops.Ratio(tt, tr), p, one.Neg(), v)
+			e.Axpby(p, one, r, ops.Ratio(rho, sigma), p)
 		}
 		z := s.m.Apply(p)
 		if e.Caller.Err() != nil { // the preconditioner may have stopped short, and α could be anything
-			s.batch.End()
+			s.graph.End()
 			mon.Halt(method.Cancelled, "")
 			return
 		}
 		e.Apply(v, s.a, z)
 		e.Dot(sigma, s.shadow, v)
 		e.Update(x, alpha, z)
-		e.Add(r, alpha.Neg(), v)
+		e.Axpy(r, alpha.Neg(), v)
 
 		z = s.m.Apply(r)
 		e.Apply(t, s.a, z)
 		e.Dot(tr, t, r)
 		e.Dot(tt, t, t)
 		e.Update(x, omega, z)
-		e.AddDot(rr, r, omega.Neg(), t, r)
+		e.AxpyDot(rr, r, omega.Neg(), t, r)
 		e.Dot(rho, s.shadow, r)
-		s.batch.End()
+		s.graph.End()
 
-		if mon.Watch {
+		if mon.Active {
 			e.Read(s.seen[:], s.scalars)
 		}
 		if !mon.Next(mon.MeasureSquared(r, s.seen[atRR])) {
 			return
 		}
-		if mon.Watch && fresh && s.seen[atSigma] == 0 {
+		if mon.Active && fresh && s.seen[atSigma] == 0 {
 			mon.Halt(method.Breakdown, "BiCGStab found r·Ar = 0")
 			return
 		}
 		// Any other zero is bad luck with the shadow vector, which a new one mends.
-		fresh = mon.Watch && (s.seen[atRho] == 0 || s.seen[atSigma] == 0 || s.seen[atTR] == 0)
+		fresh = mon.Active && (s.seen[atRho] == 0 || s.seen[atSigma] == 0 || s.seen[atTR] == 0)
 	}
 }

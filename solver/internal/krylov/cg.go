@@ -13,10 +13,10 @@ var one = ops.Const(1)
 
 type cg struct {
 	e        method.Env
-	a        *dist.Packed
+	a        *dist.SELL
 	m        method.Preconditioner
 	flexible bool
-	batch    ops.Batch
+	graph    ops.Batch
 	r, p     ops.Vec
 	scalars  ops.Vec
 	seen     [2]float64 // the first two scalars, on the host
@@ -26,7 +26,7 @@ type cg struct {
 // flexible, Notay's variant (2000), which makes each direction conjugate to the
 // last whatever the preconditioner has done.
 func CG(e method.Env, a *method.Operator, m method.Preconditioner, flexible bool) method.Method {
-	return &cg{e: e, a: a.Packed, m: m, flexible: flexible, batch: e.Batch(), r: e.Vec(a.Rows), p: e.Vec(a.Rows), scalars: e.Vec(5)}
+	return &cg{e: e, a: a.SELL, m: m, flexible: flexible, graph: e.CUDAGraph(), r: e.Vec(a.Rows), p: e.Vec(a.Rows), scalars: e.Vec(5)}
 }
 
 func (c *cg) Solve(b ops.Vec, x *method.Iterate, mon *method.Monitor) {
@@ -34,14 +34,14 @@ func (c *cg) Solve(b ops.Vec, x *method.Iterate, mon *method.Monitor) {
 	rr, pq, zq, rz, rzOld := c.scalars.At(0), c.scalars.At(1), c.scalars.At(2), c.scalars.At(3), c.scalars.At(4)
 	e.ResidualTo(r, b, c.a, x)
 	// With a zero direction before it, the first iteration is like the rest, and one graph serves them all.
-	e.Settle(x)
+	e.Materialise(x)
 	e.Fill(c.scalars, 0)
 	e.Fill(p, 0)
 	if c.flexible {
 		e.Fill(q, 0)
 	}
 	for first, negative := true, false; ; first = false {
-		c.batch.Begin()
+		c.graph.Begin()
 		z := c.m.Apply(r)
 		e.Scale(rzOld.Vec(), one, rz.Vec())
 		e.Dot(rz, r, z)
@@ -50,14 +50,14 @@ func (c *cg) Solve(b ops.Vec, x *method.Iterate, mon *method.Monitor) {
 			e.Dot(zq, z, q)
 			beta = ops.Ratio(zq, pq).Neg()
 		}
-		e.Combine(p, one, z, beta, p)
-		e.ProductDot(pq, q, c.a, p)
+		e.Axpby(p, one, z, beta, p)
+		e.SpMVDot(pq, q, c.a, p)
 		alpha := ops.Ratio(rz, pq)
 		e.Update(x, alpha, p)
-		e.AddDot(rr, r, alpha.Neg(), q, r)
-		c.batch.End()
+		e.AxpyDot(rr, r, alpha.Neg(), q, r)
+		c.graph.End()
 
-		if mon.Watch {
+		if mon.Active {
 			e.Read(c.seen[:], c.scalars.Slice(0, 2))
 		}
 		if !mon.Next(mon.MeasureSquared(r, c.seen[0])) {
@@ -67,7 +67,7 @@ func (c *cg) Solve(b ops.Vec, x *method.Iterate, mon *method.Monitor) {
 		if first {
 			negative = curvature < 0
 		}
-		if mon.Watch && (curvature == 0 || curvature < 0 != negative) {
+		if mon.Active && (curvature == 0 || curvature < 0 != negative) {
 			mon.Halt(method.Breakdown, "CG found that the matrix is not definite")
 			return
 		}

@@ -8,12 +8,12 @@ import (
 	"github.com/weir/weir/solver/internal/ops"
 )
 
-// batchedSteps bounds the graphs of a long cycle.
-const batchedSteps = 64
+// graphSteps bounds the graphs of a long cycle.
+const graphSteps = 64
 
 type gmres struct {
 	e      method.Env
-	a      *dist.Packed
+	a      *dist.SELL
 	m      method.Preconditioner
 	v, z   []ops.Vec // the basis and, if flexible, its preconditioned twin
 	column ops.Vec   // of the Hessenberg matrix, as Gram-Schmidt finds it
@@ -27,12 +27,12 @@ type gmres struct {
 // GMRES returns the restarted method of Saad and Schultz (1986) or, if flexible,
 // Saad's variant (1993), which keeps what the preconditioner returned and so lets it vary.
 func GMRES(e method.Env, a *method.Operator, m method.Preconditioner, restart int, flexible bool) method.Method {
-	g := &gmres{e: e, a: a.Packed, m: m, v: e.Vecs(restart+1, a.Rows), column: e.Vec(restart + 1), fit: newLeastSquares(restart)}
+	g := &gmres{e: e, a: a.SELL, m: m, v: e.Vecs(restart+1, a.Rows), column: e.Vec(restart + 1), fit: newLeastSquares(restart)}
 	if flexible {
 		g.z = e.Vecs(restart, a.Rows)
 	}
-	for range min(restart, batchedSteps) {
-		g.steps = append(g.steps, e.Batch())
+	for range min(restart, graphSteps) {
+		g.steps = append(g.steps, e.CUDAGraph())
 	}
 	return g
 }
@@ -45,9 +45,9 @@ func (g *gmres) Solve(b ops.Vec, x *method.Iterate, mon *method.Monitor) {
 		switch {
 		case beta == 0 || math.IsNaN(beta) || math.IsInf(beta, 0):
 			mon.Next(beta)
-			mon.Halt(method.Met, "")
+			mon.Halt(method.Converged, "")
 			return
-		case mon.Watch && beta > last*(1-1e-6):
+		case mon.Active && beta > last*(1-1e-6):
 			mon.Halt(method.Stalled, "a whole GMRES cycle gained nothing, as when the matrix is singular or the restart too short")
 			return
 		}
@@ -83,7 +83,7 @@ func (g *gmres) step(j int, spare ops.Vec) {
 	e.Apply(w, g.a, z)
 	e.Dot(g.column.At(0), w, g.v[0])
 	for i := range j + 1 { // the last product is w·w
-		e.AddDot(g.column.At(i+1), w, ops.Coef{K: -1, Num: g.column.At(i)}, g.v[i], g.v[i+1])
+		e.AxpyDot(g.column.At(i+1), w, ops.Coef{K: -1, Num: g.column.At(i)}, g.v[i], g.v[i+1])
 	}
 }
 

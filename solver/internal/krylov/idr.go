@@ -14,7 +14,7 @@ const minCosine = 0.7
 
 type idr struct {
 	e       method.Env
-	a       *dist.Packed
+	a       *dist.SELL
 	m       method.Preconditioner
 	minSync bool
 
@@ -33,14 +33,14 @@ type idr struct {
 func IDR(e method.Env, a *method.Operator, m method.Preconditioner, s int, minSync bool) method.Method {
 	s = min(s, a.Total())
 	d := &idr{
-		e: e, a: a.Packed, m: m, minSync: minSync,
+		e: e, a: a.SELL, m: m, minSync: minSync,
 		g: e.Vecs(s, a.Rows), u: e.Vecs(s, a.Rows), r: e.Vec(a.Rows), scalars: e.Filled(2*s+3, 0),
 		f: make([]float64, s), c: make([]float64, s), seen: make([]float64, 2*s+3),
 	}
 	for k := range s {
-		p := a.Noise(e, k+1, ops.Vec{})
+		p := a.Random(e, k+1, ops.Vec{})
 		for _, q := range d.p {
-			e.Add(p, ops.Const(-e.Inner(p, q)), q)
+			e.Axpy(p, ops.Const(-e.DotValue(p, q)), q)
 		}
 		e.Scale(p, ops.Const(1/e.Norm(dist.L2, p)), p)
 		d.p, d.pg = append(d.p, p), append(d.pg, make([]float64, s))
@@ -88,7 +88,7 @@ func (d *idr) project(at, first int, v ops.Vec) int {
 
 // wait returns the first n scalars, summed over the ranks in one reduction.
 func (d *idr) wait(n int) []float64 {
-	d.e.Sum(d.scalars.Slice(0, n))
+	d.e.AllReduce(d.scalars.Slice(0, n))
 	d.e.Read(d.seen[:n], d.scalars.Slice(0, n))
 	return d.seen[:n]
 }
@@ -103,13 +103,13 @@ func (d *idr) step(k int, x *method.Iterate) bool {
 		}
 		c[i] /= d.pg[i][i]
 	}
-	e.Combine(v, one, d.r, ops.Const(-c[k]), d.g[k])
+	e.Axpby(v, one, d.r, ops.Const(-c[k]), d.g[k])
 	for i := k + 1; i < s; i++ {
-		e.Add(v, ops.Const(-c[i]), d.g[i])
+		e.Axpy(v, ops.Const(-c[i]), d.g[i])
 	}
-	e.Combine(d.u[k], ops.Const(d.omega), d.m.Apply(v), ops.Const(c[k]), d.u[k])
+	e.Axpby(d.u[k], ops.Const(d.omega), d.m.Apply(v), ops.Const(c[k]), d.u[k])
 	for i := k + 1; i < s; i++ {
-		e.Add(d.u[k], ops.Const(c[i]), d.u[i])
+		e.Axpy(d.u[k], ops.Const(c[i]), d.u[i])
 	}
 	e.Apply(d.g[k], d.a, d.u[k])
 
@@ -120,7 +120,7 @@ func (d *idr) step(k int, x *method.Iterate) bool {
 		return false
 	}
 	beta := d.f[k] / d.pg[k][k]
-	e.Add(d.r, ops.Const(-beta), d.g[k])
+	e.Axpy(d.r, ops.Const(-beta), d.g[k])
 	e.Update(x, ops.Const(beta), d.u[k])
 	for i := k + 1; i < s; i++ {
 		d.f[i] -= beta * d.pg[i][k]
@@ -132,12 +132,12 @@ func (d *idr) step(k int, x *method.Iterate) bool {
 func (d *idr) orthogonalize(k int) []float64 {
 	e := d.e
 	remove := func(i int, alpha float64) {
-		e.Add(d.g[k], ops.Const(-alpha), d.g[i])
-		e.Add(d.u[k], ops.Const(-alpha), d.u[i])
+		e.Axpy(d.g[k], ops.Const(-alpha), d.g[i])
+		e.Axpy(d.u[k], ops.Const(-alpha), d.u[i])
 	}
 	if !d.minSync {
 		for i := range k {
-			remove(i, e.Inner(d.p[i], d.g[k])/d.pg[i][i])
+			remove(i, e.DotValue(d.p[i], d.g[k])/d.pg[i][i])
 		}
 		return d.wait(d.project(0, k, d.g[k]))
 	}
@@ -171,7 +171,7 @@ func (d *idr) reduce(x *method.Iterate) bool {
 	}
 	d.omega = math.Copysign(max(math.Abs(tr/tt), minCosine*math.Sqrt(rr/tt)), tr)
 	e.Update(x, ops.Const(d.omega), z)
-	e.Add(d.r, ops.Const(-d.omega), t)
+	e.Axpy(d.r, ops.Const(-d.omega), t)
 	if d.minSync {
 		for i := range s {
 			d.f[i] = seen[3+i] - d.omega*seen[3+s+i]

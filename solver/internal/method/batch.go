@@ -2,8 +2,8 @@ package method
 
 import "github.com/weir/weir/solver/internal/ops"
 
-// Batch returns a batch that closes with e. It does nothing where there can be no graphs.
-func (e Env) Batch() ops.Batch {
+// CUDAGraph returns a batch that closes with e. It does nothing where there can be no graphs.
+func (e Env) CUDAGraph() ops.Batch {
 	if e.NewBatch == nil {
 		return unbatched{}
 	}

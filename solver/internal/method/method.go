@@ -12,9 +12,9 @@ type Method interface {
 }
 
 // A Follower is a Method that iterates on a matrix of its own, derived from the system's.
-type Follower interface {
-	// Follow derives it again, from the system's present coefficients.
-	Follow()
+type Refresher interface {
+	// Refresh derives it again, from the system's present coefficients.
+	Refresh()
 }
 
 // A Preconditioner solves roughly.
@@ -40,8 +40,8 @@ func (e Env) Iterate(n int) Iterate { return Iterate{e.Vec(n), e.Vec(n), true} }
 // Swap makes Spare the solution.
 func (x *Iterate) Swap() { x.Vec, x.Spare, x.Zero = x.Spare, x.Vec, false }
 
-// Settle returns x as a plain vector, writing its zeros if need be.
-func (e Env) Settle(x *Iterate) ops.Vec {
+// Materialise returns x as a plain vector, writing its zeros if need be.
+func (e Env) Materialise(x *Iterate) ops.Vec {
 	if x.Zero {
 		e.Fill(x.Vec, 0)
 		x.Zero = false
@@ -56,25 +56,25 @@ func (e Env) Update(x *Iterate, a ops.Coef, v ops.Vec) {
 		x.Zero = false
 		return
 	}
-	e.Add(x.Vec, a, v)
+	e.Axpy(x.Vec, a, v)
 }
 
 // Residual returns b − Ax to be read: in x.Spare or, if x is zero, b itself.
-func (e Env) Residual(b ops.Vec, a *dist.Packed, x *Iterate) ops.Vec {
+func (e Env) Residual(b ops.Vec, a *dist.SELL, x *Iterate) ops.Vec {
 	if x.Zero {
 		return b
 	}
-	e.Product(x.Spare, b, -1, a, x.Vec)
+	e.SpMV(x.Spare, b, -1, a, x.Vec)
 	return x.Spare
 }
 
 // ResidualTo sets r = b − Ax.
-func (e Env) ResidualTo(r, b ops.Vec, a *dist.Packed, x *Iterate) {
+func (e Env) ResidualTo(r, b ops.Vec, a *dist.SELL, x *Iterate) {
 	if x.Zero {
 		e.Copy(r, b)
 		return
 	}
-	e.Product(r, b, -1, a, x.Vec)
+	e.SpMV(r, b, -1, a, x.Vec)
 }
 
 // A Stepper is one step of a stationary iteration.
@@ -93,8 +93,8 @@ func (s Stationary) Solve(b ops.Vec, x *Iterate, m *Monitor) {
 	for more := true; more; {
 		s.Step(b, x)
 		var r ops.Vec
-		if m.Watch {
-			r = m.Env.Residual(b, s.A.Packed, x)
+		if m.Active {
+			r = m.Env.Residual(b, s.A.SELL, x)
 		}
 		more = m.Next(m.Measure(r))
 	}
@@ -107,39 +107,39 @@ type Inner struct {
 	Monitor Monitor
 }
 
-// Improve runs at most so many iterations on x.
-func (in *Inner) Improve(b ops.Vec, x *Iterate, iterations int) {
+// Run runs at most so many iterations on x.
+func (in *Inner) Run(b ops.Vec, x *Iterate, iterations int) {
 	if iterations == 0 {
 		return
 	}
 	m := &in.Monitor
 	var rhs, initial float64
-	if m.Watch {
-		rhs, initial = m.Measure(b), m.Measure(m.Env.Residual(b, in.A.Packed, x))
+	if m.Active {
+		rhs, initial = m.Measure(b), m.Measure(m.Env.Residual(b, in.A.SELL, x))
 	}
-	if m.Begin(iterations, rhs, initial); !m.Watch || initial > m.Target {
+	if m.Begin(iterations, rhs, initial); !m.Active || initial > m.Target {
 		in.Method.Solve(b, x, m)
 	}
 }
 
 // Preconditioner returns in, run for so many iterations from a zero guess.
 func (in *Inner) Preconditioner(e Env, iterations int) Preconditioner {
-	return &fromZero{in, iterations, e.Batch(), e.Iterate(in.A.Rows), Iterate{}}
+	return &fromZero{in, iterations, e.CUDAGraph(), e.Iterate(in.A.Rows), Iterate{}}
 }
 
 type fromZero struct {
 	*Inner
 	iterations int
-	batch      ops.Batch
+	graph      ops.Batch
 	start, x   Iterate // x is reset to start, so that every call makes the same launches
 }
 
 func (p *fromZero) Apply(r ops.Vec) ops.Vec {
-	p.batch.Begin()
-	defer p.batch.End()
+	p.graph.Begin()
+	defer p.graph.End()
 	p.x = p.start
-	p.Improve(r, &p.x, p.iterations)
-	return p.Monitor.Env.Settle(&p.x)
+	p.Run(r, &p.x, p.iterations)
+	return p.Monitor.Env.Materialise(&p.x)
 }
 
 // Identity is no preconditioner.

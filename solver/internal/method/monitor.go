@@ -12,9 +12,9 @@ type Stop int
 
 // The reasons to stop.
 const (
-	Running   Stop = iota
-	Met            // the method's own figure for the residual has reached the target
-	Exhausted      // the limit on iterations
+	Running        Stop = iota
+	Converged           // the method's own figure for the residual has reached the target
+	IterationLimit      // the limit on iterations
 	Stalled
 	Breakdown
 	Diverged
@@ -36,8 +36,8 @@ type Rule struct {
 type Monitor struct {
 	Env  Env
 	Rule Rule
-	// Watch is whether residuals are tested. If not, a method need not compute them.
-	Watch bool
+	// Active is whether residuals are tested. If not, a method need not compute them.
+	Active bool
 	// Observe, if not nil, sees each iteration's residual, and may Halt.
 	Observe func(norm float64)
 
@@ -74,7 +74,7 @@ func (m *Monitor) Halt(why Stop, reason string) {
 
 // Measure returns the norm of r for Next. It costs nothing if nobody watches.
 func (m *Monitor) Measure(r ops.Vec) float64 {
-	if !m.Watch {
+	if !m.Active {
 		return 0
 	}
 	return m.Env.Norm(m.Rule.Norm, r)
@@ -95,13 +95,13 @@ func (m *Monitor) Next(norm float64) bool {
 		return false
 	}
 	m.Count++
-	if m.Watch {
+	if m.Active {
 		norm *= m.Scale
 		switch {
 		case math.IsNaN(norm) || math.IsInf(norm, 0):
 			m.Halt(NotANumber, "")
 		case norm <= m.Margin*m.Target:
-			m.Halt(Met, "")
+			m.Halt(Converged, "")
 		case norm > divergence*m.initial:
 			m.Halt(Diverged, "")
 		default:
@@ -109,7 +109,7 @@ func (m *Monitor) Next(norm float64) bool {
 		}
 	}
 	if m.Count >= m.Limit {
-		m.Halt(Exhausted, "")
+		m.Halt(IterationLimit, "")
 	}
 	if m.Observe != nil {
 		m.Observe(norm)

@@ -14,8 +14,8 @@ type UnsuitableError string
 
 func (e UnsuitableError) Error() string { return string(e) }
 
-// Survey is what the choice of a method needs to know about a matrix.
-type Survey struct {
+// Properties is what the choice of a method needs to know about a matrix.
+type Properties struct {
 	// Symmetric says that the matrix equals its transpose but for rounding.
 	Symmetric bool
 	// MixedSigns says that the diagonal has both positive and negative entries.
@@ -27,29 +27,29 @@ type Survey struct {
 // Operator is a square matrix during one set-up, with what has been learnt
 // about it, so that two methods do not work out the same thing twice.
 type Operator struct {
-	// Packed is the form that a solve uses.
-	Packed *dist.Packed
+	// SELL is the form that a solve uses.
+	SELL *dist.SELL
 	// Matrix is the form that set-up uses. A coarse level's is freed as soon as its methods are set up.
 	Matrix dist.Matrix
 	// Rows counts this rank's rows, and Entries all ranks' entries.
 	Rows, Entries int
-	// Candidates are near-null-space vectors. None stands for the constant vector.
-	Candidates []ops.Vec
+	// NearNullSpace are near-null-space vectors. None stands for the constant vector.
+	NearNullSpace []ops.Vec
 
-	env     Env
-	single  bool         // Packed may be rounded
-	rounded *dist.Packed // Packed in single precision, if that has come with it
-	parent  *Operator    // of a coarse level
-	survey  *Survey
-	inverse *ops.Vec
-	radius  float64
+	env        Env
+	single     bool       // Packed may be rounded
+	rounded    *dist.SELL // Packed in single precision, if that has come with it
+	parent     *Operator  // of a coarse level
+	properties *Properties
+	inverse    *ops.Vec
+	radius     float64
 }
 
 // NewOperator wraps a, whose columns must rise. What it makes and learns is kept in e.
 func NewOperator(e Env, a dist.Matrix) *Operator { return (&Operator{env: e}).of(a, e.View(a)) }
 
-func (a *Operator) of(m dist.Matrix, p *dist.Packed) *Operator {
-	a.Matrix, a.Rows, a.Entries, a.Packed, a.rounded = m, m.Rows, a.env.Total(m.Values.Len), p, nil
+func (a *Operator) of(m dist.Matrix, p *dist.SELL) *Operator {
+	a.Matrix, a.Rows, a.Entries, a.SELL, a.rounded = m, m.Rows, a.env.SumInt(m.Values.Len), p, nil
 	return a
 }
 
@@ -66,8 +66,8 @@ func (a *Operator) Rounded() *Operator {
 		return a
 	}
 	b := *a
-	if b.single, b.Packed = true, a.rounded; a.rounded == nil {
-		b.Packed = a.env.PackLike(a.Packed, a.Matrix, true)
+	if b.single, b.SELL = true, a.rounded; a.rounded == nil {
+		b.SELL = a.env.PackLike(a.SELL, a.Matrix, true)
 	}
 	return &b
 }
@@ -78,50 +78,50 @@ func (a *Operator) Rounded() *Operator {
 func (a *Operator) Copied(both bool) (_ *Operator, follow func()) {
 	b, e := *a, a.env
 	if both {
-		b.Packed, b.rounded = e.PackBoth(a.Packed, a.Matrix)
-		return &b, func() { e.Become(b.Packed, a.Packed) }
+		b.SELL, b.rounded = e.PackBoth(a.SELL, a.Matrix)
+		return &b, func() { e.Become(b.SELL, a.SELL) }
 	}
-	b.Packed = e.PackLike(a.Packed, a.Matrix, false)
-	return &b, func() { e.Repack(b.Packed, a.Matrix) }
+	b.SELL = e.PackLike(a.SELL, a.Matrix, false)
+	return &b, func() { e.UpdateSELL(b.SELL, a.Matrix) }
 }
 
 // Coarse wraps a Galerkin product of a, Rounded if single.
 func (a *Operator) Coarse(m dist.Matrix, single bool) *Operator {
-	return (&Operator{env: a.env, single: single, parent: a}).of(m, a.env.Pack(m, single))
+	return (&Operator{env: a.env, single: single, parent: a}).of(m, a.env.ToSELL(m, single))
 }
 
 // Total is the number of all ranks' rows.
-func (a *Operator) Total() int { return a.Matrix.Layout.Total() }
+func (a *Operator) Total() int { return a.Matrix.Layout.GlobalLen() }
 
-// Noise returns a pseudo-random vector that depends on the seed and not on the ranks. d is as in ops.Kernels.Scramble.
-func (a *Operator) Noise(e Env, seed int, d ops.Vec) ops.Vec {
+// Random returns a pseudo-random vector that depends on the seed and not on the ranks. d is as in ops.Kernels.Scramble.
+func (a *Operator) Random(e Env, seed int, d ops.Vec) ops.Vec {
 	v := e.Vec(a.Rows)
-	e.Scramble(v, int64(seed)<<32+a.Matrix.Layout.First(), d)
+	e.FillRandom(v, int64(seed)<<32+a.Matrix.Layout.First(), d)
 	return v
 }
 
-// Survey describes a, or for a coarse level the matrix that it came from.
-func (a *Operator) Survey() Survey {
+// Properties describes a, or for a coarse level the matrix that it came from.
+func (a *Operator) Properties() Properties {
 	switch {
-	case a.survey != nil:
+	case a.properties != nil:
 	case a.parent != nil:
-		return a.parent.Survey()
+		return a.parent.Properties()
 	default:
 		e := a.env.Sub()
 		defer e.Close()
-		var n [ops.SurveyLen]float64
+		var n [ops.RowKinds]float64
 		counts := e.Vec(len(n))
-		e.Stages.Survey(counts, e.Square(a.Matrix).Matrix, a.Rows)
-		e.Sum(counts)
+		e.Stages.CountRows(counts, e.Overlap(a.Matrix).Matrix, a.Rows)
+		e.AllReduce(counts)
 		e.Read(n[:], counts)
-		a.survey = &Survey{n[ops.Asymmetric] == 0, n[ops.Positive] > 0 && n[ops.Negative] > 0, n[ops.Skewed] / float64(max(a.Total(), 1))}
+		a.properties = &Properties{n[ops.Asymmetric] == 0, n[ops.Positive] > 0 && n[ops.Negative] > 0, n[ops.Skewed] / float64(max(a.Total(), 1))}
 	}
-	return *a.survey
+	return *a.properties
 }
 
 // Symmetric reports whether a is symmetric and its diagonal has one sign, as a definite matrix's does.
 func (a *Operator) Symmetric() bool {
-	s := a.Survey()
+	s := a.Properties()
 	return s.Symmetric && !s.MixedSigns
 }
 
@@ -140,7 +140,7 @@ func (a *Operator) diagonal(e Env, d ops.Vec) {
 		return
 	}
 	e.Copy(d, *a.inverse)
-	e.Invert(e.Scalar, d)
+	e.Reciprocal(e.Scratch, d)
 }
 
 // InverseL1 returns 1/Σⱼ|aᵢⱼ|, with the sign of aᵢᵢ.
@@ -152,11 +152,11 @@ func (a *Operator) invert(l1 bool) ops.Vec {
 	e := a.env
 	d := e.Vec(a.Rows)
 	e.Diagonal(d, a.Matrix.Matrix, l1)
-	e.Invert(e.Scalar, d)
+	e.Reciprocal(e.Scratch, d)
 	if a.parent != nil {
 		return d
 	}
-	if row := -e.Max(-a.firstUndivided(d)); !math.IsInf(row, 0) {
+	if row := -e.AllMax(-a.firstUndivided(d)); !math.IsInf(row, 0) {
 		e.Fail(UnsuitableError(fmt.Sprintf("row %.0f (counting from 0) has no diagonal entry to divide by", row)))
 	}
 	return d
@@ -164,7 +164,7 @@ func (a *Operator) invert(l1 bool) ops.Vec {
 
 // firstUndivided is the place in the whole of this rank's first row that has entries and no inverse, or infinity.
 func (a *Operator) firstUndivided(d ops.Vec) float64 {
-	if flaw, row := a.env.Flaw(a.Rows); flaw != 0 {
+	if flaw, row := a.env.Defect(a.Rows); flaw != 0 {
 		tmp := a.env.Sub()
 		defer tmp.Close()
 		inverse := tmp.FetchVec(d)
@@ -184,7 +184,7 @@ func (a *Operator) RowSumBound() float64 {
 	defer e.Close()
 	sums := e.Vec(a.Rows)
 	e.Diagonal(sums, a.Matrix.Matrix, true)
-	if e.Inner(sums, e.Filled(a.Rows, 1)) < 0 {
+	if e.DotValue(sums, e.Filled(a.Rows, 1)) < 0 {
 		return -e.Norm(dist.LMax, sums)
 	}
 	return e.Norm(dist.LMax, sums)

@@ -34,21 +34,21 @@ func Scaled(e Env, a *Operator, symmetric bool, build func(*Operator) Method) Me
 	})
 	lar := a.In(e)
 	if symmetric {
-		m.right, lar.Candidates = m.left, divided(e, a.Candidates, m.left)
+		m.right, lar.NearNullSpace = m.left, divided(e, a.NearNullSpace, m.left)
 	} else {
-		lar.survey = &Survey{}
+		lar.properties = &Properties{}
 	}
 	m.lar = lar
 	matrix := m.matrix(e)
-	m.inner = build(lar.of(matrix, e.Pack(matrix, lar.single)))
+	m.inner = build(lar.of(matrix, e.ToSELL(matrix, lar.single)))
 	return m
 }
 
-// Follow implements Follower.
-func (s *scaled) Follow() {
+// Refresh implements Follower.
+func (s *scaled) Refresh() {
 	e := s.lar.env.Sub()
 	defer e.Close()
-	e.Repack(s.lar.Packed, s.matrix(e))
+	e.UpdateSELL(s.lar.SELL, s.matrix(e))
 }
 
 // matrix returns LAR, which shares A's pattern.
@@ -56,7 +56,7 @@ func (s *scaled) matrix(e Env) dist.Matrix {
 	tmp := e.Sub()
 	defer tmp.Close()
 	a := s.a.Matrix
-	left, right := tmp.FetchVec(s.left), tmp.FetchVec(tmp.Shared(a.Space, s.right))
+	left, right := tmp.FetchVec(s.left), tmp.FetchVec(tmp.WithGhosts(a.Halo, s.right))
 	h := tmp.FetchMatrix(a.Matrix)
 	values := work.Make[float64](tmp.Scope, len(h.Values))
 	h.Each(e.Scope, func(_, lo, hi int) {
@@ -75,8 +75,8 @@ func divided(e Env, vectors []ops.Vec, d ops.Vec) (quotients []ops.Vec) {
 	for _, v := range vectors {
 		q := e.Vec(d.Len)
 		e.Copy(q, d)
-		e.Invert(e.Scalar, q)
-		e.Weigh(q, 1, q, v)
+		e.Reciprocal(e.Scratch, q)
+		e.PointwiseMul(q, 1, q, v)
 		quotients = append(quotients, q)
 	}
 	return quotients
@@ -86,14 +86,14 @@ func divided(e Env, vectors []ops.Vec, d ops.Vec) (quotients []ops.Vec) {
 // size of the true one at the start; whoever needs more than that checks afterwards.
 func (s *scaled) Solve(b ops.Vec, x *Iterate, m *Monitor) {
 	e, outer := m.Env, m.Scale
-	r := e.Residual(b, s.a.Packed, x)
-	e.Weigh(s.r, 1, s.left, r)
+	r := e.Residual(b, s.a.SELL, x)
+	e.PointwiseMul(s.r, 1, s.left, r)
 	if norm := m.Measure(s.r); norm > 0 {
 		m.Scale *= m.Measure(r) / norm
 	}
 	s.y.Zero = true
 	s.inner.Solve(s.r, &s.y, m)
 	m.Scale = outer
-	e.Weigh(s.r, 1, s.right, e.Settle(&s.y))
+	e.PointwiseMul(s.r, 1, s.right, e.Materialise(&s.y))
 	e.Update(x, ops.Const(1), s.r)
 }

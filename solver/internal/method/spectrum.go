@@ -24,7 +24,7 @@ type Weights struct {
 
 // Apply implements Preconditioner.
 func (w *Weights) Apply(r ops.Vec) ops.Vec {
-	w.Env.Weigh(w.Z, w.K, w.D, r)
+	w.Env.PointwiseMul(w.Z, w.K, w.D, r)
 	return w.Z
 }
 
@@ -59,9 +59,9 @@ func (a *Operator) Spectrum(m Preconditioner, steps int) (lo, hi float64) {
 }
 
 func (a *Operator) power(e Env, m Preconditioner, steps int) (growth float64) {
-	v, av := a.Noise(e, 0, ops.Vec{}), e.Vec(a.Rows)
+	v, av := a.Random(e, 0, ops.Vec{}), e.Vec(a.Rows)
 	for range steps {
-		e.Apply(av, a.Packed, v)
+		e.Apply(av, a.SELL, v)
 		z := m.Apply(av)
 		if growth = e.Norm(dist.L2, z); !(growth > 0) {
 			return 0
@@ -75,26 +75,26 @@ func (a *Operator) power(e Env, m Preconditioner, steps int) (growth float64) {
 func (a *Operator) lanczos(e Env, m Preconditioner, steps int) (lo, hi float64) {
 	previous, w := e.Vec(a.Rows), e.Vec(a.Rows)
 	a.diagonal(e, w)
-	r := a.Noise(e, 0, w) // every row has the same say, however it is scaled
+	r := a.Random(e, 0, w) // every row has the same say, however it is scaled
 	var alphas, betas []float64
 	for k := range steps {
 		z := m.Apply(r)
-		rz := e.Inner(r, z)
+		rz := e.DotValue(r, z)
 		beta := math.Sqrt(math.Abs(rz))
 		if !(beta > 0) || k > 0 && beta < 1e-8*math.Abs(alphas[0]) { // the space is invariant
 			break
 		}
-		e.ProductDot(e.Scalar, w, a.Packed, z)
-		alpha := e.Value(e.Scalar) / rz
+		e.SpMVDot(e.Scratch, w, a.SELL, z)
+		alpha := e.Value(e.Scratch) / rz
 		if math.IsNaN(alpha) || math.IsInf(alpha, 0) {
 			break
 		}
 		if alphas, betas = append(alphas, alpha), append(betas, beta); k+1 == steps {
 			break
 		}
-		e.Combine(w, ops.Const(1/beta), w, ops.Const(-alpha/beta), r)
+		e.Axpby(w, ops.Const(1/beta), w, ops.Const(-alpha/beta), r)
 		if k > 0 {
-			e.Add(w, ops.Const(-beta/betas[k-1]), previous)
+			e.Axpy(w, ops.Const(-beta/betas[k-1]), previous)
 		}
 		r, previous, w = w, r, previous
 	}

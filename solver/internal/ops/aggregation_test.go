@@ -11,7 +11,7 @@ import (
 // partLabels is a coarsening that is under way.
 func (l *lab) partLabels(n int) []float64 {
 	return tabulate(n, func(i int) float64 {
-		return l.picks(1, ops.Free, ops.Free, ops.Free, ops.Excluded, float64(i), float64(i))[0]
+		return l.picks(1, ops.Undecided, ops.Undecided, ops.Undecided, ops.Excluded, float64(i), float64(i))[0]
 	})
 }
 
@@ -25,45 +25,45 @@ func firstBest(row []entry, score func(entry) float64) (best entry, ok bool) {
 	return best, ok
 }
 
-func TestFounders(t *testing.T) {
+func TestMIS2(t *testing.T) {
 	shapes(t, func(l *lab, a matrix) {
 		n, g, label := len(a.rows), pivots(a).markSymmetric(), l.partLabels(a.cols)
 		for i := range n {
 			if g.hub(i) {
-				label[i] = ops.Free
+				label[i] = ops.Undecided
 			}
 		}
 		dg, count := l.graph(g), l.scalar()
-		for _, m := range []ops.Mark{ops.Strong, ops.Binding} {
+		for _, m := range []ops.Mark{ops.Strong, ops.Mutual} {
 			share, out, dl := 0.5/float64(m), l.blank(n), l.vec(label)
 			key := tabulate(a.cols, func(i int) float64 {
 				if i >= n {
 					return when(i%2 == 0, l.Float64())
 				}
 				near := g.neighbours(i, m)
-				free := sum(near, func(e entry) float64 { return when(label[e.j] == ops.Free, 1) })
+				free := sum(near, func(e entry) float64 { return when(label[e.j] == ops.Undecided, 1) })
 				may := len(near) > 0 && free >= share*float64(len(near)) || g.hub(i) && !g.fixed(i)
-				return when(label[i] == ops.Free && may, ops.Noise(int64(100+i)))
+				return when(label[i] == ops.Undecided && may, ops.Random(int64(100+i)))
 			})
-			l.Bid(count, out, dg, m, dl, share, 100)
-			l.expect("Bid", out, key[:n]...)
-			l.expect("Bid's count", count.Vec(), sum(key[:n], func(k float64) float64 { return when(k > 0, 1) }))
+			l.MIS2Candidates(count, out, dg, m, dl, share, 100)
+			l.expect("MIS2Candidates", out, key[:n]...)
+			l.expect("MIS2Candidates's count", count.Vec(), sum(key[:n], func(k float64) float64 { return when(k > 0, 1) }))
 
 			highest := func(v []float64, i int) float64 {
 				return max(v[i], largest(g.neighbours(i, m), func(e entry) float64 { return v[e.j] }))
 			}
 			best := append(tabulate(n, func(i int) float64 { return highest(key, i) }), key[n:]...)
-			l.Spread(out, dg, m, l.vec(key))
-			l.expect("Spread", out, best[:n]...)
+			l.MIS2Propagate(out, dg, m, l.vec(key))
+			l.expect("MIS2Propagate", out, best[:n]...)
 
 			won := slices.Clone(label)
 			for i := range n {
 				if key[i] > 0 && key[i] >= highest(best, i) {
-					won[i] = ops.Chosen
+					won[i] = ops.Selected
 				}
 			}
-			l.Win(dl, dg, m, l.vec(key), l.vec(best))
-			l.expect("Win", dl, won...)
+			l.MIS2Select(dl, dg, m, l.vec(key), l.vec(best))
+			l.expect("MIS2Select", dl, won...)
 		}
 	})
 }
@@ -71,20 +71,20 @@ func TestFounders(t *testing.T) {
 func TestJoin(t *testing.T) {
 	shapes(t, func(l *lab, a matrix) {
 		n, g, label, key := len(a.rows), pivots(a).markSymmetric(), l.partLabels(a.cols), l.picks(a.cols, 0, 0.5)
-		for _, m := range []ops.Mark{ops.AnyLink, ops.Strong, ops.Binding} {
+		for _, m := range []ops.Mark{ops.AnyEntry, ops.Strong, ops.Mutual} {
 			dg, dk, next := l.graph(g), absent, l.blank(n)
 			switch m {
-			case ops.AnyLink:
+			case ops.AnyEntry:
 				dg = ops.Graph{Matrix: dg.Matrix}
-			case ops.Binding:
+			case ops.Mutual:
 				dk = l.vec(key)
 			}
-			l.Join(next, dg, m, l.vec(label), dk)
-			l.expect("Join", next, tabulate(n, func(i int) float64 {
+			l.JoinAggregates(next, dg, m, l.vec(label), dk)
+			l.expect("JoinAggregates", next, tabulate(n, func(i int) float64 {
 				hosts := those(g.rows[i], func(e entry) bool {
-					return (e.mark&m != 0 || m == ops.AnyLink && e.v > 0) && label[e.j] >= 0 && (dk == absent || key[e.j] > 0)
+					return (e.mark&m != 0 || m == ops.AnyEntry && e.v > 0) && label[e.j] >= 0 && (dk == absent || key[e.j] > 0)
 				})
-				if e, ok := firstBest(hosts, magnitude); ok && label[i] == ops.Free {
+				if e, ok := firstBest(hosts, magnitude); ok && label[i] == ops.Undecided {
 					return label[e.j]
 				}
 				return label[i]
@@ -118,7 +118,7 @@ func TestSmooth(t *testing.T) {
 		for _, widths := range [][]float64{{0, 1, 1, 1, 1, 1}, {1, 3, 3}} {
 			tentative := scattered(l.Rand, a.cols, (a.cols+2)/3, func(i int) int { return int(when(!g.fixed(i), l.picks(1, widths...)[0])) })
 			dg, dt := l.graph(g), l.matrix(tentative)
-			l.expectMatrix("Smooth", smooth(g, tentative, 0.6), func(s *work.Scope) ops.Matrix { return l.Smooth(s, dg, dt, 0.6) })
+			l.expectMatrix("SmoothProlongator", smooth(g, tentative, 0.6), func(s *work.Scope) ops.Matrix { return l.SmoothProlongator(s, dg, dt, 0.6) })
 		}
 	})
 }

@@ -25,10 +25,10 @@ func product(a, b matrix) matrix {
 }
 
 func survey(a matrix, rows int) []float64 {
-	counts := make([]float64, ops.SurveyLen)
+	counts := make([]float64, ops.RowKinds)
 	for i, row := range a.rows[:rows] {
 		most := largest(row, magnitude)
-		counts[ops.Asymmetric] += largest(row, func(e entry) float64 { return when(math.Abs(e.v-a.at(e.j, i)) > ops.Asymmetry*most, 1) })
+		counts[ops.Asymmetric] += largest(row, func(e entry) float64 { return when(math.Abs(e.v-a.at(e.j, i)) > ops.SymmetryTolerance*most, 1) })
 		counts[ops.Skewed] += largest(row, func(e entry) float64 {
 			linked := slices.ContainsFunc(a.rows[e.j], func(f entry) bool { return f.j != e.j && f.v != 0 })
 			return when(magnitude(e) > most/20 && a.at(e.j, i)/e.v < 0.5 && linked, 1)
@@ -39,17 +39,17 @@ func survey(a matrix, rows int) []float64 {
 	return counts
 }
 
-func TestSurvey(t *testing.T) {
+func TestCountRows(t *testing.T) {
 	shapes(t, func(l *lab, a matrix) {
 		a = a.square()
 		nearly := plus(a, a.transpose()).change(func(_ int, e *entry) {
 			e.v *= []float64{1, 1 + 1e-13, 1 + 1e-8, 3}[max(l.IntN(40)-36, 0)]
 		})
-		counts := l.blank(ops.SurveyLen)
+		counts := l.blank(ops.RowKinds)
 		for _, a := range []matrix{a.sorted(), nearly.sorted()} {
 			rows := len(a.rows) - l.IntN(2)*len(a.rows)/4
-			l.Survey(counts, l.matrix(a), rows)
-			l.expect("Survey", counts, survey(a, rows)...)
+			l.CountRows(counts, l.matrix(a), rows)
+			l.expect("CountRows", counts, survey(a, rows)...)
 		}
 	})
 }
@@ -68,8 +68,8 @@ func TestSumsAndProducts(t *testing.T) {
 		p := scattered(l.Rand, a.cols, coarse, func(int) int { return l.IntN(4) })
 		r := scattered(l.Rand, n/4, n, func(int) int { return l.IntN(6) })
 		da, db, dp, dr := l.matrix(a), l.matrix(b), l.matrix(p), l.matrix(r)
-		l.expectMatrix("Add", plus(a, b), func(s *work.Scope) ops.Matrix { return l.Add(s, da, db) })
-		l.expectMatrix("Multiply", product(r, a), func(s *work.Scope) ops.Matrix { return l.Multiply(s, dr, da) })
+		l.expectMatrix("Add", plus(a, b), func(s *work.Scope) ops.Matrix { return l.SpAdd(s, da, db) })
+		l.expectMatrix("SpGEMM", product(r, a), func(s *work.Scope) ops.Matrix { return l.SpGEMM(s, dr, da) })
 		l.expectMatrix("Galerkin", product(r, product(a, p)), func(s *work.Scope) ops.Matrix { return l.Galerkin(s, dr, da, dp) })
 	})
 }
@@ -84,7 +84,7 @@ func TestLongRowsOfAProduct(t *testing.T) {
 		a.rows[0] = scattered(l.Rand, 1, n, func(int) int { return n }).rows[0]
 		da, db, want := l.matrix(a), l.matrix(b), product(a, b)
 		before, _ := l.scope.Bytes()
-		l.expectMatrix("Multiply", want, func(s *work.Scope) ops.Matrix { return l.Multiply(s, da, db) })
+		l.expectMatrix("SpGEMM", want, func(s *work.Scope) ops.Matrix { return l.SpGEMM(s, da, db) })
 		_, peak := l.scope.Bytes()
 		entries := int(sum(want.rows, func(row []entry) float64 { return float64(len(row)) }))
 		require.Less(l.t, peak-before, 8*12*entries+l.scope.Team.Size()*16*wide)
@@ -99,22 +99,22 @@ func piecewise(cols int, label, weights []float64) matrix {
 
 func TestLabels(t *testing.T) {
 	lengths(t, func(l *lab, n int) {
-		label, count := l.picks(n, ops.Free, ops.Chosen, ops.Chosen, ops.Excluded, 0, 4), 0
+		label, count := l.picks(n, ops.Undecided, ops.Selected, ops.Selected, ops.Excluded, 0, 4), 0
 		dl := l.vec(label)
 		for i := range label {
-			if label[i] == ops.Chosen {
+			if label[i] == ops.Selected {
 				label[i] = float64(5 + count)
 				count++
 			}
 		}
-		require.Equal(l.t, count, l.Number(l.scope, dl, ops.Chosen, 5))
-		l.expect("Number", dl, label...)
+		require.Equal(l.t, count, l.Enumerate(l.scope, dl, ops.Selected, 5))
+		l.expect("Enumerate", dl, label...)
 
 		l.starve = n == 31
 		cols, weights := 5+count, l.noise(n)
 		dw := l.vec(weights)
-		l.expectMatrix("Piecewise", piecewise(cols, label, weights), func(s *work.Scope) ops.Matrix { return l.Piecewise(s, cols, dl, dw) })
-		l.expectMatrix("Piecewise ones", piecewise(cols, label, l.picks(n, 1)), func(s *work.Scope) ops.Matrix { return l.Piecewise(s, cols, dl, absent) })
+		l.expectMatrix("Tentative", piecewise(cols, label, weights), func(s *work.Scope) ops.Matrix { return l.Tentative(s, cols, dl, dw) })
+		l.expectMatrix("Tentative ones", piecewise(cols, label, l.picks(n, 1)), func(s *work.Scope) ops.Matrix { return l.Tentative(s, cols, dl, absent) })
 	})
 }
 
@@ -145,7 +145,7 @@ func TestColour(t *testing.T) {
 		da := l.matrix(a)
 		for _, upper := range []bool{false, true} {
 			want := a.square().filter(func(i int, e entry) bool { return e.j != i && colour[e.j] > colour[i] == upper })
-			l.expectMatrix("Triangle", want, func(s *work.Scope) ops.Matrix { return l.Triangle(s, da, c.Of, upper) })
+			l.expectMatrix("Triangle", want, func(s *work.Scope) ops.Matrix { return l.Triangular(s, da, c.Of, upper) })
 		}
 	})
 }

@@ -10,7 +10,7 @@ import (
 //
 // Reductions add up in an order fixed by the operands' sizes, and give zero for
 // no elements. Outputs need no earlier contents. An output may be the very same
-// Vec as an input, except as the x of a matrix product. Only Pack allocates.
+// Vec as an input, except as the x of an SpMV. Only ToSELL allocates.
 type Kernels interface {
 	// Upload copies to the device. src is free on return.
 	Upload(dst device.Ptr, src []byte)
@@ -18,62 +18,62 @@ type Kernels interface {
 	Download(dst []byte, src device.Ptr)
 	// Read is Download for a few numbers, at the least latency.
 	Read(dst []float64, src Vec)
-	// Move copies between two places, on the device or pinned, that do not overlap.
-	Move(dst, src device.Ptr, size int)
+	// Memcpy copies between two places, on the device or pinned, that do not overlap.
+	Memcpy(dst, src device.Ptr, size int)
 
 	// Fill sets each element of x to v.
 	Fill(x Vec, v float64)
-	// Scramble sets xᵢ = (2·Noise(first+i) − 1)·√|dᵢ|. d may be absent.
-	Scramble(x Vec, first int64, d Vec)
+	// FillRandom sets xᵢ = (2·Random(first+i) − 1)·√|dᵢ|. d may be absent.
+	FillRandom(x Vec, first int64, d Vec)
 	// Gather sets zᵢ = x[indexᵢ].
 	Gather(z, x Vec, index Ints)
-	// Combine sets z = a·x + b·y. y may be absent.
-	Combine(z Vec, a Coef, x Vec, b Coef, y Vec)
-	// Weigh sets z = k·d∘x, element by element.
-	Weigh(z Vec, k float64, d, x Vec)
+	// Axpby sets z = a·x + b·y. y may be absent.
+	Axpby(z Vec, a Coef, x Vec, b Coef, y Vec)
+	// PointwiseMul sets z = k·d∘x, element by element.
+	PointwiseMul(z Vec, k float64, d, x Vec)
 	// Dot sets dst = x·y.
 	Dot(dst Scalar, x, y Vec)
-	// AddDot sets z += a·x, and then dst = z·y. a must not refer to dst.
-	AddDot(dst Scalar, z Vec, a Coef, x, y Vec)
-	// SumAbs sets dst = Σ|xᵢ|.
-	SumAbs(dst Scalar, x Vec)
-	// MaxAbs sets dst = max |xᵢ|, counting NaN as infinite.
-	MaxAbs(dst Scalar, x Vec)
+	// AxpyDot sets z += a·x, and then dst = z·y. a must not refer to dst.
+	AxpyDot(dst Scalar, z Vec, a Coef, x, y Vec)
+	// Asum sets dst = Σ|xᵢ|.
+	Asum(dst Scalar, x Vec)
+	// Amax sets dst = max |xᵢ|, counting NaN as infinite.
+	Amax(dst Scalar, x Vec)
 
-	// Pack copies a's first cols columns into s. If single, it may round the values
+	// ToSELL copies a's first cols columns into s. If single, it may round the values
 	// to 24 bits, provided that none loses more than that to float32's range.
-	Pack(s *work.Scope, a Matrix, cols int, single bool) Packed
-	// Repack gives p, which is not single, the values of a, which has the pattern that p was made from.
-	Repack(p Packed, a Matrix)
-	// Product sets y = b + k·Ax. b may be absent.
-	Product(y, b Vec, k float64, a Packed, x Vec)
-	// ProductDot sets y = Ax and dst = x·y.
-	ProductDot(dst Scalar, y Vec, a Packed, x Vec)
+	ToSELL(s *work.Scope, a Matrix, cols int, single bool) SELL
+	// UpdateSELL gives p, which is not single, the values of a, which has the pattern that p was made from.
+	UpdateSELL(p SELL, a Matrix)
+	// SpMV sets y = b + k·Ax. b may be absent.
+	SpMV(y, b Vec, k float64, a SELL, x Vec)
+	// SpMVDot sets y = Ax and dst = x·y.
+	SpMVDot(dst Scalar, y Vec, a SELL, x Vec)
 	// Relax sets y = keep·x + old·y + ω·d∘(b − Ax). y is not read if old is zero.
-	Relax(y Vec, keep, old, omega float64, d, b Vec, a Packed, x Vec)
-	// AddRows sets yᵢ += k·dᵢ·(Ax)ᵣ for each row r of a, where i = rowsᵣ. d may be absent.
-	AddRows(y Vec, rows Ints, k float64, d Vec, a Matrix, x Vec)
-	// Sweep sets xᵢ += dᵢ·(bᵢ − (Ax)ᵢ) for each i in rows. None of those rows of a
+	Relax(y Vec, keep, old, omega float64, d, b Vec, a SELL, x Vec)
+	// SpMVRows sets yᵢ += k·dᵢ·(Ax)ᵣ for each row r of a, where i = rowsᵣ. d may be absent.
+	SpMVRows(y Vec, rows Ints, k float64, d Vec, a Matrix, x Vec)
+	// RelaxRows sets xᵢ += dᵢ·(bᵢ − (Ax)ᵢ) for each i in rows. None of those rows of a
 	// has an entry in any of those columns. b may be absent.
-	Sweep(rows Ints, d, b Vec, a Matrix, x Vec)
-	// DenseProduct sets y = Mx, for M stored by rows.
-	DenseProduct(y, m, x Vec)
+	RelaxRows(rows Ints, d, b Vec, a Matrix, x Vec)
+	// Gemv sets y = Mx, for M stored by rows.
+	Gemv(y, m, x Vec)
 
 	// Diagonal sets dᵢ = aᵢᵢ or, if l1, Σⱼ|aᵢⱼ| with the sign of aᵢᵢ.
 	Diagonal(d Vec, a Matrix, l1 bool)
-	// Invert sets dᵢ = 1/dᵢ or, where that is not finite, 0; and dst to the
+	// Reciprocal sets dᵢ = 1/dᵢ or, where that is not finite, 0; and dst to the
 	// first such place, as an encoded BadDiagonal.
-	Invert(dst Scalar, d Vec)
-	// Inspect sets dst to the first flaw in a, encoded. It trusts only a's lengths.
-	Inspect(dst Scalar, a Matrix)
+	Reciprocal(dst Scalar, d Vec)
+	// Validate sets dst to the first defect in a, encoded. It trusts only a's lengths.
+	Validate(dst Scalar, a Matrix)
 }
 
-// Frugal is Kernels that can save copies of a matrix. What they return lasts no longer than a, and cannot be repacked.
-type Frugal interface {
+// Viewer is Kernels that can save copies of a matrix. What they return lasts no longer than a, and cannot be repacked.
+type Viewer interface {
 	// View returns a's first cols columns where they lie. Its products are slower than a packed copy's.
 	// What it works out from a's pattern goes in s.
-	View(s *work.Scope, a Matrix, cols int) Packed
-	// PackBoth returns what Pack would of a view's matrix, in both precisions and the memory of one.
+	View(s *work.Scope, a Matrix, cols int) SELL
+	// PackBoth returns what ToSELL would of a view's matrix, in both precisions and the memory of one.
 	// Once the values have changed, only single may be used.
-	PackBoth(s *work.Scope, view Packed) (double, single Packed)
+	PackBoth(s *work.Scope, view SELL) (double, single SELL)
 }

@@ -42,22 +42,22 @@ func TestElementwise(t *testing.T) {
 
 		l.Fill(z, 2.5)
 		check("Fill", func(int) float64 { return 2.5 })
-		l.Scramble(z, 1<<40, absent)
-		check("Scramble", func(i int) float64 { return 2*ops.Noise(1<<40+int64(i)) - 1 })
-		l.Scramble(z, 7, dy)
-		check("Scramble by d", func(i int) float64 { return (2*ops.Noise(7+int64(i)) - 1) * math.Sqrt(math.Abs(y[i])) })
+		l.FillRandom(z, 1<<40, absent)
+		check("FillRandom", func(i int) float64 { return 2*ops.Random(1<<40+int64(i)) - 1 })
+		l.FillRandom(z, 7, dy)
+		check("FillRandom by d", func(i int) float64 { return (2*ops.Random(7+int64(i)) - 1) * math.Sqrt(math.Abs(y[i])) })
 		index := tabulate(n, func(int) int32 { return l.Int32N(int32(n)) })
 		l.Gather(z, dx, l.ints(index))
 		check("Gather", func(i int) float64 { return x[index[i]] })
-		l.Combine(z, ops.Ratio(three, four).Neg(), dx, ops.Coef{K: 2, Den: four}, dy)
-		check("Combine", func(i int) float64 { return -0.75*x[i] + 0.5*y[i] })
-		l.Combine(z, ops.Coef{K: 2, Num: three}, dx, ops.Coef{}, absent)
-		check("Combine with no y", func(i int) float64 { return 6 * x[i] })
-		l.Combine(z, ops.Ratio(three, zero), dy, ops.Const(0.5), z)
-		check("Combine in place, dividing by zero", func(i int) float64 { return 3 * x[i] })
-		l.Weigh(z, -2, dy, z)
-		check("Weigh", func(i int) float64 { return -6 * y[i] * x[i] })
-		l.Move(z.Ptr, dy.Ptr, 8*n)
+		l.Axpby(z, ops.Ratio(three, four).Neg(), dx, ops.Coef{K: 2, Den: four}, dy)
+		check("Axpby", func(i int) float64 { return -0.75*x[i] + 0.5*y[i] })
+		l.Axpby(z, ops.Coef{K: 2, Num: three}, dx, ops.Coef{}, absent)
+		check("Axpby with no y", func(i int) float64 { return 6 * x[i] })
+		l.Axpby(z, ops.Ratio(three, zero), dy, ops.Const(0.5), z)
+		check("Axpby in place, dividing by zero", func(i int) float64 { return 3 * x[i] })
+		l.PointwiseMul(z, -2, dy, z)
+		check("PointwiseMul", func(i int) float64 { return -6 * y[i] * x[i] })
+		l.Memcpy(z.Ptr, dy.Ptr, 8*n)
 		got := make([]float64, n)
 		l.Read(got, z)
 		require.Equal(l.t, y, got)
@@ -70,50 +70,50 @@ func TestReductions(t *testing.T) {
 		dx, dy, z, s := l.vec(x), l.vec(y), l.vec(y), l.scalar()
 		l.Dot(s, dx, dy)
 		l.expect("Dot", s.Vec(), dot(x, y))
-		l.SumAbs(s, dx)
-		l.expect("SumAbs", s.Vec(), sum(x, math.Abs))
-		l.MaxAbs(s, dx)
-		l.expect("MaxAbs", s.Vec(), largest(x, math.Abs))
+		l.Asum(s, dx)
+		l.expect("Asum", s.Vec(), sum(x, math.Abs))
+		l.Amax(s, dx)
+		l.expect("Amax", s.Vec(), largest(x, math.Abs))
 
 		want := tabulate(n, func(i int) float64 { return y[i] + 2*x[i] })
-		l.AddDot(s, z, ops.Const(2), dx, z)
-		l.expect("AddDot", z, want...)
-		l.expect("AddDot with itself", s.Vec(), dot(want, want))
-		l.AddDot(s, z, ops.Const(-2), dx, dx)
-		l.expect("AddDot", s.Vec(), dot(y, x))
+		l.AxpyDot(s, z, ops.Const(2), dx, z)
+		l.expect("AxpyDot", z, want...)
+		l.expect("AxpyDot with itself", s.Vec(), dot(want, want))
+		l.AxpyDot(s, z, ops.Const(-2), dx, dx)
+		l.expect("AxpyDot", s.Vec(), dot(y, x))
 
-		l.Invert(s, dy)
-		l.expect("Invert", dy, tabulate(n, func(i int) float64 { return 1 / y[i] })...)
-		l.expect("Invert's flaw", s.Vec(), 0)
+		l.Reciprocal(s, dy)
+		l.expect("Reciprocal", dy, tabulate(n, func(i int) float64 { return 1 / y[i] })...)
+		l.expect("Reciprocal's flaw", s.Vec(), 0)
 		if n < 3 {
 			return
 		}
 		x[n/2], x[n/2+1], x[n-1] = 1e-310, math.NaN(), 0
 		dx = l.vec(x)
-		l.MaxAbs(s, dx)
-		l.expect("MaxAbs of NaN", s.Vec(), math.Inf(1))
-		l.Invert(s, dx)
-		l.expect("Invert", dx, tabulate(n, func(i int) float64 { return when(math.Abs(x[i]) > 1e-300, 1/x[i]) })...)
-		l.expect("Invert's flaw", s.Vec(), ops.BadDiagonal.Encode(n/2, n))
+		l.Amax(s, dx)
+		l.expect("Amax of NaN", s.Vec(), math.Inf(1))
+		l.Reciprocal(s, dx)
+		l.expect("Reciprocal", dx, tabulate(n, func(i int) float64 { return when(math.Abs(x[i]) > 1e-300, 1/x[i]) })...)
+		l.expect("Reciprocal's flaw", s.Vec(), ops.BadDiagonal.Encode(n/2, n))
 	})
 }
 
-func checkProducts(l *lab, p ops.Packed, a matrix) {
+func checkProducts(l *lab, p ops.SELL, a matrix) {
 	l.t.Helper()
 	n := len(a.rows)
 	x, b, d := l.noise(a.cols), l.noise(n), l.noise(n)
 	ax, dx, db, dd, s := a.times(x), l.vec(x), l.vec(b), l.vec(d), l.scalar()
 	y := l.blank(n)
-	l.Product(y, absent, 2, p, dx)
-	l.expect("Product", y, tabulate(n, func(i int) float64 { return 2 * ax[i] })...)
-	l.Product(y, y, -3, p, dx)
-	l.expect("Product in place", y, tabulate(n, func(i int) float64 { return -ax[i] })...)
+	l.SpMV(y, absent, 2, p, dx)
+	l.expect("SpMV", y, tabulate(n, func(i int) float64 { return 2 * ax[i] })...)
+	l.SpMV(y, y, -3, p, dx)
+	l.expect("SpMV in place", y, tabulate(n, func(i int) float64 { return -ax[i] })...)
 	if a.cols < n {
 		return
 	}
-	l.ProductDot(s, y, p, dx)
-	l.expect("ProductDot", y, ax...)
-	l.expect("ProductDot's sum", s.Vec(), dot(x, ax))
+	l.SpMVDot(s, y, p, dx)
+	l.expect("SpMVDot", y, ax...)
+	l.expect("SpMVDot's sum", s.Vec(), dot(x, ax))
 	y = l.blank(n)
 	first := tabulate(n, func(i int) float64 { return 1.5*x[i] + 0.7*d[i]*(b[i]-ax[i]) })
 	l.Relax(y, 1.5, 0, 0.7, dd, db, p, dx)
@@ -122,10 +122,10 @@ func checkProducts(l *lab, p ops.Packed, a matrix) {
 	l.expect("Relax from an old y", y, tabulate(n, func(i int) float64 { return 0.75 * first[i] })...)
 }
 
-func TestProducts(t *testing.T) {
+func TestSpMV(t *testing.T) {
 	shapes(t, func(l *lab, a matrix) {
 		n := len(a.rows)
-		p := l.Pack(l.scope, l.matrix(a), a.cols, false)
+		p := l.ToSELL(l.scope, l.matrix(a), a.cols, false)
 		require.Equal(l.t, []int{n, a.cols}, []int{p.Rows, p.Cols})
 		checkProducts(l, p, a)
 
@@ -134,19 +134,19 @@ func TestProducts(t *testing.T) {
 		for _, cols := range []int{n, n / 2} {
 			part := short.filter(func(_ int, e entry) bool { return e.j < cols })
 			part.cols = cols
-			checkProducts(l, l.Pack(l.scope, l.matrix(short), cols, true), part)
+			checkProducts(l, l.ToSELL(l.scope, l.matrix(short), cols, true), part)
 		}
 
-		p = l.Pack(l.scope, l.matrix(a), n, false)
+		p = l.ToSELL(l.scope, l.matrix(a), n, false)
 		a = a.change(func(_ int, e *entry) { e.v = l.NormFloat64() })
-		l.Repack(p, l.matrix(a))
+		l.UpdateSELL(p, l.matrix(a))
 		checkProducts(l, p, a.square())
 	})
 }
 
 func TestAViewAndOneCopyForBothPrecisionsGiveTheProducts(t *testing.T) {
 	shapes(t, func(l *lab, a matrix) {
-		frugal, ok := l.Kernels.(ops.Frugal)
+		frugal, ok := l.Kernels.(ops.Viewer)
 		require.Equal(l.t, l.device.Info().Host, ok)
 		if !ok {
 			return
@@ -172,23 +172,23 @@ func TestOneCopyForBothPrecisionsKeepsEveryBit(t *testing.T) {
 			values := tabulate(n, func(int) float64 { return math.Ldexp(l.NormFloat64(), l.IntN(200)-100) })
 			values[copy(values, edges)] = odd
 			a := matrix{n, tabulate(n, func(i int) []entry { return []entry{{j: i, v: values[i]}} })}
-			frugal := l.Kernels.(ops.Frugal)
+			frugal := l.Kernels.(ops.Viewer)
 			double, _ := frugal.PackBoth(l.scope, frugal.View(l.scope, l.matrix(a), n))
 			y := l.blank(n)
-			l.Product(y, absent, 1, double, l.vec(l.picks(n, 1)))
+			l.SpMV(y, absent, 1, double, l.vec(l.picks(n, 1)))
 			require.Equal(t, values, get[float64](l, y.Ptr, n))
 		}
 	})
 }
 
 // Single precision is for speed, and must cost no value its leading bits.
-func TestPackKeepsTheRange(t *testing.T) {
+func TestSELLKeepsTheRange(t *testing.T) {
 	everywhere(t, func(l *lab) {
 		for _, values := range [][]float64{{1e-60, 3e-55}, {1e60, -3e70}, {1e-200, 1e200}, {1e-40, 1, 0}, {0}, {5e-324}, {1e308}} {
 			n := 40 * len(values)
 			a := matrix{n, tabulate(n, func(i int) []entry { return []entry{{j: i, v: values[i%len(values)]}} })}
 			y := l.blank(n)
-			l.Product(y, absent, 1, l.Pack(l.scope, l.matrix(a), n, true), l.vec(l.picks(n, 1)))
+			l.SpMV(y, absent, 1, l.ToSELL(l.scope, l.matrix(a), n, true), l.vec(l.picks(n, 1)))
 			for i, v := range get[float64](l, y.Ptr, n) {
 				require.InDelta(l.t, a.rows[i][0].v, v, 0x1p-24*magnitude(a.rows[i][0]), "among %v", values)
 			}
@@ -208,31 +208,31 @@ func TestRowKernels(t *testing.T) {
 		x, y, d := l.noise(a.cols), l.noise(2*n), l.noise(2*n)
 		ax, dy, places := a.times(x), l.vec(y), l.Perm(2 * n)[:n]
 		list := l.ints(tabulate(n, func(r int) int32 { return int32(places[r]) }))
-		l.AddRows(dy, list, 2, l.vec(d), da, l.vec(x))
-		l.AddRows(dy, list, -3, absent, da, l.vec(x))
+		l.SpMVRows(dy, list, 2, l.vec(d), da, l.vec(x))
+		l.SpMVRows(dy, list, -3, absent, da, l.vec(x))
 		for r, i := range places {
 			y[i] += (2*d[i] - 3) * ax[r]
 		}
-		l.expect("AddRows", dy, y...)
+		l.expect("SpMVRows", dy, y...)
 
 		odd := a.filter(func(_ int, e entry) bool { return e.j%2 == 0 })
 		list, ax = l.ints(tabulate(n/2, func(r int) int32 { return int32(2*r + 1) })), odd.times(x)
 		dx := l.vec(x)
-		l.Sweep(list, l.vec(d), l.vec(y), l.matrix(odd), dx)
-		l.Sweep(list, l.vec(d), absent, l.matrix(odd), dx)
+		l.RelaxRows(list, l.vec(d), l.vec(y), l.matrix(odd), dx)
+		l.RelaxRows(list, l.vec(d), absent, l.matrix(odd), dx)
 		for i := 1; i < n; i += 2 {
 			x[i] += d[i] * (y[i] - 2*ax[i])
 		}
-		l.expect("Sweep", dx, x...)
+		l.expect("RelaxRows", dx, x...)
 	})
 }
 
-func TestDenseProduct(t *testing.T) {
+func TestGemv(t *testing.T) {
 	everywhere(t, func(l *lab) {
 		for _, size := range [][2]int{{0, 0}, {1, 1}, {3, 0}, {300, 7}, {33, 33}, {9, 500}} {
 			rows, cols := size[0], size[1]
 			m, x, y := l.noise(rows*cols), l.noise(cols), l.blank(rows)
-			l.DenseProduct(y, l.vec(m), l.vec(x))
+			l.Gemv(y, l.vec(m), l.vec(x))
 			l.expect(fmt.Sprint(size), y, tabulate(rows, func(i int) float64 { return dot(m[i*cols:], x) })...)
 		}
 	})
@@ -259,10 +259,10 @@ func firstFlaw(cols int, offsets, columns []int32, values []float64) float64 {
 	return 0
 }
 
-func TestInspect(t *testing.T) {
+func TestValidate(t *testing.T) {
 	shapes(t, func(l *lab, a matrix) {
 		sound, s := l.matrix(a.sorted()), l.scalar()
-		l.Inspect(s, sound)
+		l.Validate(s, sound)
 		l.expect("a sound matrix", s.Vec(), 0)
 		entries := sound.Values.Len
 		if entries == 0 {
@@ -284,7 +284,7 @@ func TestInspect(t *testing.T) {
 					values[k] = l.picks(1, math.NaN(), math.Inf(-1))[0]
 				}
 			}
-			l.Inspect(s, ops.Matrix{Rows: sound.Rows, Cols: a.cols, Offsets: l.ints(offsets), Columns: l.ints(columns), Values: l.vec(values)})
+			l.Validate(s, ops.Matrix{Rows: sound.Rows, Cols: a.cols, Offsets: l.ints(offsets), Columns: l.ints(columns), Values: l.vec(values)})
 			l.expect("the first flaw", s.Vec(), firstFlaw(a.cols, offsets, columns, values))
 		}
 	})

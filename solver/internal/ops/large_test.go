@@ -19,23 +19,23 @@ func TestLongOperands(t *testing.T) {
 	runOn(t, testenv.Fast(t), true, true, func(l *lab) {
 		l.sub("vectors", func(l *lab) {
 			const n = 4_300_003
-			label := l.picks(n, ops.Chosen, ops.Excluded)
+			label := l.picks(n, ops.Selected, ops.Excluded)
 			dl, s, count := l.vec(label), l.scalar(), 0
 			l.Dot(s, dl, dl)
 			l.expect("Dot", s.Vec(), dot(label, label))
 			for i := range label {
-				if label[i] == ops.Chosen {
+				if label[i] == ops.Selected {
 					label[i] = float64(count)
 					count++
 				}
 			}
-			require.Equal(l.t, count, l.Number(l.scope, dl, ops.Chosen, 0))
-			l.expect("Number", dl, label...)
+			require.Equal(l.t, count, l.Enumerate(l.scope, dl, ops.Selected, 0))
+			l.expect("Enumerate", dl, label...)
 		})
 		check := func(l *lab, a matrix) {
 			x, y, s := l.picks(a.cols, 1, 2, 3), l.blank(len(a.rows)), l.scalar()
-			l.ProductDot(s, y, l.Pack(l.scope, l.matrix(a), a.cols, false), l.vec(x))
-			l.expect("ProductDot", y, a.times(x)...)
+			l.SpMVDot(s, y, l.ToSELL(l.scope, l.matrix(a), a.cols, false), l.vec(x))
+			l.expect("SpMVDot", y, a.times(x)...)
 			l.expect("its sum", s.Vec(), dot(x, a.times(x)))
 		}
 		l.sub("slices", func(l *lab) { check(l, grid(1100, 1001)) })
@@ -46,7 +46,7 @@ func TestLongOperands(t *testing.T) {
 			a := scattered(l.Rand, 4200, 50, func(int) int { return 1 })
 			b := scattered(l.Rand, 50, 5000, func(int) int { return 900 })
 			da, db := l.matrix(a), l.matrix(b)
-			l.expectMatrix("Multiply", product(a, b), func(s *work.Scope) ops.Matrix { return l.Multiply(s, da, db) })
+			l.expectMatrix("SpGEMM", product(a, b), func(s *work.Scope) ops.Matrix { return l.SpGEMM(s, da, db) })
 		})
 	})
 }

@@ -46,8 +46,10 @@ type Matrix struct {
 	Values           Vec
 }
 
-// Packed is a matrix as the products of the Kernels that made it want it.
-type Packed struct {
+// SELL is a matrix in the form that SpMV reads: SELL-C, or sliced ELLPACK, in which the rows of
+// a slice are padded to one length and stored side by side. Layout is the back end's own,
+// and keeps compressed rows where padding would cost too much.
+type SELL struct {
 	Rows, Cols int
 	Layout     any
 }
@@ -69,33 +71,33 @@ func Ratio(num, den Scalar) Coef { return Coef{1, num, den} }
 // Neg is −c.
 func (c Coef) Neg() Coef { return Coef{-c.K, c.Num, c.Den} }
 
-// Flaw is something wrong with a row of a Matrix.
-type Flaw int
+// Defect is something wrong with a row of a Matrix.
+type Defect int
 
-// The flaws that Kernels.Inspect finds. gpu/inspect.cuh has the same numbers.
+// The defects that Kernels.Validate finds. gpu/validate.cuh has the same numbers.
 const (
-	BadOffsets  Flaw = iota + 1 // they fall, or do not run from 0 to the number of entries
-	BadColumn                   // out of range
-	BadOrder                    // the columns do not rise
-	BadValue                    // not finite
-	BadDiagonal                 // from Invert: too small to divide by
+	BadOffsets  Defect = iota + 1 // they fall, or do not run from 0 to the number of entries
+	BadColumn                     // out of range
+	BadOrder                      // the columns do not rise
+	BadValue                      // not finite
+	BadDiagonal                   // from Reciprocal: too small to divide by
 
-	flawKinds = 8
+	defectKinds = 8
 )
 
-// Encode packs a flaw of one of n rows into a number that is larger for an
-// earlier row, so that a maximum finds the first. Zero is no flaw.
-func (f Flaw) Encode(row, n int) float64 { return float64(n-row)*flawKinds + float64(f) }
+// Encode packs a defect of one of n rows into a number that is larger for an
+// earlier row, so that a maximum finds the first. Zero is no defect.
+func (f Defect) Encode(row, n int) float64 { return float64(n-row)*defectKinds + float64(f) }
 
-// DecodeFlaw undoes Flaw.Encode.
-func DecodeFlaw(code float64, n int) (f Flaw, row int) {
+// DecodeDefect undoes Defect.Encode.
+func DecodeDefect(code float64, n int) (f Defect, row int) {
 	c := int64(code)
-	return Flaw(c % flawKinds), n - int(c/flawKinds)
+	return Defect(c % defectKinds), n - int(c/defectKinds)
 }
 
-// Noise is a fixed pseudo-random number in (0, 1) for each i. Set-up takes its
+// Random is a fixed pseudo-random number in (0, 1) for each i. Set-up takes its
 // randomness from here, so that it repeats bit for bit in any order of work.
-func Noise(i int64) float64 {
+func Random(i int64) float64 {
 	z := uint64(i+1) * 0x9e3779b97f4a7c15 // SplitMix64
 	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
 	z = (z ^ z>>27) * 0x94d049bb133111eb

@@ -12,20 +12,20 @@ import (
 
 func TestSplit(t *testing.T) {
 	shapes(t, func(l *lab, a matrix) {
-		n, needs := len(a.rows), pivots(a).markClassical(0).strong()
-		serves := matrix{a.cols, needs.transpose().rows[:n]}
-		dn, ds, next, left := l.matrix(needs), l.matrix(serves), l.blank(n), l.scalar()
-		state := l.picks(a.cols, ops.Free, ops.Free, ops.Free, ops.Free, ops.Excluded, ops.Chosen, 2.5)
+		n, strong := len(a.rows), pivots(a).markClassical(0).strong()
+		strongT := matrix{a.cols, strong.transpose().rows[:n]}
+		dn, ds, next, left := l.matrix(strong), l.matrix(strongT), l.blank(n), l.scalar()
+		state := l.picks(a.cols, ops.Undecided, ops.Undecided, ops.Undecided, ops.Undecided, ops.Excluded, ops.Selected, 2.5)
 		ranked := l.vec(state)
 		for i := range n {
-			if state[i] == ops.Free {
-				if state[i] = ops.Noise(int64(9+i)) + float64(len(serves.rows[i])); len(needs.rows[i]) == 0 {
+			if state[i] == ops.Undecided {
+				if state[i] = ops.Random(int64(9+i)) + float64(len(strongT.rows[i])); len(strong.rows[i]) == 0 {
 					state[i] = ops.Excluded
 				}
 			}
 		}
-		l.Rank(ranked, dn, ds, ops.Excluded, 9)
-		l.expect("Rank", ranked, state...)
+		l.PMISMeasure(ranked, dn, ds, ops.Excluded, 9)
+		l.expect("PMISMeasure", ranked, state...)
 
 		// decide gives the verdict to the undecided points for which the rule holds.
 		decide := func(verdict float64, rule func(i int) bool) {
@@ -34,17 +34,17 @@ func TestSplit(t *testing.T) {
 			}
 		}
 		for range 2 {
-			l.Elect(next, dn, ds, l.vec(state))
-			decide(ops.Chosen, func(i int) bool {
-				return state[i] >= largest(slices.Concat(needs.rows[i], serves.rows[i]), func(e entry) float64 { return state[e.j] })
+			l.PMISSelectCoarse(next, dn, ds, l.vec(state))
+			decide(ops.Selected, func(i int) bool {
+				return state[i] >= largest(slices.Concat(strong.rows[i], strongT.rows[i]), func(e entry) float64 { return state[e.j] })
 			})
-			l.expect("Elect", next, state[:n]...)
-			l.Yield(left, next, dn, l.vec(state))
+			l.expect("PMISSelectCoarse", next, state[:n]...)
+			l.PMISMarkFine(left, next, dn, l.vec(state))
 			decide(ops.Excluded, func(i int) bool {
-				return slices.ContainsFunc(needs.rows[i], func(e entry) bool { return state[e.j] == ops.Chosen })
+				return slices.ContainsFunc(strong.rows[i], func(e entry) bool { return state[e.j] == ops.Selected })
 			})
-			l.expect("Yield", next, state[:n]...)
-			l.expect("Yield's count", left.Vec(), sum(state[:n], func(s float64) float64 { return when(s > 0, 1) }))
+			l.expect("PMISMarkFine", next, state[:n]...)
+			l.expect("PMISMarkFine's count", left.Vec(), sum(state[:n], func(s float64) float64 { return when(s > 0, 1) }))
 		}
 	})
 }

@@ -5,74 +5,73 @@ import (
 	"github.com/weir/weir/solver/internal/work"
 )
 
-// A Mark says what a link, which is an entry off the diagonal, means to its row.
+// A Mark is the strength of a connection, which is an entry off the diagonal.
 type Mark uint8
 
-// The marks. AnyLink is not stored: it asks for every entry.
+// The marks. AnyEntry is not stored: as an argument, it selects every entry.
 const (
-	AnyLink Mark = 0
-	Strong  Mark = 1
-	Binding Mark = 2 // strong, and it matters to the other row too
+	AnyEntry Mark = 0
+	Strong   Mark = 1 // i depends strongly on j
+	Mutual   Mark = 2 // and the connection matters to row j too; aggregates grow along these
 )
 
-// Graph is a matrix whose row i and column i are one point. The points beyond
-// the rows are other ranks'. A vector that a stage reads through links has an
-// element for each column; one that it writes, for each row at least.
+// Graph is a matrix with the strength of each connection. Row i and column i are
+// one point, and the columns beyond the rows are ghosts: other ranks' points.
+// A vector that a stage reads through connections has an element for each
+// column; one that it writes, for each row at least.
 type Graph struct {
 	Matrix
-	// Diagonal is aᵢᵢ, but zero for a fixed point: one that the smoother solves
-	// alone, such as a boundary condition, and that takes no part in the coarse level.
+	// Diagonal is aᵢᵢ, but zero for a Dirichlet point: one whose diagonal so dominates
+	// its row that the smoother solves it alone. It takes no part in the coarse level.
 	Diagonal Vec
 	// Marks holds a Mark for each entry.
 	Marks device.Ptr
-	// Hub is the most entries that an ordinary row has. Set-up would take
-	// quadratic time if it treated the longer ones, the hubs, like the rest.
-	Hub int
+	// DenseRow is the length above which a row counts as dense. Set-up would
+	// take quadratic time if it treated dense rows like the rest.
+	DenseRow int
 }
 
 // A point's label is the number of its aggregate or coarse point, or one of these.
 const (
-	Free     = -1.0 // undecided
-	Chosen   = -2.0 // about to get a number of its own
-	Excluded = -3.0 // never to have one
+	Undecided = -1.0
+	Selected  = -2.0 // the root of an aggregate, or a coarse point, that has no number yet
+	Excluded  = -3.0 // a fine point, or one in no aggregate
 )
 
 // The thresholds of the stages.
 const (
-	// Dominance is the share of the diagonal up to which the rest of a row counts for nothing.
-	Dominance = 0.02
-	// Follows is the multiple of a row's bar at which any link is Strong: see MarkSymmetric.
-	Follows = 2
-	// Binds is the multiple below which none is Binding.
-	Binds = 0.3
-	// Asymmetry forgives the rounding in a finite-element assembly. It is relative
-	// to each row's own largest entry, so that one huge row, such as a penalised
-	// boundary condition, cannot hide what the others do.
-	Asymmetry = 1e-11
-	// PairShare is the share of a row's heaviest link below which it will not
-	// pair: that would be across an anisotropy or a jump.
-	PairShare = 0.25
+	// DirichletThreshold makes i a Dirichlet point if Σⱼ≠ᵢ|aᵢⱼ| ≤ DirichletThreshold·|aᵢᵢ|.
+	DirichletThreshold = 0.02
+	// OneSidedFactor and MutualFactor are constants of SymmetricStrength.
+	OneSidedFactor, MutualFactor = 2, 0.3
+	// SymmetryTolerance forgives the rounding in a finite-element assembly. It is
+	// relative to each row's own largest entry, so that one huge row, such as a
+	// penalised boundary condition, cannot hide what the others do.
+	SymmetryTolerance = 1e-11
+	// MatchThreshold is the share of a point's largest edge weight below which it
+	// is not matched: such a pair would lie across an anisotropy or a jump.
+	MatchThreshold = 0.25
 )
 
-// The places of Survey's counts of rows.
+// The kinds of row that CountRows counts, with mᵢ = maxⱼ|aᵢⱼ|.
 const (
-	Asymmetric = iota // some |aᵢⱼ − aⱼᵢ| exceeds Asymmetry times the row's largest magnitude
-	// Skewed rows have an entry above a twentieth of that, with aⱼᵢ/aᵢⱼ < ½, where
-	// row j has some nonzero off its diagonal. That is the mark of strong convection.
+	Asymmetric = iota // some |aᵢⱼ − aⱼᵢ| > SymmetryTolerance·mᵢ
+	// Skewed is the mark of strong convection: some |aᵢⱼ| > mᵢ/20 has aⱼᵢ/aᵢⱼ < ½,
+	// where row j has a nonzero off its diagonal.
 	Skewed
 	Positive // aᵢᵢ > 0
 	Negative // aᵢᵢ < 0
-	SurveyLen
+	RowKinds
 )
 
-// Colouring sorts points into classes in which no two are linked, either way round.
+// Colouring sorts points into classes in which no two are connected, either way round.
 type Colouring struct {
 	Of      Ints   // each point's colour
 	Classes []Ints // each colour's points, rising
 }
 
 // Stages are the steps of a set-up. Package coarsen strings them together, and
-// between two of them brings other ranks' points up to date.
+// exchanges halos between them.
 //
 // A result goes in the scope that is given, and scratch comes from under it and
 // is free on return. After a failure, results are zero values. The same operands
@@ -85,106 +84,113 @@ type Stages interface {
 	Strength
 	Aggregation
 	Splitting
-	Pairing
+	Matching
 }
 
 // Algebra is the stages that any method may use.
 type Algebra interface {
-	// Survey sets the SurveyLen counts in dst for the first rows of a, which is
+	// CountRows sets the RowKinds counts in dst for the first rows of a, which is
 	// square and has rising columns.
-	Survey(dst Vec, a Matrix, rows int)
-	// Transpose returns aᵀ, with rising columns.
+	CountRows(dst Vec, a Matrix, rows int)
+	// Transpose returns Aᵀ, with rising columns.
 	Transpose(s *work.Scope, a Matrix) Matrix
-	// Add returns a + b.
-	Add(s *work.Scope, a, b Matrix) Matrix
-	// Multiply returns a·b.
-	Multiply(s *work.Scope, a, b Matrix) Matrix
-	// Galerkin returns r·a·p.
+	// SpAdd returns A + B.
+	SpAdd(s *work.Scope, a, b Matrix) Matrix
+	// SpGEMM returns AB.
+	SpGEMM(s *work.Scope, a, b Matrix) Matrix
+	// Galerkin returns RAP.
 	Galerkin(s *work.Scope, r, a, p Matrix) Matrix
-	// Number gives the labels that equal which the numbers from first on, in
+	// Enumerate gives the labels that equal which the numbers from first on, in
 	// order, and waits to return how many there were.
-	Number(s *work.Scope, label Vec, which, first float64) int
-	// Piecewise returns the matrix whose row i has weightsᵢ, or 1 if those are
-	// absent, in column labelᵢ. The row is empty if that is negative.
-	Piecewise(s *work.Scope, cols int, label, weights Vec) Matrix
-	// Colour colours the points of a's rows, and ignores the other columns. It uses
+	Enumerate(s *work.Scope, label Vec, which, first float64) int
+	// Tentative returns the tentative prolongator of the labels. Row i has weightsᵢ,
+	// or 1 if those are absent, in column labelᵢ, and is empty if that is negative.
+	Tentative(s *work.Scope, cols int, label, weights Vec) Matrix
+	// Colour colours the points of a's rows, and ignores the ghosts. It uses
 	// few colours, and leaves no class empty.
 	Colour(s *work.Scope, a Matrix) Colouring
-	// Triangle returns the square matrix of a's entries whose column has a lower
-	// colour than their row or, if upper, a higher one.
-	Triangle(s *work.Scope, a Matrix, colour Ints, upper bool) Matrix
+	// Triangular returns the strictly lower or upper part of a in the order of
+	// the colours, without the ghosts.
+	Triangular(s *work.Scope, a Matrix, colour Ints, upper bool) Matrix
 }
 
-// Strength is the stages that find which links matter. None depends on the scale
-// or the sign of the matrix.
+// Strength is the stages that find the strength of connection. None depends on
+// the scale or the sign of the matrix.
 type Strength interface {
-	// Pivots writes g.Diagonal. A point is fixed if Σⱼ≠ᵢ|aᵢⱼ| ≤ Dominance·|aᵢᵢ|.
-	// scale, unless absent, gets 1/√|aᵢᵢ|, or zero for a fixed point or a hub.
-	Pivots(g Graph, scale Vec)
-	// Bars sets weightᵢ = θ·max(|aᵢⱼ|·scaleⱼ)·scaleᵢ and sizeᵢ = θ·max|aᵢⱼ|, over
-	// the links with scaleⱼ ≠ 0.
-	Bars(weight, size Vec, g Graph, scale Vec, theta float64)
-	// MarkSymmetric writes g.Marks. With v = |aᵢⱼ|, a link between two points of
-	// nonzero scale is heavy if v·scaleⱼ·scaleᵢ ≥ min(weightᵢ, weightⱼ). It is Strong
-	// if it is heavy or v ≥ Follows·sizeᵢ, and Binding too if it is heavy and
-	// v ≥ Binds·max(sizeᵢ, sizeⱼ).
-	MarkSymmetric(g Graph, scale, weight, size Vec)
-	// MarkClassical writes g.Marks. A link to a point that is not fixed is Strong if
-	// it opposes aᵢᵢ in sign, with at least θ of the row's largest such magnitude.
-	// Fixed points and hubs have none; nor, if maxRowSum is between 0 and 1, has a
-	// row with |Σⱼaᵢⱼ| > maxRowSum·|aᵢᵢ|.
-	MarkClassical(g Graph, theta, maxRowSum float64)
-	// StrongLinks returns the Strong entries of g, in their order.
-	StrongLinks(s *work.Scope, g Graph) Matrix
+	// FilterDiagonal writes g.Diagonal. Unless scale is absent, it sets
+	// scaleᵢ = 1/√|aᵢᵢ|, or zero for a Dirichlet point or a dense row.
+	FilterDiagonal(g Graph, scale Vec)
+	// Thresholds finds each row's thresholds for SymmetricStrength. Over j ≠ i with scaleⱼ ≠ 0,
+	//
+	//	scaledᵢ = θ·max |aᵢⱼ|/√|aᵢᵢaⱼⱼ|,   plainᵢ = θ·max |aᵢⱼ|.
+	Thresholds(scaled, plain Vec, g Graph, scale Vec, theta float64)
+	// SymmetricStrength writes g.Marks. Between two points of nonzero scale, consider
+	//
+	//	(1) |aᵢⱼ|/√|aᵢᵢaⱼⱼ| ≥ min(scaledᵢ, scaledⱼ)
+	//	(2) |aᵢⱼ| ≥ OneSidedFactor·plainᵢ
+	//	(3) |aᵢⱼ| ≥ MutualFactor·max(plainᵢ, plainⱼ).
+	//
+	// aᵢⱼ is Strong if (1) or (2) holds, and Mutual too if (1) and (3) hold.
+	SymmetricStrength(g Graph, scale, scaled, plain Vec)
+	// ClassicalStrength writes g.Marks. With the signs of a positive diagonal, and
+	// without the Dirichlet points, aᵢⱼ < 0 is Strong if −aᵢⱼ ≥ θ·max(−aᵢₖ).
+	// Dirichlet points and dense rows have no strong connections. Nor, if maxRowSum
+	// is between 0 and 1, has a row with |Σⱼaᵢⱼ| > maxRowSum·|aᵢᵢ|.
+	ClassicalStrength(g Graph, theta, maxRowSum float64)
+	// StrengthMatrix returns S, the Strong entries of g, in their order.
+	StrengthMatrix(s *work.Scope, g Graph) Matrix
 }
 
-// Aggregation is the stages of smoothed aggregation. A point's neighbours are
-// those to which it has a link with the given mark.
+// Aggregation is the stages of smoothed aggregation. The roots of the aggregates
+// are a distance-2 maximal independent set, or MIS-2, which is found in rounds of
+// three steps. A point's neighbours are its connections that have the mark m.
 type Aggregation interface {
-	// Bid sets keyᵢ = Noise(first+i) for each point that may found an aggregate, the
-	// other keys to zero, and dst to the number of the former. Such a point is Free,
-	// and either has neighbours, of which at least the given share are Free, or is a
-	// hub that is not fixed.
-	Bid(dst Scalar, key Vec, g Graph, m Mark, label Vec, share float64, first int64)
-	// Spread sets bestᵢ to the largest key of i and its neighbours.
-	Spread(best Vec, g Graph, m Mark, key Vec)
-	// Win labels as Chosen each point whose key is positive, and no less than its
-	// own best or any neighbour's.
-	Win(label Vec, g Graph, m Mark, key, best Vec)
-	// Join sets next = label, except that a Free point takes the number of the
-	// neighbour with the largest |aᵢⱼ| among those that have one and, unless key is
-	// absent, a positive key. With AnyLink, only g.Matrix is read, and an entry
+	// MIS2Candidates sets keyᵢ = Random(first+i) for each point that may be a root, the
+	// other keys to zero, and dst to the number of the former. Such a point is Undecided,
+	// and either has neighbours, of which at least the given share are Undecided, or has
+	// a dense row and is not a Dirichlet point.
+	MIS2Candidates(dst Scalar, key Vec, g Graph, m Mark, label Vec, share float64, first int64)
+	// MIS2Propagate sets bestᵢ to the largest key of i and its neighbours.
+	MIS2Propagate(best Vec, g Graph, m Mark, key Vec)
+	// MIS2Select labels as Selected each candidate whose key is the largest within
+	// distance 2: no less than its own best or any neighbour's.
+	MIS2Select(label Vec, g Graph, m Mark, key, best Vec)
+	// JoinAggregates sets next = label, except that an Undecided point takes the number
+	// of the neighbour with the largest |aᵢⱼ| among those that have one and, unless key
+	// is absent, a positive key. With AnyEntry, only g.Matrix is read, and an entry
 	// counts if it is positive.
-	Join(next Vec, g Graph, m Mark, label, key Vec)
-	// Smooth returns (I − ωD⁻¹Â)·t, where Â has the diagonal and the Strong links.
-	// A weak link between two rows that each have one entry in t counts towards its
-	// own row's column instead. A row that is empty in t stays so, and a hub's stays as it is.
-	Smooth(s *work.Scope, g Graph, t Matrix, omega float64) Matrix
+	JoinAggregates(next Vec, g Graph, m Mark, label, key Vec)
+	// SmoothProlongator returns P = (I − ωD⁻¹Â)T, where the filtered matrix Â has the
+	// diagonal and the Strong entries. A weak entry between two rows that each have one
+	// entry in T is lumped into its own row's column. A row that is empty in T stays so,
+	// and a dense row is not smoothed.
+	SmoothProlongator(s *work.Scope, g Graph, t Matrix, omega float64) Matrix
 }
 
-// Splitting is the stages of classical coarsening. Row i of needs lists the
-// points that i needs, and serves is its transpose. An undecided point's state
-// is its weight, which is positive; a coarse one is Chosen, and a fine one Excluded.
+// Splitting is the stages of classical coarsening. strong is the strength matrix S,
+// whose row i lists the points that i depends on, and strongT is Sᵀ, whose row i lists
+// those that it influences. An undecided point's state is its measure, which is
+// positive; a coarse point's is Selected, and a fine one's Excluded.
 type Splitting interface {
-	// Rank sets each Free stateᵢ to lone if i needs nothing, and otherwise to
-	// Noise(first+i) plus the number of points that it serves.
-	Rank(state Vec, needs, serves Matrix, lone float64, first int64)
-	// Elect sets next = state, except that an undecided point is Chosen if none
-	// that it needs or serves weighs more.
-	Elect(next Vec, needs, serves Matrix, state Vec)
-	// Yield sets next = state, except that an undecided point is Excluded if it
-	// needs one that is Chosen; and dst to the number still undecided.
-	Yield(dst Scalar, next Vec, needs Matrix, state Vec)
+	// PMISMeasure sets each Undecided stateᵢ to isolated if row i of S is empty, and
+	// otherwise to the length of row i of Sᵀ plus Random(first+i).
+	PMISMeasure(state Vec, strong, strongT Matrix, isolated float64, first int64)
+	// PMISSelectCoarse sets next = state, except that an undecided point becomes
+	// coarse if no neighbour in S or Sᵀ has a larger measure.
+	PMISSelectCoarse(next Vec, strong, strongT Matrix, state Vec)
+	// PMISMarkFine sets next = state, except that an undecided point becomes fine if it
+	// depends on a coarse one; and dst to the number still undecided.
+	PMISMarkFine(dst Scalar, next Vec, strong Matrix, state Vec)
 	// Interpolate returns the first rows of Ruge and Stüben's prolongator or, if
 	// extended, of the extended+i one of De Sterck, Falgout, Nolting and Yang (2008).
 	// g has the rows of their neighbours too, and label is a coarse point's column.
 	//
-	// A fine point i draws on its Strong coarse neighbours, and if extended on those
-	// of its Strong fine neighbours too. Its link to a Strong fine neighbour k is
-	// shared among them, and if extended i itself, in proportion to those of k's
-	// links that oppose aₖₖ. Its other links go to its diagonal, unless they would
-	// leave a thousandth of it or less. A link to a hub is never shared, and one to a
-	// fixed point is ignored.
+	// The interpolatory set of a fine point i is its strong coarse neighbours and, if
+	// extended, those of its strong fine neighbours. For a strong fine neighbour k, aᵢₖ is
+	// distributed over that set, and if extended i itself, in proportion to the entries of
+	// row k whose sign is not that of aₖₖ. The other entries are lumped into the diagonal,
+	// unless that would leave a thousandth of it or less. A connection to a dense row is
+	// never distributed, and one to a Dirichlet point is ignored.
 	Interpolate(s *work.Scope, g Graph, rows, cols int, label Vec, extended bool) Matrix
 	// Truncate keeps, in each row of p, the weights of at least factor times the
 	// largest magnitude, and of those the limit largest unless limit is zero. It scales
@@ -192,27 +198,27 @@ type Splitting interface {
 	Truncate(s *work.Scope, p Matrix, limit int, factor float64) Matrix
 }
 
-// Pairing is the stages of pairwise aggregation. w is a symmetric matrix of
-// weights with no diagonal, and id numbers the points of all ranks.
-type Pairing interface {
-	// LinkWeights returns |aᵢⱼ|/max(|aᵢᵢ|, |aⱼⱼ|) or, if signed, −aᵢⱼ/aᵢᵢ, for each
-	// link between points that are not fixed. Unless label is absent, it labels the
-	// fixed points Excluded and the others Free. g.Marks is not read.
-	LinkWeights(s *work.Scope, label Vec, g Graph, signed bool) Matrix
-	// Heaviest is Galerkin with the largest wᵢⱼ, or zero, in place of the sum, and no
+// Matching is the stages of pairwise aggregation, which matches points by handshakes.
+// w is a symmetric matrix of edge weights with no diagonal, and id numbers the points of all ranks.
+type Matching interface {
+	// EdgeWeights returns wᵢⱼ = |aᵢⱼ|/max(|aᵢᵢ|, |aⱼⱼ|) or, if signed, −aᵢⱼ/aᵢᵢ, without the
+	// Dirichlet points. Unless label is absent, it labels those Excluded and the
+	// others Undecided. g.Marks is not read.
+	EdgeWeights(s *work.Scope, label Vec, g Graph, signed bool) Matrix
+	// CoarseEdgeWeights is Galerkin with the largest wᵢⱼ, or zero, in place of the sum, and no
 	// diagonal. A row of t has at most one entry, and the values of r and t are not read.
-	Heaviest(s *work.Scope, r, w, t Matrix) Matrix
-	// Propose sets choiceᵢ to the id of the partner that i wants, or to Free. A Free
-	// point wants, among the Free ones to which its weight is positive and at least
-	// PairShare of its largest, the one with the largest wᵢⱼ·Jitter(idᵢ, idⱼ).
-	Propose(choice Vec, w Matrix, label, id Vec)
-	// Shake sets next = label, except for a Free point whose choice has chosen it:
-	// that takes its partner's number if there is one, or else is Chosen if its id is the lower.
-	Shake(next Vec, w Matrix, label, choice, id Vec)
+	CoarseEdgeWeights(s *work.Scope, r, w, t Matrix) Matrix
+	// MatchPropose sets choiceᵢ to the id of the partner that i proposes, or to Undecided.
+	// Among its Undecided neighbours with wᵢⱼ > 0 and wᵢⱼ ≥ MatchThreshold·max wᵢₖ, an
+	// Undecided point proposes the one with the largest wᵢⱼ·Jitter(idᵢ, idⱼ).
+	MatchPropose(choice Vec, w Matrix, label, id Vec)
+	// MatchHandshake sets next = label, except where two points have proposed each other. An
+	// Undecided one takes its partner's number if there is one, or else is Selected if its id is the lower.
+	MatchHandshake(next Vec, w Matrix, label, choice, id Vec)
 }
 
-// Jitter is a factor between 1 and 1⅛ for the link between two points. It breaks
+// Jitter is a factor between 1 and 1⅛ for the edge between two points. It breaks
 // ties, and chains of slowly rising weights in which one pair a round would form.
 func Jitter(i, j float64) float64 {
-	return 1 + Noise(int64(min(i, j))<<24^int64(max(i, j)))/8
+	return 1 + Random(int64(min(i, j))<<24^int64(max(i, j)))/8
 }

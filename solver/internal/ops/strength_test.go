@@ -31,7 +31,7 @@ func pivots(a matrix) graph {
 		if i < len(a.rows) {
 			own, rest, hub = a.at(i, i), sum(a.rows[i], func(e entry) float64 { return when(e.j != i, magnitude(e)) }), g.hub(i)
 		}
-		g.diagonal[i] = when(rest > ops.Dominance*math.Abs(own), own)
+		g.diagonal[i] = when(rest > ops.DirichletThreshold*math.Abs(own), own)
 		g.scale[i] = when(!g.fixed(i) && !hub, 1/math.Sqrt(math.Abs(own)))
 	}
 	return g
@@ -57,11 +57,11 @@ func (g graph) markSymmetric() graph {
 		}
 		v := magnitude(*e)
 		heavy := v*g.scale[e.j]*g.scale[i] >= min(weight[i], weight[e.j])
-		if heavy || v >= ops.Follows*size[i] {
+		if heavy || v >= ops.OneSidedFactor*size[i] {
 			e.mark = ops.Strong
 		}
-		if heavy && v >= ops.Binds*max(size[i], size[e.j]) {
-			e.mark |= ops.Binding
+		if heavy && v >= ops.MutualFactor*max(size[i], size[e.j]) {
+			e.mark |= ops.Mutual
 		}
 	})
 	return g
@@ -92,7 +92,7 @@ func (g graph) marks() (marks []ops.Mark) {
 }
 
 func (l *lab) graph(g graph) ops.Graph {
-	return ops.Graph{Matrix: l.matrix(g.matrix), Diagonal: l.vec(g.diagonal), Marks: put(l, g.marks()), Hub: hubLen}
+	return ops.Graph{Matrix: l.matrix(g.matrix), Diagonal: l.vec(g.diagonal), Marks: put(l, g.marks()), DenseRow: hubLen}
 }
 
 // expectMarks gives mark a graph whose marks have no contents.
@@ -111,25 +111,25 @@ func (l *lab) expectMarks(what string, want graph, mark func(ops.Graph)) {
 func TestStrength(t *testing.T) {
 	shapes(t, func(l *lab, a matrix) {
 		n, g := len(a.rows), pivots(a)
-		dg := ops.Graph{Matrix: l.matrix(a), Diagonal: l.blank(n), Hub: hubLen}
-		l.Pivots(dg, absent)
-		l.expect("Pivots", dg.Diagonal, g.diagonal[:n]...)
+		dg := ops.Graph{Matrix: l.matrix(a), Diagonal: l.blank(n), DenseRow: hubLen}
+		l.FilterDiagonal(dg, absent)
+		l.expect("FilterDiagonal", dg.Diagonal, g.diagonal[:n]...)
 		out, other := l.blank(n), l.blank(n)
-		l.Pivots(dg, out)
-		l.expect("Pivots' scale", out, g.scale[:n]...)
+		l.FilterDiagonal(dg, out)
+		l.expect("FilterDiagonal' scale", out, g.scale[:n]...)
 
 		weight, size := g.bars()
 		scale := l.vec(g.scale)
-		l.Bars(out, other, dg, scale, theta)
-		l.expect("Bars' weight", out, weight[:n]...)
-		l.expect("Bars' size", other, size[:n]...)
+		l.Thresholds(out, other, dg, scale, theta)
+		l.expect("Thresholds' weight", out, weight[:n]...)
+		l.expect("Thresholds' size", other, size[:n]...)
 
 		symmetric := g.markSymmetric()
-		l.expectMarks("MarkSymmetric", symmetric, func(dg ops.Graph) { l.MarkSymmetric(dg, scale, l.vec(weight), l.vec(size)) })
+		l.expectMarks("SymmetricStrength", symmetric, func(dg ops.Graph) { l.SymmetricStrength(dg, scale, l.vec(weight), l.vec(size)) })
 		for _, maxRowSum := range []float64{0, 0.4, 1} {
-			l.expectMarks("MarkClassical", g.markClassical(maxRowSum), func(dg ops.Graph) { l.MarkClassical(dg, theta, maxRowSum) })
+			l.expectMarks("ClassicalStrength", g.markClassical(maxRowSum), func(dg ops.Graph) { l.ClassicalStrength(dg, theta, maxRowSum) })
 		}
 		dg = l.graph(symmetric)
-		l.expectInOrder("StrongLinks", l.made(func(s *work.Scope) ops.Matrix { return l.StrongLinks(s, dg) }), symmetric.strong())
+		l.expectInOrder("StrengthMatrix", l.made(func(s *work.Scope) ops.Matrix { return l.StrengthMatrix(s, dg) }), symmetric.strong())
 	})
 }

@@ -25,7 +25,7 @@ type chebyshev struct {
 // Chebyshev returns the step that multiplies the error by the polynomial in
 // M⁻¹A of the given degree that is smallest on the interval.
 func Chebyshev(e method.Env, a *method.Operator, m method.Preconditioner, degree int, on Interval) method.Stepper {
-	return &chebyshev{&preconditioned{e, a.Packed, m, e.Vec(a.Rows)}, on, degree}
+	return &chebyshev{&preconditioned{e, a.SELL, m, e.Vec(a.Rows)}, on, degree}
 }
 
 // Chebyshev is the function Chebyshev with j as M, in one kernel for each degree.
@@ -54,7 +54,7 @@ func (c *chebyshev) Step(b ops.Vec, x *method.Iterate) {
 
 type preconditioned struct {
 	e method.Env
-	a *dist.Packed
+	a *dist.SELL
 	m method.Preconditioner
 	r ops.Vec
 }
@@ -82,7 +82,7 @@ type polynomial struct {
 // roots of the Chebyshev polynomial T_{2·degree+1} in the variable √λ, moved so
 // that the lowest would be at zero and the end of their range at A's row-sum bound.
 func Polynomial(e method.Env, a *method.Operator, degree int) method.Stepper {
-	p := &polynomial{Jacobi: Jacobi{e, a.Packed, e.Filled(a.Rows, 1), 1}}
+	p := &polynomial{Jacobi: Jacobi{e, a.SELL, e.Filled(a.Rows, 1), 1}}
 	bound := a.RowSumBound()
 	if bound == 0 {
 		return p

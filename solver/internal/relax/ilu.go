@@ -25,14 +25,14 @@ func ILU(e method.Env, a *method.Operator, omega float64, diagonalOnly bool) met
 	}
 	lower, upper, d := factor(tmp.Scope, tmp.FetchMatrix(a.Matrix.Matrix), tmp.FetchInts(c.Of), classes, diagonalOnly)
 	return &triangular{
-		e: e, a: a.Packed, classes: c.Classes, omega: omega, backward: true, y: e.Vec(a.Rows),
+		e: e, a: a.SELL, classes: c.Classes, omega: omega, backward: true, y: e.Vec(a.Rows),
 		lower: e.PlaceMatrix(tmp.Scope, lower), upper: e.PlaceMatrix(tmp.Scope, upper), d: e.PlaceVec(tmp.Scope, d),
 	}
 }
 
 // factor returns L, U and D⁻¹. The rows of one colour are eliminated side by side.
 func factor(s *work.Scope, a csr.Matrix, colour []int32, classes [][]int32, diagonalOnly bool) (lower, upper csr.Matrix, d []float64) {
-	lower, upper = csr.Triangle(s, a, colour, false), csr.Triangle(s, a, colour, true)
+	lower, upper = csr.Triangular(s, a, colour, false), csr.Triangular(s, a, colour, true)
 	d = work.Make[float64](s, a.Rows)
 	tmp := s.Sub()
 	defer tmp.Close()

@@ -11,7 +11,7 @@ import (
 // Jacobi is the step x += ω·D∘(b − Ax), for any weights D.
 type Jacobi struct {
 	Env   method.Env
-	A     *dist.Packed
+	A     *dist.SELL
 	D     ops.Vec
 	Omega float64
 }
@@ -23,7 +23,7 @@ func (j *Jacobi) Step(b ops.Vec, x *method.Iterate) { j.step(b, x, 1, 0, 1) }
 // over the matrix, or none if x is zero. It leaves the former x in x.Spare.
 func (j *Jacobi) step(b ops.Vec, x *method.Iterate, keep, old, scale float64) {
 	if x.Zero {
-		j.Env.Weigh(x.Spare, scale*j.Omega, j.D, b)
+		j.Env.PointwiseMul(x.Spare, scale*j.Omega, j.D, b)
 	} else {
 		j.Env.Relax(x.Spare, keep, old, scale*j.Omega, j.D, b, j.A, x.Vec)
 	}

@@ -11,7 +11,7 @@ import (
 // ranks, so among those it is Jacobi's step.
 type triangular struct {
 	e            method.Env
-	a            *dist.Packed
+	a            *dist.SELL
 	lower, upper ops.Matrix
 	d, y         ops.Vec // D⁻¹, and scratch
 	classes      []ops.Ints
@@ -24,10 +24,10 @@ func (t *triangular) Step(b ops.Vec, x *method.Iterate) {
 	r := e.Residual(b, t.a, x)
 	e.Fill(t.y, 0)
 	for _, rows := range t.classes {
-		e.Sweep(rows, t.d, r, t.lower, t.y)
+		e.RelaxRows(rows, t.d, r, t.lower, t.y)
 	}
 	for k := len(t.classes) - 2; k >= 0 && t.backward; k-- { // the last colour has nothing in U
-		e.Sweep(t.classes[k], t.d, ops.Vec{}, t.upper, t.y)
+		e.RelaxRows(t.classes[k], t.d, ops.Vec{}, t.upper, t.y)
 	}
 	e.Update(x, ops.Const(t.omega), t.y)
 }
@@ -37,12 +37,12 @@ func GaussSeidel(e method.Env, a *method.Operator, omega float64, symmetric bool
 	m := a.Matrix.Matrix
 	c := e.Stages.Colour(e.Scope, m)
 	t := &triangular{
-		e: e, a: a.Packed, classes: c.Classes, omega: 1, d: e.Vec(a.Rows), y: e.Vec(a.Rows),
-		lower: e.Stages.Triangle(e.Scope, m, c.Of, false),
+		e: e, a: a.SELL, classes: c.Classes, omega: 1, d: e.Vec(a.Rows), y: e.Vec(a.Rows),
+		lower: e.Stages.Triangular(e.Scope, m, c.Of, false),
 	}
 	e.Scale(t.d, ops.Const(omega), a.InverseDiagonal())
 	if symmetric {
-		t.backward, t.omega, t.upper = true, 2-omega, e.Stages.Triangle(e.Scope, m, c.Of, true)
+		t.backward, t.omega, t.upper = true, 2-omega, e.Stages.Triangular(e.Scope, m, c.Of, true)
 	}
 	return t
 }

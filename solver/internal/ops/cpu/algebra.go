@@ -10,7 +10,7 @@ func (stages) Transpose(s *work.Scope, a ops.Matrix) ops.Matrix {
 	return result(csr.Transpose(s.Direct(), matrix(a)))
 }
 
-func (stages) Add(s *work.Scope, left, right ops.Matrix) ops.Matrix {
+func (stages) SpAdd(s *work.Scope, left, right ops.Matrix) ops.Matrix {
 	a, b := matrix(left), matrix(right)
 	return build(s, a.Rows, a.Cols, a.MeanLen()+b.MeanLen(), func(r *csr.Accumulator, i int) {
 		r.AddRow(1, &a, i)
@@ -18,7 +18,7 @@ func (stages) Add(s *work.Scope, left, right ops.Matrix) ops.Matrix {
 	})
 }
 
-func (stages) Multiply(s *work.Scope, left, right ops.Matrix) ops.Matrix {
+func (stages) SpGEMM(s *work.Scope, left, right ops.Matrix) ops.Matrix {
 	a, b := matrix(left), matrix(right)
 	return build(s, a.Rows, b.Cols, a.MeanLen()*b.MeanLen(), func(r *csr.Accumulator, i int) {
 		columns, values := a.Row(i)
@@ -41,7 +41,7 @@ func (stages) Galerkin(s *work.Scope, left, middle, right ops.Matrix) ops.Matrix
 	})
 }
 
-func (st stages) Number(_ *work.Scope, v ops.Vec, which, first float64) int {
+func (st stages) Enumerate(_ *work.Scope, v ops.Vec, which, first float64) int {
 	if st.Failed() {
 		return 0
 	}
@@ -55,7 +55,7 @@ func (st stages) Number(_ *work.Scope, v ops.Vec, which, first float64) int {
 	return n
 }
 
-func (st stages) Piecewise(s *work.Scope, cols int, labels, v ops.Vec) ops.Matrix {
+func (st stages) Tentative(s *work.Scope, cols int, labels, v ops.Vec) ops.Matrix {
 	s = s.Direct()
 	label, weights, offsets := floats(labels), floats(v), work.Make[int32](s, labels.Len+1)
 	s.For(len(label), func(_, lo, hi int) {
@@ -83,6 +83,6 @@ func (stages) Colour(s *work.Scope, a ops.Matrix) ops.Colouring {
 	return ops.Colouring{Of: intsAt(c.Of), Classes: csr.Classes(c, intsAt(c.Rows).Slice)}
 }
 
-func (stages) Triangle(s *work.Scope, a ops.Matrix, colour ops.Ints, upper bool) ops.Matrix {
-	return result(csr.Triangle(s.Direct(), matrix(a), ints(colour), upper))
+func (stages) Triangular(s *work.Scope, a ops.Matrix, colour ops.Ints, upper bool) ops.Matrix {
+	return result(csr.Triangular(s.Direct(), matrix(a), ints(colour), upper))
 }

@@ -10,44 +10,44 @@ import (
 	"github.com/weir/weir/solver/internal/work"
 )
 
-func (st stages) Rank(states ops.Vec, needs, serves ops.Matrix, lone float64, first int64) {
-	state, n, s := floats(states), matrix(needs), matrix(serves)
-	st.each(needs, func(lo, hi int) {
+func (st stages) PMISMeasure(states ops.Vec, strong, strongT ops.Matrix, isolated float64, first int64) {
+	state, n, s := floats(states), matrix(strong), matrix(strongT)
+	st.each(strong, func(lo, hi int) {
 		for i := lo; i < hi; i++ {
 			switch {
-			case state[i] != ops.Free:
+			case state[i] != ops.Undecided:
 			case n.Len(i) == 0:
-				state[i] = lone
+				state[i] = isolated
 			default:
-				state[i] = float64(s.Len(i)) + ops.Noise(first+int64(i))
+				state[i] = float64(s.Len(i)) + ops.Random(first+int64(i))
 			}
 		}
 	})
 }
 
-func (st stages) Elect(nexts ops.Vec, needs, serves ops.Matrix, states ops.Vec) {
-	next, state, n, s := floats(nexts), floats(states), matrix(needs), matrix(serves)
+func (st stages) PMISSelectCoarse(nexts ops.Vec, strong, strongT ops.Matrix, states ops.Vec) {
+	next, state, n, s := floats(nexts), floats(states), matrix(strong), matrix(strongT)
 	outweighed := func(a *csr.Matrix, i int) bool {
 		others, _ := a.Row(i)
 		return slices.ContainsFunc(others, func(j int32) bool { return state[j] > state[i] })
 	}
-	st.each(needs, func(lo, hi int) {
+	st.each(strong, func(lo, hi int) {
 		for i := lo; i < hi; i++ {
 			if next[i] = state[i]; state[i] > 0 && !outweighed(&n, i) && !outweighed(&s, i) {
-				next[i] = ops.Chosen
+				next[i] = ops.Selected
 			}
 		}
 	})
 }
 
-func (st stages) Yield(dst ops.Scalar, nexts ops.Vec, needs ops.Matrix, states ops.Vec) {
-	next, state, n := floats(nexts), floats(states), matrix(needs)
-	st.count(dst, needs, func(lo, hi int) (undecided int) {
+func (st stages) PMISMarkFine(dst ops.Scalar, nexts ops.Vec, strong ops.Matrix, states ops.Vec) {
+	next, state, n := floats(nexts), floats(states), matrix(strong)
+	st.count(dst, strong, func(lo, hi int) (undecided int) {
 		for i := lo; i < hi; i++ {
 			if next[i] = state[i]; state[i] <= 0 {
 				continue
 			}
-			if others, _ := n.Row(i); slices.ContainsFunc(others, func(j int32) bool { return state[j] == ops.Chosen }) {
+			if others, _ := n.Row(i); slices.ContainsFunc(others, func(j int32) bool { return state[j] == ops.Selected }) {
 				next[i] = ops.Excluded
 			} else {
 				undecided++
@@ -73,34 +73,34 @@ func (g *interpolation) row(r *csr.Accumulator, i int) {
 		*r.At(int32(g.label[i])) = 1
 		return
 	}
-	g.drawOn(r, i)
-	columns, values, marks := g.Links(i)
+	g.addInterpolatory(r, i)
+	columns, values, marks := g.MarkedRow(i)
 	for k, j := range columns {
-		if g.extended && marks[k] != 0 && g.label[j] < 0 && !g.IsHub(int(j)) {
-			g.drawOn(r, int(j))
+		if g.extended && marks[k] != 0 && g.label[j] < 0 && !g.IsDenseRow(int(j)) {
+			g.addInterpolatory(r, int(j))
 		}
 	}
 	diagonal := g.Diagonal[i]
 	for k, j := range columns {
 		switch w := g.weight(r, j); {
-		case int(j) == i || g.IsFixed(int(j)):
+		case int(j) == i || g.IsDirichlet(int(j)):
 		case w != nil:
 			*w += values[k]
-		case marks[k] != 0 && !g.IsHub(int(j)):
-			diagonal += g.share(r, i, int(j), values[k])
+		case marks[k] != 0 && !g.IsDenseRow(int(j)):
+			diagonal += g.distribute(r, i, int(j), values[k])
 		default:
 			diagonal += values[k]
 		}
 	}
-	if !(diagonal/g.Diagonal[i] > 1e-3) { // the weak links have cancelled it
+	if !(diagonal/g.Diagonal[i] > 1e-3) { // the weak connections have cancelled it
 		diagonal = g.Diagonal[i]
 	}
 	r.Scale(-1 / diagonal)
 }
 
-// drawOn makes a weight for each strong coarse neighbour of i.
-func (g *interpolation) drawOn(r *csr.Accumulator, i int) {
-	columns, _, marks := g.Links(i)
+// addInterpolatory makes a weight for each strong coarse neighbour of i.
+func (g *interpolation) addInterpolatory(r *csr.Accumulator, i int) {
+	columns, _, marks := g.MarkedRow(i)
 	for k, j := range columns {
 		if marks[k] != 0 && g.label[j] >= 0 {
 			r.At(int32(g.label[j]))
@@ -116,8 +116,8 @@ func (g *interpolation) weight(r *csr.Accumulator, j int32) *float64 {
 	return r.Find(int32(g.label[j]))
 }
 
-// share spreads link, which joins i to k, and returns the part that falls to i's diagonal.
-func (g *interpolation) share(r *csr.Accumulator, i, k int, link float64) float64 {
+// distribute spreads aᵢₖ over the interpolatory set, and returns the part that falls to i's diagonal.
+func (g *interpolation) distribute(r *csr.Accumulator, i, k int, aik float64) float64 {
 	columns, values := g.Row(k)
 	negative, total, back := g.Diagonal[k] < 0, 0.0, 0.0
 	for p, j := range columns {
@@ -130,9 +130,9 @@ func (g *interpolation) share(r *csr.Accumulator, i, k int, link float64) float6
 		}
 	}
 	if total += back; total == 0 {
-		return link
+		return aik
 	}
-	scale := link / total
+	scale := aik / total
 	for p, j := range columns {
 		if w := g.weight(r, j); w != nil && values[p] < 0 != negative {
 			*w += scale * values[p]

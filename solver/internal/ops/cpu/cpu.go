@@ -27,8 +27,8 @@ type call struct {
 	x, y, z     ops.Vec
 	b, d        ops.Vec
 	a           ops.Matrix
-	packed      *packed
-	finish      finish
+	sell        *sell
+	finish      epilogue
 	first       int64
 	rows        ops.Ints
 	p, q, omega float64
@@ -46,7 +46,7 @@ func (k *kernels) run(n, cost int, c call) []float64 {
 	}
 	k.call = c
 	chunks := k.job.Team.Run(n, cost, k)
-	k.dst, k.src, k.packed = nil, nil, nil
+	k.dst, k.src, k.sell = nil, nil, nil
 	return k.partial[:chunks]
 }
 
@@ -110,7 +110,7 @@ func (k *kernels) copy(dst, src []byte) {
 
 func (k *kernels) Upload(dst device.Ptr, src []byte)   { k.copy(view[byte](dst, len(src)), src) }
 func (k *kernels) Download(dst []byte, src device.Ptr) { k.copy(dst, view[byte](src, len(dst))) }
-func (k *kernels) Move(dst, src device.Ptr, size int) {
+func (k *kernels) Memcpy(dst, src device.Ptr, size int) {
 	k.copy(view[byte](dst, size), view[byte](src, size))
 }
 
@@ -122,82 +122,82 @@ func (k *kernels) Read(dst []float64, src ops.Vec) {
 
 func (k *kernels) Fill(x ops.Vec, v float64) { k.run(x.Len, 1, call{loop: fill, x: x, p: v}) }
 
-func (k *kernels) Scramble(x ops.Vec, first int64, d ops.Vec) {
-	k.run(x.Len, 4, call{loop: scramble, x: x, first: first, d: d})
+func (k *kernels) FillRandom(x ops.Vec, first int64, d ops.Vec) {
+	k.run(x.Len, 4, call{loop: fillRandom, x: x, first: first, d: d})
 }
 
 func (k *kernels) Gather(z, x ops.Vec, index ops.Ints) {
 	k.run(z.Len, 1, call{loop: gather, z: z, x: x, rows: index})
 }
 
-func (k *kernels) Combine(z ops.Vec, a ops.Coef, x ops.Vec, b ops.Coef, y ops.Vec) {
-	k.run(z.Len, 1, call{loop: combine, z: z, p: k.value(a), x: x, q: k.value(b), y: y})
+func (k *kernels) Axpby(z ops.Vec, a ops.Coef, x ops.Vec, b ops.Coef, y ops.Vec) {
+	k.run(z.Len, 1, call{loop: axpby, z: z, p: k.value(a), x: x, q: k.value(b), y: y})
 }
 
-func (k *kernels) Weigh(z ops.Vec, scale float64, d, x ops.Vec) {
-	k.run(z.Len, 1, call{loop: weigh, z: z, p: scale, d: d, x: x})
+func (k *kernels) PointwiseMul(z ops.Vec, scale float64, d, x ops.Vec) {
+	k.run(z.Len, 1, call{loop: pointwiseMul, z: z, p: scale, d: d, x: x})
 }
 
 func (k *kernels) Dot(dst ops.Scalar, x, y ops.Vec) {
 	k.sum(dst, k.run(x.Len, 1, call{loop: dot, x: x, y: y}))
 }
 
-func (k *kernels) AddDot(dst ops.Scalar, z ops.Vec, a ops.Coef, x, y ops.Vec) {
-	k.sum(dst, k.run(z.Len, 1, call{loop: addDot, z: z, p: k.value(a), x: x, y: y}))
+func (k *kernels) AxpyDot(dst ops.Scalar, z ops.Vec, a ops.Coef, x, y ops.Vec) {
+	k.sum(dst, k.run(z.Len, 1, call{loop: axpyDot, z: z, p: k.value(a), x: x, y: y}))
 }
 
-func (k *kernels) SumAbs(dst ops.Scalar, x ops.Vec) {
-	k.sum(dst, k.run(x.Len, 1, call{loop: sumAbs, x: x}))
+func (k *kernels) Asum(dst ops.Scalar, x ops.Vec) {
+	k.sum(dst, k.run(x.Len, 1, call{loop: asum, x: x}))
 }
 
-func (k *kernels) MaxAbs(dst ops.Scalar, x ops.Vec) {
-	k.max(dst, k.run(x.Len, 1, call{loop: maxAbs, x: x}))
+func (k *kernels) Amax(dst ops.Scalar, x ops.Vec) {
+	k.max(dst, k.run(x.Len, 1, call{loop: amax, x: x}))
 }
 
-func (k *kernels) multiply(a ops.Packed, c call) []float64 {
+func (k *kernels) spmv(a ops.SELL, c call) []float64 {
 	if k.job.Failed() {
 		return nil
 	}
-	if v, ok := a.Layout.(*viewed); ok {
-		c.loop, c.a, c.x = multiplyRows, v.from, c.x.Slice(0, a.Cols)
+	if v, ok := a.Layout.(*csrView); ok {
+		c.loop, c.a, c.x = spmvRows, v.from, c.x.Slice(0, a.Cols)
 		return k.run(a.Rows, rowCost(v.from), c)
 	}
-	c.loop, c.packed = multiply, a.Layout.(*packed)
-	return k.run(c.packed.slices(), c.packed.cost, c)
+	c.loop, c.sell = spmvSlices, a.Layout.(*sell)
+	return k.run(c.sell.slices(), c.sell.cost, c)
 }
 
-func (k *kernels) Product(y, b ops.Vec, scale float64, a ops.Packed, x ops.Vec) {
-	k.multiply(a, call{finish: asProduct, y: y, b: b, p: scale, x: x})
+func (k *kernels) SpMV(y, b ops.Vec, scale float64, a ops.SELL, x ops.Vec) {
+	k.spmv(a, call{finish: asSpMV, y: y, b: b, p: scale, x: x})
 }
 
-func (k *kernels) ProductDot(dst ops.Scalar, y ops.Vec, a ops.Packed, x ops.Vec) {
-	k.sum(dst, k.multiply(a, call{finish: asDot, y: y, x: x}))
+func (k *kernels) SpMVDot(dst ops.Scalar, y ops.Vec, a ops.SELL, x ops.Vec) {
+	k.sum(dst, k.spmv(a, call{finish: asDot, y: y, x: x}))
 }
 
-func (k *kernels) Relax(y ops.Vec, keep, old, omega float64, d, b ops.Vec, a ops.Packed, x ops.Vec) {
-	k.multiply(a, call{finish: asRelaxation, y: y, p: keep, q: old, omega: omega, d: d, b: b, x: x})
+func (k *kernels) Relax(y ops.Vec, keep, old, omega float64, d, b ops.Vec, a ops.SELL, x ops.Vec) {
+	k.spmv(a, call{finish: asRelaxation, y: y, p: keep, q: old, omega: omega, d: d, b: b, x: x})
 }
 
-func (k *kernels) AddRows(y ops.Vec, rows ops.Ints, scale float64, d ops.Vec, a ops.Matrix, x ops.Vec) {
-	k.run(rows.Len, rowCost(a), call{loop: addRows, y: y, rows: rows, p: scale, d: d, a: a, x: x})
+func (k *kernels) SpMVRows(y ops.Vec, rows ops.Ints, scale float64, d ops.Vec, a ops.Matrix, x ops.Vec) {
+	k.run(rows.Len, rowCost(a), call{loop: spmvListedRows, y: y, rows: rows, p: scale, d: d, a: a, x: x})
 }
 
-func (k *kernels) Sweep(rows ops.Ints, d, b ops.Vec, a ops.Matrix, x ops.Vec) {
-	k.run(rows.Len, rowCost(a), call{loop: sweep, rows: rows, d: d, b: b, a: a, x: x})
+func (k *kernels) RelaxRows(rows ops.Ints, d, b ops.Vec, a ops.Matrix, x ops.Vec) {
+	k.run(rows.Len, rowCost(a), call{loop: relaxRows, rows: rows, d: d, b: b, a: a, x: x})
 }
 
-func (k *kernels) DenseProduct(y, m, x ops.Vec) {
-	k.run(y.Len, x.Len, call{loop: denseProduct, y: y, d: m, x: x})
+func (k *kernels) Gemv(y, m, x ops.Vec) {
+	k.run(y.Len, x.Len, call{loop: gemv, y: y, d: m, x: x})
 }
 
 func (k *kernels) Diagonal(d ops.Vec, a ops.Matrix, l1 bool) {
 	k.run(a.Rows, rowCost(a), call{loop: diagonal, d: d, a: a, l1: l1})
 }
 
-func (k *kernels) Invert(dst ops.Scalar, d ops.Vec) {
-	k.max(dst, k.run(d.Len, 2, call{loop: invert, d: d}))
+func (k *kernels) Reciprocal(dst ops.Scalar, d ops.Vec) {
+	k.max(dst, k.run(d.Len, 2, call{loop: reciprocal, d: d}))
 }
 
-func (k *kernels) Inspect(dst ops.Scalar, a ops.Matrix) {
-	k.max(dst, k.run(a.Rows, rowCost(a), call{loop: inspect, a: a}))
+func (k *kernels) Validate(dst ops.Scalar, a ops.Matrix) {
+	k.max(dst, k.run(a.Rows, rowCost(a), call{loop: validate, a: a}))
 }

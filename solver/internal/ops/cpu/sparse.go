@@ -16,7 +16,7 @@ func rowTimes[T float32 | float64](columns []int32, values []T, x []float64) (su
 	return sum
 }
 
-func addRows(c *call, lo, hi int) float64 {
+func spmvListedRows(c *call, lo, hi int) float64 {
 	a, x, y, d := matrix(c.a), floats(c.x), floats(c.y), floats(c.d)
 	for r, i := range ints(c.rows)[lo:hi] {
 		columns, values := a.Row(lo + r)
@@ -29,7 +29,7 @@ func addRows(c *call, lo, hi int) float64 {
 	return 0
 }
 
-func sweep(c *call, lo, hi int) float64 {
+func relaxRows(c *call, lo, hi int) float64 {
 	a, x, b, d := matrix(c.a), floats(c.x), floats(c.b), floats(c.d)
 	for _, i := range ints(c.rows)[lo:hi] {
 		columns, values := a.Row(int(i))
@@ -64,7 +64,7 @@ func diagonal(c *call, lo, hi int) float64 {
 	return 0
 }
 
-func inspect(c *call, lo, hi int) float64 {
+func validate(c *call, lo, hi int) float64 {
 	offsets, columns, values := ints(c.a.Offsets), ints(c.a.Columns), floats(c.a.Values)
 	for i := lo; i < hi; i++ {
 		start, end := int(offsets[i]), int(offsets[i+1])

@@ -18,7 +18,7 @@ func matrix(a ops.Matrix) csr.Matrix {
 }
 
 func graph(g ops.Graph) csr.Graph {
-	return csr.Graph{Matrix: matrix(g.Matrix), Diagonal: floats(g.Diagonal), Marks: view[ops.Mark](g.Marks, g.Values.Len), Hub: g.Hub}
+	return csr.Graph{Matrix: matrix(g.Matrix), Diagonal: floats(g.Diagonal), Marks: view[ops.Mark](g.Marks, g.Values.Len), DenseRow: g.DenseRow}
 }
 
 // result undoes matrix, for one that was made in a direct scope.

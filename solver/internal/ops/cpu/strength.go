@@ -8,7 +8,7 @@ import (
 	"github.com/weir/weir/solver/internal/work"
 )
 
-func (st stages) Pivots(on ops.Graph, scales ops.Vec) {
+func (st stages) FilterDiagonal(on ops.Graph, scales ops.Vec) {
 	g, scale := graph(on), floats(scales)
 	st.each(on.Matrix, func(lo, hi int) {
 		for i := lo; i < hi; i++ {
@@ -21,23 +21,23 @@ func (st stages) Pivots(on ops.Graph, scales ops.Vec) {
 					rest += math.Abs(values[k])
 				}
 			}
-			if rest <= ops.Dominance*math.Abs(own) {
+			if rest <= ops.DirichletThreshold*math.Abs(own) {
 				own = 0
 			}
 			if g.Diagonal[i] = own; scale == nil {
 				continue
 			}
-			if scale[i] = 0; own != 0 && len(columns) <= g.Hub {
+			if scale[i] = 0; own != 0 && len(columns) <= g.DenseRow {
 				scale[i] = 1 / math.Sqrt(math.Abs(own))
 			}
 		}
 	})
 }
 
-func (st stages) Bars(weights, sizes ops.Vec, on ops.Graph, scales ops.Vec, theta float64) {
-	g, weight, size, scale := graph(on), floats(weights), floats(sizes), floats(scales)
+func (st stages) Thresholds(scaledOut, plainOut ops.Vec, on ops.Graph, scales ops.Vec, theta float64) {
+	g, scaled, plain, scale := graph(on), floats(scaledOut), floats(plainOut), floats(scales)
 	st.each(on.Matrix, func(lo, hi int) {
-		for i := barsInVectors(&g, lo, hi, scale, weight, size, theta); i < hi; i++ {
+		for i := thresholdsSIMD(&g, lo, hi, scale, scaled, plain, theta); i < hi; i++ {
 			var heaviest, largest uint64 // the bits of numbers that are not negative order as they do, with no branch
 			columns, values := g.Row(i)
 			for k, j := range columns {
@@ -46,23 +46,23 @@ func (st stages) Bars(weights, sizes ops.Vec, on ops.Graph, scales ops.Vec, thet
 					heaviest, largest = max(heaviest, math.Float64bits(v*s)), max(largest, math.Float64bits(v))
 				}
 			}
-			weight[i], size[i] = theta*math.Float64frombits(heaviest)*scale[i], theta*math.Float64frombits(largest)
+			scaled[i], plain[i] = theta*math.Float64frombits(heaviest)*scale[i], theta*math.Float64frombits(largest)
 		}
 	})
 }
 
-func (st stages) MarkSymmetric(on ops.Graph, scales, weights, sizes ops.Vec) {
-	g, scale, weight, size := graph(on), floats(scales), floats(weights), floats(sizes)
+func (st stages) SymmetricStrength(on ops.Graph, scales, scaledIn, plainIn ops.Vec) {
+	g, scale, scaled, plain := graph(on), floats(scales), floats(scaledIn), floats(plainIn)
 	st.each(on.Matrix, func(lo, hi int) {
-		for i := markInVectors(&g, lo, hi, scale, weight, size); i < hi; i++ {
-			columns, values, marks := g.Links(i)
-			own, bar, follows, binds := scale[i], weight[i], ops.Follows*size[i], ops.Binds*size[i]
+		for i := markSIMD(&g, lo, hi, scale, scaled, plain); i < hi; i++ {
+			columns, values, marks := g.MarkedRow(i)
+			own, threshold, oneSided, mutual := scale[i], scaled[i], ops.OneSidedFactor*plain[i], ops.MutualFactor*plain[i]
 			for k, j := range columns {
 				v := math.Abs(values[k])
 				w := v * scale[j] * own
-				heavy := when(w >= bar) | when(w >= weight[j])
-				binding := heavy & when(v >= binds) & when(v >= ops.Binds*size[j])
-				if marks[k] = (heavy|when(v >= follows))*ops.Strong | binding*ops.Binding; int(j) == i || own == 0 || scale[j] == 0 {
+				heavy := when(w >= threshold) | when(w >= scaled[j])
+				isMutual := heavy & when(v >= mutual) & when(v >= ops.MutualFactor*plain[j])
+				if marks[k] = (heavy|when(v >= oneSided))*ops.Strong | isMutual*ops.Mutual; int(j) == i || own == 0 || scale[j] == 0 {
 					marks[k] = 0
 				}
 			}
@@ -78,33 +78,33 @@ func when(holds bool) ops.Mark {
 	return 0
 }
 
-func (st stages) MarkClassical(on ops.Graph, theta, maxRowSum float64) {
+func (st stages) ClassicalStrength(on ops.Graph, theta, maxRowSum float64) {
 	g := graph(on)
 	st.each(on.Matrix, func(lo, hi int) {
 		for i := lo; i < hi; i++ {
-			columns, values, marks := g.Links(i)
+			columns, values, marks := g.MarkedRow(i)
 			against := math.Copysign(1, -g.Diagonal[i])
 			most, sum := 0.0, 0.0
 			for k, j := range columns {
 				sum += values[k]
-				if w := against * values[k]; w > most && !g.IsFixed(int(j)) {
+				if w := against * values[k]; w > most && !g.IsDirichlet(int(j)) {
 					most = w
 				}
 			}
 			dominant := maxRowSum > 0 && maxRowSum < 1 && math.Abs(sum) > maxRowSum*math.Abs(g.Diagonal[i])
-			if dominant || g.IsFixed(i) || g.IsHub(i) {
+			if dominant || g.IsDirichlet(i) || g.IsDenseRow(i) {
 				clear(marks)
 				continue
 			}
 			for k, j := range columns {
 				w := against * values[k]
-				marks[k] = when(w > 0 && w >= theta*most && !g.IsFixed(int(j))) * ops.Strong
+				marks[k] = when(w > 0 && w >= theta*most && !g.IsDirichlet(int(j))) * ops.Strong
 			}
 		}
 	})
 }
 
-func (stages) StrongLinks(s *work.Scope, on ops.Graph) ops.Matrix {
+func (stages) StrengthMatrix(s *work.Scope, on ops.Graph) ops.Matrix {
 	g := graph(on)
 	return result(csr.Select(s.Direct(), g.Matrix, func(_ int, k int32) bool { return g.Marks[k]&ops.Strong != 0 }))
 }

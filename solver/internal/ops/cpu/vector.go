@@ -21,10 +21,10 @@ func fill(c *call, lo, hi int) float64 {
 	return 0
 }
 
-func scramble(c *call, lo, hi int) float64 {
+func fillRandom(c *call, lo, hi int) float64 {
 	x, d := floats(c.x), floats(c.d)
 	for i := lo; i < hi; i++ {
-		if x[i] = 2*ops.Noise(c.first+int64(i)) - 1; d != nil {
+		if x[i] = 2*ops.Random(c.first+int64(i)) - 1; d != nil {
 			x[i] *= math.Sqrt(math.Abs(d[i]))
 		}
 	}
@@ -39,7 +39,7 @@ func gather(c *call, lo, hi int) float64 {
 	return 0
 }
 
-func combine(c *call, lo, hi int) float64 {
+func axpby(c *call, lo, hi int) float64 {
 	z := floats(c.z)[lo:hi]
 	x, a, b := floats(c.x)[lo:][:len(z)], c.p, c.q
 	if c.y.Ptr == 0 {
@@ -55,7 +55,7 @@ func combine(c *call, lo, hi int) float64 {
 	return 0
 }
 
-func weigh(c *call, lo, hi int) float64 {
+func pointwiseMul(c *call, lo, hi int) float64 {
 	z := floats(c.z)[lo:hi]
 	d, x, k := floats(c.d)[lo:][:len(z)], floats(c.x)[lo:][:len(z)], c.p
 	for i := range z {
@@ -81,7 +81,7 @@ func inner(x, y []float64) float64 {
 	return (s0 + s1) + (s2 + s3)
 }
 
-func addDot(c *call, lo, hi int) float64 {
+func axpyDot(c *call, lo, hi int) float64 {
 	z := floats(c.z)[lo:hi]
 	x, y, a := floats(c.x)[lo:][:len(z)], floats(c.y)[lo:][:len(z)], c.p
 	sum := 0.0
@@ -92,7 +92,7 @@ func addDot(c *call, lo, hi int) float64 {
 	return sum
 }
 
-func sumAbs(c *call, lo, hi int) float64 {
+func asum(c *call, lo, hi int) float64 {
 	sum := 0.0
 	for _, v := range floats(c.x)[lo:hi] {
 		sum += math.Abs(v)
@@ -100,7 +100,7 @@ func sumAbs(c *call, lo, hi int) float64 {
 	return sum
 }
 
-func maxAbs(c *call, lo, hi int) float64 { return largestOf(floats(c.x)[lo:hi]) }
+func amax(c *call, lo, hi int) float64 { return largestOf(floats(c.x)[lo:hi]) }
 
 // largestOf compares bit patterns, in which NaN comes after infinity.
 func largestOf(x []float64) float64 {
@@ -111,7 +111,7 @@ func largestOf(x []float64) float64 {
 	return math.Float64frombits(min(largest, math.Float64bits(math.Inf(1))))
 }
 
-func denseProduct(c *call, lo, hi int) float64 {
+func gemv(c *call, lo, hi int) float64 {
 	y, m, x := floats(c.y), floats(c.d), floats(c.x)
 	for i := lo; i < hi; i++ {
 		y[i] = inner(m[i*len(x):][:len(x)], x)
@@ -119,14 +119,14 @@ func denseProduct(c *call, lo, hi int) float64 {
 	return 0
 }
 
-func invert(c *call, lo, hi int) float64 {
-	d, flaw := floats(c.d)[lo:hi], 0.0
+func reciprocal(c *call, lo, hi int) float64 {
+	d, defect := floats(c.d)[lo:hi], 0.0
 	for i := range d {
 		if d[i] = 1 / d[i]; !finite(d[i]) {
-			d[i], flaw = 0, max(flaw, ops.BadDiagonal.Encode(lo+i, c.d.Len))
+			d[i], defect = 0, max(defect, ops.BadDiagonal.Encode(lo+i, c.d.Len))
 		}
 	}
-	return flaw
+	return defect
 }
 
 func finite(v float64) bool { return math.Abs(v) <= math.MaxFloat64 }

@@ -3,50 +3,50 @@
 #include "build.cuh"
 #include "reduce.cuh"
 
-KERNEL bid(Rows rows, Graph g, unsigned mark, double *key, const double *label, double share, unsigned long long first,
+KERNEL mis2_candidates(Rows rows, Graph g, unsigned mark, double *key, const double *label, double share, unsigned long long first,
            Totals totals) {
-    unsigned bids = 0;
+    unsigned candidates = 0;
     each_row(rows, g, [&](const Row &row) {
-        bool may = label[row.i] == FREE;
-        if (may && (row.end - row.begin <= g.hub || g.is_fixed(row.i))) {
+        bool may = label[row.i] == UNDECIDED;
+        if (may && (row.end - row.begin <= g.dense_row || g.is_dirichlet(row.i))) {
             unsigned all = 0, free = 0;
-            ENTRIES(k, row) if (g.has(k, mark) && g.columns[k] != row.i) all++, free += label[g.columns[k]] == FREE;
+            ENTRIES(k, row) if (g.has(k, mark) && g.columns[k] != row.i) all++, free += label[g.columns[k]] == UNDECIDED;
             all = row.sum(all), free = row.sum(free);
             may = all > 0 && free >= share * all;
         }
-        if (row.leads()) key[row.i] = may ? noise(first + row.i) : 0, bids += may;
+        if (row.leads()) key[row.i] = may ? hash_random(first + row.i) : 0, candidates += may;
     });
-    totals.finish<Sum>(bids);
+    totals.finish<Sum>(candidates);
 }
 
-// highest is the largest x of a point and its neighbours.
-INLINE double highest(const Row &row, const Graph &g, unsigned mark, const double *x) {
+// neighbourhood_max is the largest x of a point and its neighbours.
+INLINE double neighbourhood_max(const Row &row, const Graph &g, unsigned mark, const double *x) {
     double top = x[row.i];
     ENTRIES(k, row) if (g.has(k, mark)) top = fmax(top, x[g.columns[k]]);
     return row.most(top);
 }
 
-KERNEL spread(Rows rows, Graph g, unsigned mark, double *best, const double *key) {
+KERNEL mis2_propagate(Rows rows, Graph g, unsigned mark, double *best, const double *key) {
     each_row(rows, g, [=](const Row &row) {
-        const double top = highest(row, g, mark, key);
+        const double top = neighbourhood_max(row, g, mark, key);
         if (row.leads()) best[row.i] = top;
     });
 }
 
-KERNEL win(Rows rows, Graph g, unsigned mark, double *label, const double *key, const double *best) {
+KERNEL mis2_select(Rows rows, Graph g, unsigned mark, double *label, const double *key, const double *best) {
     each_row(rows, g, [=](const Row &row) {
         const double own = key[row.i];
-        if (own > 0 && own >= best[row.i] && own >= highest(row, g, mark, best) && row.leads()) label[row.i] = CHOSEN;
+        if (own > 0 && own >= best[row.i] && own >= neighbourhood_max(row, g, mark, best) && row.leads()) label[row.i] = SELECTED;
     });
 }
 
-KERNEL join(Rows rows, Graph g, unsigned mark, double *next, const double *label, const double *key) {
+KERNEL join_aggregates(Rows rows, Graph g, unsigned mark, double *next, const double *label, const double *key) {
     each_row(rows, g, [=](const Row &row) {
         double result = label[row.i];
-        if (result == FREE) {
+        if (result == UNDECIDED) {
             Best nearest;
             ENTRIES(k, row) {
-                if (mark == ANY_LINK ? !(g.values[k] > 0) : !g.has(k, mark)) continue;
+                if (mark == ANY_ENTRY ? !(g.values[k] > 0) : !g.has(k, mark)) continue;
                 const unsigned j = g.columns[k];
                 if (label[j] >= 0 && (!key || key[j] > 0)) nearest.offer(fabs(g.values[k]), k);
             }
@@ -57,15 +57,15 @@ KERNEL join(Rows rows, Graph g, unsigned mark, double *next, const double *label
     });
 }
 
-KERNEL smooth(Build build, Graph g, Matrix t, double omega) {
+KERNEL smooth_prolongator(Build build, Graph g, Matrix t, double omega) {
     build_rows(build, [=](Accumulator &row, unsigned i) {
         const unsigned own = t.length(i);
         if (own == 0) return;
-        const bool hub = g.is_hub(i), lumps = own == 1 && !row.counting();
-        row.add(t, i, [=] { return hub ? 1 : 1 - omega; });
-        if (hub) return;
+        const bool dense_row = g.is_dense_row(i), lumps = own == 1 && !row.counting();
+        row.add(t, i, [=] { return dense_row ? 1 : 1 - omega; });
+        if (dense_row) return;
         const double step = -omega / g.diagonal[i];
-        LINKS(k, g, i, row) {
+        ROW_ENTRIES(k, g, i, row) {
             const unsigned j = g.columns[k];
             if (g.has(k, STRONG)) {
                 row.add(t, j, [=] { return step * g.values[k]; });

@@ -12,8 +12,8 @@ import (
 // firstRun is how many entries the first pass of Transpose's sort puts in order.
 const firstRun = 64
 
-func (k *kernels) Survey(dst ops.Vec, a ops.Matrix, rows int) {
-	k.overTeams("survey", rows, teamShift(meanLen(a))).matrix(a).reduce(dst.At(0))
+func (k *kernels) CountRows(dst ops.Vec, a ops.Matrix, rows int) {
+	k.overTeams("count_rows", rows, teamShift(meanLen(a))).matrix(a).reduce(dst.At(0))
 }
 
 func (k *kernels) Transpose(s *work.Scope, a ops.Matrix) ops.Matrix {
@@ -41,18 +41,18 @@ func (k *kernels) Transpose(s *work.Scope, a ops.Matrix) ops.Matrix {
 	return k.result(out)
 }
 
-func (k *kernels) Add(s *work.Scope, a, b ops.Matrix) ops.Matrix {
-	return k.build(s, "add", a.Rows, a.Cols, meanLen(a)/2, meanLen(a)+meanLen(b), func(l *launch) { l.matrix(a).matrix(b) })
+func (k *kernels) SpAdd(s *work.Scope, a, b ops.Matrix) ops.Matrix {
+	return k.build(s, "spadd", a.Rows, a.Cols, meanLen(a)/2, meanLen(a)+meanLen(b), func(l *launch) { l.matrix(a).matrix(b) })
 }
 
-func (k *kernels) Multiply(s *work.Scope, a, b ops.Matrix) ops.Matrix {
-	return k.build(s, "multiply", a.Rows, b.Cols, meanLen(b), meanLen(a), func(l *launch) { l.matrix(a).matrix(b) })
+func (k *kernels) SpGEMM(s *work.Scope, a, b ops.Matrix) ops.Matrix {
+	return k.build(s, "spgemm", a.Rows, b.Cols, meanLen(b), meanLen(a), func(l *launch) { l.matrix(a).matrix(b) })
 }
 
 func (k *kernels) Galerkin(s *work.Scope, r, a, p ops.Matrix) ops.Matrix {
 	tmp := s.Sub()
 	defer tmp.Close()
-	return k.Multiply(s, r, k.Multiply(tmp, a, p))
+	return k.SpGEMM(s, r, k.SpGEMM(tmp, a, p))
 }
 
 // countLabels returns, with room for a total, whether each label is from lo to hi.
@@ -62,18 +62,18 @@ func (k *kernels) countLabels(s *work.Scope, label ops.Vec, lo, hi float64) ops.
 	return counts
 }
 
-func (k *kernels) Number(s *work.Scope, label ops.Vec, which, first float64) int {
+func (k *kernels) Enumerate(s *work.Scope, label ops.Vec, which, first float64) int {
 	tmp := s.Sub()
 	defer tmp.Close()
 	offsets := k.countLabels(tmp, label, which, which)
 	k.scan(k.sizes.At(0), offsets)
-	k.overItems("number", label.Len).vecs(label).num(which).num(first).ints(offsets).run()
+	k.overItems("enumerate", label.Len).vecs(label).num(which).num(first).ints(offsets).run()
 	return int(k.readSizes(1)[0])
 }
 
-func (k *kernels) Piecewise(s *work.Scope, cols int, label, weights ops.Vec) ops.Matrix {
+func (k *kernels) Tentative(s *work.Scope, cols int, label, weights ops.Vec) ops.Matrix {
 	out := k.fromCounts(s, cols, k.countLabels(s, label, 0, math.Inf(1)))
-	k.overItems("piecewise", label.Len).vecs(label, weights).matrix(out).run()
+	k.overItems("tentative", label.Len).vecs(label, weights).matrix(out).run()
 	return k.result(out)
 }
 
@@ -84,16 +84,16 @@ func (k *kernels) Colour(s *work.Scope, a ops.Matrix) ops.Colouring {
 	tmp := s.Sub()
 	defer tmp.Close()
 	t, colour, next := k.Transpose(tmp, a), newVec(tmp, a.Rows), newVec(tmp, a.Rows)
-	k.Fill(colour, ops.Free)
+	k.Fill(colour, ops.Undecided)
 	for left := a.Rows; left > 0; left = int(k.readSizes(1)[0]) {
 		k.overRows("colour_round", a).matrix(t).vecs(next, colour).reduce(k.sizes.At(0))
 		colour, next = next, colour
 	}
-	k.MaxAbs(k.sizes.At(0), colour)
+	k.Amax(k.sizes.At(0), colour)
 	colours := int(k.readSizes(1)[0]) + 1
 
 	// As a matrix, the colouring has each point's colour, and its transpose each colour's points.
-	byPoint := k.Piecewise(tmp, colours, colour, ops.Vec{})
+	byPoint := k.Tentative(tmp, colours, colour, ops.Vec{})
 	byColour := k.Transpose(tmp, byPoint)
 	c, points := ops.Colouring{Of: k.copyOf(s, byPoint.Columns)}, k.copyOf(s, byColour.Columns)
 	offsets := make([]int32, colours+1)
@@ -106,7 +106,7 @@ func (k *kernels) Colour(s *work.Scope, a ops.Matrix) ops.Colouring {
 	return c
 }
 
-func (k *kernels) Triangle(s *work.Scope, a ops.Matrix, colour ops.Ints, upper bool) ops.Matrix {
+func (k *kernels) Triangular(s *work.Scope, a ops.Matrix, colour ops.Ints, upper bool) ops.Matrix {
 	a.Cols = a.Rows
-	return k.marked(s, ops.Graph{Matrix: a}, func(g ops.Graph) { k.overGraph("mark_triangle", g).ints(colour).flag(upper).run() })
+	return k.marked(s, ops.Graph{Matrix: a}, func(g ops.Graph) { k.overGraph("mark_triangular", g).ints(colour).flag(upper).run() })
 }

@@ -74,8 +74,8 @@ struct Accumulator : Team {
     }
 };
 
-// LINKS is the loop in which a whole team visits each entry of row i of a.
-#define LINKS(k, a, i, row) LOOP (unsigned k = (a).offsets[i], k##_end = (a).offsets[(i) + 1]; k < k##_end && !(row).full(); k++)
+// ROW_ENTRIES is the loop in which a whole team visits each entry of row i of a.
+#define ROW_ENTRIES(k, a, i, row) LOOP (unsigned k = (a).offsets[i], k##_end = (a).offsets[(i) + 1]; k < k##_end && !(row).full(); k++)
 
 // build_rows calls make(row, i) for each row.
 template <class Make> INLINE void build_rows(const Build &b, Make make) {

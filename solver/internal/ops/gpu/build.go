@@ -42,7 +42,7 @@ func (k *kernels) result(a ops.Matrix) ops.Matrix {
 
 func (k *kernels) copyOf(s *work.Scope, v ops.Ints) ops.Ints {
 	c := newInts(s, v.Len)
-	k.Move(c.Ptr, v.Ptr, 4*v.Len)
+	k.Memcpy(c.Ptr, v.Ptr, 4*v.Len)
 	return c
 }
 
@@ -106,10 +106,10 @@ func (k *kernels) marked(s *work.Scope, g ops.Graph, mark func(ops.Graph)) ops.M
 	defer tmp.Close()
 	g.Marks = tmp.DeviceBytes(g.Columns.Len)
 	mark(g)
-	return k.StrongLinks(s, g)
+	return k.StrengthMatrix(s, g)
 }
 
-func (k *kernels) StrongLinks(s *work.Scope, g ops.Graph) ops.Matrix {
+func (k *kernels) StrengthMatrix(s *work.Scope, g ops.Graph) ops.Matrix {
 	counts := newInts(s, g.Rows+1)
 	k.overGraph("select_count", g).ints(counts).run()
 	out := k.fromCounts(s, g.Cols, counts)

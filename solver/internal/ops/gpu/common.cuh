@@ -10,8 +10,8 @@
 constexpr unsigned THREADS = 256, WARP = 32, WARP_SHIFT = 5, ALL_LANES = 0xffffffffu;
 constexpr unsigned NONE = 0xffffffffu; // in place of an index
 
-constexpr double FREE = -1, CHOSEN = -2, EXCLUDED = -3;
-enum Mark : unsigned char { ANY_LINK, STRONG, BINDING };
+constexpr double UNDECIDED = -1, SELECTED = -2, EXCLUDED = -3;
+enum Mark : unsigned char { ANY_ENTRY, STRONG, MUTUAL };
 
 struct Matrix {
     unsigned *offsets, *columns;
@@ -23,17 +23,17 @@ struct Matrix {
 struct Graph : Matrix {
     double *diagonal;
     Mark *marks;
-    unsigned hub;
+    unsigned dense_row;
 
     INLINE bool has(unsigned k, unsigned mark) const { return marks[k] & mark; }
-    INLINE bool is_fixed(unsigned i) const { return diagonal[i] == 0; }
-    INLINE bool is_hub(unsigned i) const { return length(i) > hub; }
+    INLINE bool is_dirichlet(unsigned i) const { return diagonal[i] == 0; }
+    INLINE bool is_dense_row(unsigned i) const { return length(i) > dense_row; }
 };
 
 INLINE bool is_finite(double v) { return fabs(v) <= 1.7976931348623157e308; }
 
-// noise is ops.Noise.
-INLINE double noise(unsigned long long i) {
+// hash_random is ops.Random.
+INLINE double hash_random(unsigned long long i) {
     unsigned long long z = (i + 1) * 0x9e3779b97f4a7c15;
     z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
     z = (z ^ z >> 27) * 0x94d049bb133111eb;

@@ -71,7 +71,7 @@ func (k *kernels) Download(dst []byte, src device.Ptr) {
 	}
 }
 
-func (k *kernels) Move(dst, src device.Ptr, size int) {
+func (k *kernels) Memcpy(dst, src device.Ptr, size int) {
 	if size > 0 && !k.job.Failed() {
 		k.queue(nil, 0, uint64(dst), uint64(src), uint64(size))
 	}
@@ -80,7 +80,7 @@ func (k *kernels) Move(dst, src device.Ptr, size int) {
 func (k *kernels) Read(dst []float64, src ops.Vec) {
 	for lo := 0; lo < src.Len; lo += mailboxLen {
 		hi := min(lo+mailboxLen, src.Len)
-		if k.Move(k.mailbox.Ptr, src.Slice(lo, hi).Ptr, 8*(hi-lo)); !k.flush() {
+		if k.Memcpy(k.mailbox.Ptr, src.Slice(lo, hi).Ptr, 8*(hi-lo)); !k.flush() {
 			return
 		}
 		got, err := mr.HostBytes(k.job.Context(), k.job.Pinned, k.mailbox, k.job.Stream)

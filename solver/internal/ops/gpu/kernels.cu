@@ -6,16 +6,16 @@
 // parameter is a whole number of 8-byte words, or one unsigned: see launch.go.
 
 #include "vector.cuh"
-#include "product.cuh"
-#include "pack.cuh"
-#include "inspect.cuh"
+#include "spmv.cuh"
+#include "sell.cuh"
+#include "validate.cuh"
 
 #include "scan.cuh"
 #include "select.cuh"
 #include "transpose.cuh"
-#include "multiply.cuh"
+#include "spgemm.cuh"
 #include "colour.cuh"
 #include "strength.cuh"
 #include "aggregate.cuh"
-#include "split.cuh"
-#include "pair.cuh"
+#include "classical.cuh"
+#include "matching.cuh"

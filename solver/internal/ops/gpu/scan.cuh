@@ -50,11 +50,11 @@ KERNEL count_labels(unsigned n, const double *label, double lo, double hi, unsig
     EACH(i, n) counts[i] = label[i] >= lo && label[i] <= hi;
 }
 
-KERNEL number(unsigned n, double *label, double which, double first, const unsigned *offsets) {
+KERNEL enumerate(unsigned n, double *label, double which, double first, const unsigned *offsets) {
     EACH(i, n) if (label[i] == which) label[i] = first + offsets[i];
 }
 
-KERNEL piecewise(unsigned n, const double *label, const double *weights, Matrix to) {
+KERNEL tentative(unsigned n, const double *label, const double *weights, Matrix to) {
     EACH(i, n) {
         if (label[i] < 0) continue;
         const unsigned k = to.offsets[i];

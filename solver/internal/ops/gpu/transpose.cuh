@@ -2,7 +2,7 @@
 // order, and a merge sort then puts each row right. Its passes have a thread for
 // each entry, which finds its own place, so a long row is shared by the whole grid.
 #pragma once
-#include "inspect.cuh"
+#include "validate.cuh"
 
 KERNEL count_columns(Rows rows, Matrix a, unsigned *counts) {
     each_row(rows, a, [=](const Row &row) { ENTRIES(k, row) atomicAdd(counts + a.columns[k], 1); });

@@ -16,13 +16,13 @@ struct Coef {
 
 KERNEL fill(unsigned n, double *x, double v) { EACH(i, n) x[i] = v; }
 
-KERNEL scramble(unsigned n, double *x, const double *d, unsigned long long first) {
-    EACH(i, n) x[i] = (2 * noise(first + i) - 1) * (d ? sqrt(fabs(d[i])) : 1);
+KERNEL fill_random(unsigned n, double *x, const double *d, unsigned long long first) {
+    EACH(i, n) x[i] = (2 * hash_random(first + i) - 1) * (d ? sqrt(fabs(d[i])) : 1);
 }
 
 KERNEL gather(unsigned n, double *z, const double *x, const unsigned *index) { EACH(i, n) z[i] = x[index[i]]; }
 
-KERNEL combine(unsigned n, double *z, const double *x, const double *y, Coef ca, Coef cb) {
+KERNEL axpby(unsigned n, double *z, const double *x, const double *y, Coef ca, Coef cb) {
     const double a = ca.value();
     if (!y) {
         EACH(i, n) z[i] = a * x[i];
@@ -32,7 +32,7 @@ KERNEL combine(unsigned n, double *z, const double *x, const double *y, Coef ca,
     EACH(i, n) z[i] = a * x[i] + b * y[i];
 }
 
-KERNEL weigh(unsigned n, double *z, const double *d, const double *x, double k) {
+KERNEL pointwise_mul(unsigned n, double *z, const double *d, const double *x, double k) {
     EACH(i, n) z[i] = k * (d[i] * x[i]);
 }
 
@@ -42,7 +42,7 @@ KERNEL dot(unsigned n, const double *x, const double *y, Totals totals) {
     totals.finish<Sum>(s);
 }
 
-KERNEL add_dot(unsigned n, double *z, const double *x, const double *y, Coef ca, Totals totals) {
+KERNEL axpy_dot(unsigned n, double *z, const double *x, const double *y, Coef ca, Totals totals) {
     const double a = ca.value();
     double s = 0;
     EACH(i, n) {
@@ -53,13 +53,13 @@ KERNEL add_dot(unsigned n, double *z, const double *x, const double *y, Coef ca,
     totals.finish<Sum>(s);
 }
 
-KERNEL sum_abs(unsigned n, const double *x, Totals totals) {
+KERNEL asum(unsigned n, const double *x, Totals totals) {
     double s = 0;
     EACH(i, n) s += fabs(x[i]);
     totals.finish<Sum>(s);
 }
 
-KERNEL max_abs(unsigned n, const double *x, Totals totals) {
+KERNEL amax(unsigned n, const double *x, Totals totals) {
     double m = 0;
     EACH(i, n) m = fmax(m, is_finite(x[i]) ? fabs(x[i]) : INFINITY);
     totals.finish<Max>(m);

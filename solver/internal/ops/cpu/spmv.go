@@ -1,21 +1,21 @@
 package cpu
 
-// finish is what a product does with each element of Ax.
-type finish int
+// epilogue is what an SpMV does with each element of Ax.
+type epilogue int
 
-// multiply_amd64.s has the same numbers.
+// spmv_amd64.s has the same numbers.
 const (
-	asProduct finish = iota
+	asSpMV epilogue = iota
 	asDot
 	asRelaxation
 )
 
-// multiply does the slices from lo up to hi: in vector instructions while it can, and here when it cannot.
-func multiply(c *call, lo, hi int) (dot float64) {
-	p, x := c.packed, floats(c.x)
+// spmvSlices does the slices from lo up to hi: in vector instructions while it can, and here when it cannot.
+func spmvSlices(c *call, lo, hi int) (dot float64) {
+	p, x := c.sell, floats(c.x)
 	for s := lo; s < hi; s++ {
 		var part float64
-		s, part = multiplyVectors(c, s, min(hi, p.rows/lanes))
+		s, part = spmvSIMD(c, s, min(hi, p.rows/lanes))
 		if dot += part; s == hi {
 			break
 		}
@@ -23,7 +23,7 @@ func multiply(c *call, lo, hi int) (dot float64) {
 		ax := sums[:min(lanes, p.rows-s*lanes)]
 		if p.rest != nil {
 			a := matrix(p.from)
-			rowsTimes(ax, a.Offsets[s*lanes:], a.Columns, a.Values, x[:p.cols])
+			csrTimes(ax, a.Offsets[s*lanes:], a.Columns, a.Values, x[:p.cols])
 		} else {
 			p.times(&sums, s, x)
 		}
@@ -32,20 +32,20 @@ func multiply(c *call, lo, hi int) (dot float64) {
 	return dot
 }
 
-// multiplyRows is multiply for a matrix that is not packed, and its rows from lo up to hi.
-func multiplyRows(c *call, lo, hi int) (dot float64) {
+// spmvRows is spmvSlices for a matrix in compressed rows, and its rows from lo up to hi.
+func spmvRows(c *call, lo, hi int) (dot float64) {
 	a, x := matrix(c.a), floats(c.x)
 	var sums [256]float64
 	for ; lo < hi; lo += len(sums) {
 		ax := sums[:min(len(sums), hi-lo)]
-		rowsTimes(ax, a.Offsets[lo:][:len(ax)+1], a.Columns, a.Values, x)
+		csrTimes(ax, a.Offsets[lo:][:len(ax)+1], a.Columns, a.Values, x)
 		dot += c.store(lo, ax)
 	}
 	return dot
 }
 
-// rowsTimesPlain leaves out the columns that x does not have.
-func rowsTimesPlain(ax []float64, offsets, columns []int32, values, x []float64) {
+// csrTimesPlain leaves out the columns that x does not have.
+func csrTimesPlain(ax []float64, offsets, columns []int32, values, x []float64) {
 	for r := range ax {
 		sum, row := 0.0, columns[offsets[r]:offsets[r+1]]
 		for k, v := range values[offsets[r]:][:len(row)] {
@@ -57,7 +57,7 @@ func rowsTimesPlain(ax []float64, offsets, columns []int32, values, x []float64)
 	}
 }
 
-func (p *packed) times(sums *[lanes]float64, s int, x []float64) {
+func (p *sell) times(sums *[lanes]float64, s int, x []float64) {
 	if first, steps, indices := p.slice(s); p.single != nil {
 		sliceTimes(sums, indices, p.single[first:][:steps*lanes], x)
 	} else {

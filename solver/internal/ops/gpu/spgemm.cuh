@@ -2,24 +2,24 @@
 #pragma once
 #include "build.cuh"
 
-KERNEL add(Build build, Matrix a, Matrix b) {
+KERNEL spadd(Build build, Matrix a, Matrix b) {
     build_rows(build, [=](Accumulator &row, unsigned i) {
         row.add(a, i, [] { return 1.0; });
         row.add(b, i, [] { return 1.0; });
     });
 }
 
-KERNEL multiply(Build build, Matrix a, Matrix b) {
+KERNEL spgemm(Build build, Matrix a, Matrix b) {
     build_rows(build, [=](Accumulator &row, unsigned i) {
-        LINKS(k, a, i, row) row.add(b, a.columns[k], [=] { return a.values[k]; });
+        ROW_ENTRIES(k, a, i, row) row.add(b, a.columns[k], [=] { return a.values[k]; });
     });
 }
 
-// heaviest is a product with the largest weight, or zero, in place of the sum.
+// coarse_edge_weights is a product with the largest weight, or zero, in place of the sum.
 // The weights are a's or, if outer, b's, and then the diagonal is left out.
-KERNEL heaviest(Build build, Matrix a, Matrix b, unsigned outer) {
+KERNEL coarse_edge_weights(Build build, Matrix a, Matrix b, unsigned outer) {
     build_rows(build, [=](Accumulator &row, unsigned i) {
-        LINKS(k, a, i, row) {
+        ROW_ENTRIES(k, a, i, row) {
             const unsigned j = a.columns[k];
             row.merge<Max>(b.offsets[j], b.offsets[j + 1],
                            [=](unsigned p) { return outer && b.columns[p] == i ? NONE : b.columns[p]; },

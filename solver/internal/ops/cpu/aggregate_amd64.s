@@ -1,6 +1,6 @@
-// Three stages of smoothed aggregation in AVX2, four links of a row at a time.
+// Three stages of smoothed aggregation in AVX2, four entries of a row at a time.
 //
-//	AX  the linkRun   CX  the entry      R8  offsets   R10  values   Y15  zero
+//	AX  the graphArgs   CX  the entry      R8  offsets   R10  values   Y15  zero
 //	BX  the row       DX  the row's end  R9  columns   Y13  the row's number   Y14  all but the sign
 
 #include "textflag.h"
@@ -22,7 +22,7 @@ GLOBL lowBytes<>(SB), RODATA|NOPTR, $32
 #define SPREAD(R, X, Y) VMOVQ R, X; VPBROADCASTQ X, Y
 
 #define START \
-	MOVQ linkRun_offsets(AX), R8; MOVQ linkRun_columns(AX), R9; MOVQ linkRun_values(AX), R10; \
+	MOVQ graphArgs_offsets(AX), R8; MOVQ graphArgs_columns(AX), R9; MOVQ graphArgs_values(AX), R10; \
 	VPXOR Y15, Y15, Y15; VPCMPEQQ Y14, Y14, Y14; VPSRLQ $1, Y14, Y14
 
 #define ROW MOVL (R8)(BX*4), CX; MOVL 4(R8)(BX*4), DX; SPREAD(BX, X13, Y13)
@@ -44,12 +44,12 @@ GLOBL lowBytes<>(SB), RODATA|NOPTR, $32
 // FOLD combines the lanes of Y in its first. It spoils X7.
 #define FOLD(OP, X, Y) VEXTRACTF128 $1, Y, X7; OP X7, X, X; VUNPCKHPD X, X, X7; OP X7, X, X
 
-// func barsAVX2(r *linkRun, lo, hi int)
-TEXT ·barsAVX2(SB), NOSPLIT, $0-24
+// func thresholdsAVX2(r *graphArgs, lo, hi int)
+TEXT ·thresholdsAVX2(SB), NOSPLIT, $0-24
 	MOVQ r+0(FP), AX
 	MOVQ lo+8(FP), BX
 	START
-	MOVQ linkRun_scale(AX), R13
+	MOVQ graphArgs_scale(AX), R13
 	MOVQ $4, SI
 	SPREAD(SI, X12, Y12)
 
@@ -65,7 +65,7 @@ four:
 	VPCMPGTQ Y15, Y11, Y3
 	VCMPPD   $0, Y15, Y2, Y4
 	VORPD    Y1, Y4, Y4
-	VANDNPD  Y3, Y4, Y4 // the links that count
+	VANDNPD  Y3, Y4, Y4 // the connections that count
 	VANDPD   (R10)(CX*8), Y14, Y0
 	VMULPD   Y0, Y2, Y2
 	VANDPD   Y4, Y0, Y0
@@ -79,11 +79,11 @@ four:
 
 	FOLD(VMAXPD, X8, Y8)
 	FOLD(VMAXPD, X9, Y9)
-	VMULSD linkRun_factor(AX), X8, X8
-	VMULSD linkRun_factor(AX), X9, X9
+	VMULSD graphArgs_factor(AX), X8, X8
+	VMULSD graphArgs_factor(AX), X9, X9
 	VMULSD (R13)(BX*8), X8, X8
-	MOVQ   linkRun_weight(AX), SI
-	MOVQ   linkRun_size(AX), DI
+	MOVQ   graphArgs_scaled(AX), SI
+	MOVQ   graphArgs_plain(AX), DI
 	VMOVSD X8, (SI)(BX*8)
 	VMOVSD X9, (DI)(BX*8)
 	INCQ   BX
@@ -92,23 +92,23 @@ four:
 	VZEROUPPER
 	RET
 
-// func markAVX2(r *linkRun, lo, hi int, follows, binds float64)
+// func markAVX2(r *graphArgs, lo, hi int, oneSided, mutual float64)
 TEXT ·markAVX2(SB), NOSPLIT, $0-40
 	MOVQ r+0(FP), AX
 	MOVQ lo+8(FP), BX
 	START
-	MOVQ linkRun_scale(AX), R13
-	MOVQ linkRun_weight(AX), R14
-	MOVQ linkRun_size(AX), R15
-	MOVQ linkRun_marks(AX), AX
-	VBROADCASTSD binds+32(FP), Y12
+	MOVQ graphArgs_scale(AX), R13
+	MOVQ graphArgs_scaled(AX), R14
+	MOVQ graphArgs_plain(AX), R15
+	MOVQ graphArgs_marks(AX), AX
+	VBROADCASTSD mutual+32(FP), Y12
 
 row:
 	ROW
 	VBROADCASTSD (R13)(BX*8), Y8
 	VBROADCASTSD (R14)(BX*8), Y9
 	VBROADCASTSD (R15)(BX*8), Y10
-	VBROADCASTSD follows+24(FP), Y11
+	VBROADCASTSD oneSided+24(FP), Y11
 	VMULPD Y10, Y11, Y11
 
 four:
@@ -119,7 +119,7 @@ four:
 	VANDPD (R10)(CX*8), Y14, Y0
 	VMINPD Y8, Y2, Y5
 	VCMPPD $0, Y15, Y5, Y5
-	VORPD  Y5, Y1, Y1 // no link
+	VORPD  Y5, Y1, Y1 // no connection
 	VMULPD Y0, Y2, Y2
 	VMULPD Y8, Y2, Y2
 	VMINPD Y9, Y3, Y3
@@ -127,11 +127,11 @@ four:
 	VMAXPD Y10, Y4, Y4
 	VMULPD Y12, Y4, Y4
 	VCMPPD $2, Y0, Y4, Y4
-	VANDPD Y2, Y4, Y4     // binding
+	VANDPD Y2, Y4, Y4     // mutual
 	VCMPPD $2, Y0, Y11, Y0
 	VORPD  Y2, Y0, Y0     // strong
 
-	// A lane that holds is −1, so the mark is −(strong + 2·binding).
+	// A lane that holds is −1, so the mark is −(strong + 2·mutual).
 	VPSUBQ  Y0, Y15, Y0
 	VPADDQ  Y4, Y4, Y4
 	VPSUBQ  Y4, Y0, Y0
@@ -153,17 +153,17 @@ four:
 // A row's terms are lined up on the stack, each with its column. Then one sweep
 // of them for each distinct column adds up that column's, and strikes them off.
 //
-//	R13  the pieces   R14  entries written   R15  terms lined up   Y10  the row's own column
+//	R13  the tentative   R14  entries written   R15  terms lined up   Y10  the row's own column
 
 #define TERMS 0
-#define PLACES (8*const_longestQuick)
+#define PLACES (8*const_longestFast)
 
-// func smoothAVX2(r *linkRun, lo, hi int, counts, columns []int32, values []float64) (next, entries int)
+// func smoothAVX2(r *graphArgs, lo, hi int, counts, columns []int32, values []float64) (next, entries int)
 TEXT ·smoothAVX2(SB), 0, $1024-112
 	MOVQ r+0(FP), AX
 	MOVQ lo+8(FP), BX
 	START
-	MOVQ linkRun_pieces(AX), R13
+	MOVQ graphArgs_tentative(AX), R13
 	XORQ R14, R14
 	MOVQ $4, SI
 	SPREAD(SI, X12, Y12)
@@ -172,7 +172,7 @@ row:
 	ROW
 	MOVQ DX, SI
 	SUBQ CX, SI
-	CMPQ SI, linkRun_longest(AX)
+	CMPQ SI, graphArgs_longest(AX)
 	JGT  done
 	ADDQ R14, SI
 	CMPQ SI, columns_len+56(FP)
@@ -180,16 +180,16 @@ row:
 	MOVQ counts_base+24(FP), SI
 	MOVL $0, (SI)(BX*4)
 	LEAQ (BX)(BX*1), DI
-	CMPQ piece_column(R13)(DI*8), $0
+	CMPQ tentativeRow_column(R13)(DI*8), $0
 	JLT  next
-	VPBROADCASTQ piece_column(R13)(DI*8), Y10
+	VPBROADCASTQ tentativeRow_column(R13)(DI*8), Y10
 
 	// X8 is −ω/aᵢᵢ, and X9 is (1 − ω)·tᵢ.
-	MOVQ   linkRun_diagonal(AX), SI
-	VSUBSD linkRun_factor(AX), X15, X8
+	MOVQ   graphArgs_diagonal(AX), SI
+	VSUBSD graphArgs_factor(AX), X15, X8
 	VDIVSD (SI)(BX*8), X8, X8
-	VMOVSD linkRun_keep(AX), X9
-	VMULSD piece_value(R13)(DI*8), X9, X9
+	VMOVSD graphArgs_keep(AX), X9
+	VMULSD tentativeRow_value(R13)(DI*8), X9, X9
 	COUNT(X11, Y11)
 	XORQ R15, R15
 
@@ -206,7 +206,7 @@ four:
 	VANDNPD     Y3, Y1, Y1
 	VMULPD      (R10)(CX*8), Y0, Y0
 	VANDPD      Y1, Y0, Y0
-	MOVQ        linkRun_marks(AX), SI
+	MOVQ        graphArgs_marks(AX), SI
 	VPMOVZXBQ   (SI)(CX*1), Y4
 	VPSLLQ      $63, Y4, Y4 // strong, in the sign
 	VANDPD      Y1, Y4, Y4

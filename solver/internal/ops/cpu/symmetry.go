@@ -9,11 +9,11 @@ import (
 	"github.com/weir/weir/solver/internal/ops"
 )
 
-// Survey first makes one pass that reads the matrix in order. That is enough for
+// CountRows first makes one pass that reads the matrix in order. That is enough for
 // one which is exactly symmetric; looking up each entry's reverse costs several times as much.
-func (st stages) Survey(dst ops.Vec, m ops.Matrix, rows int) {
+func (st stages) CountRows(dst ops.Vec, m ops.Matrix, rows int) {
 	a := matrix(m)
-	var totals [ops.SurveyLen]atomic.Int64
+	var totals [ops.RowKinds]atomic.Int64
 	var imbalance atomic.Uint64
 	st.Split(rows, rowCost(m), func(_, lo, hi int) {
 		sum, positive, negative := balance(&a, lo, hi, rows)
@@ -25,7 +25,7 @@ func (st stages) Survey(dst ops.Vec, m ops.Matrix, rows int) {
 		st.Split(rows, rowCost(m), func(_, lo, hi int) {
 			var asymmetric, skewed int64
 			for i := lo; i < hi; i++ {
-				differs, skew := surveyRow(&a, i)
+				differs, skew := classifyRow(&a, i)
 				asymmetric, skewed = asymmetric+differs, skewed+skew
 			}
 			totals[ops.Asymmetric].Add(asymmetric)
@@ -69,7 +69,7 @@ func hash(i, j uint64, v float64) uint64 {
 	return hi ^ lo
 }
 
-func surveyRow(a *csr.Matrix, i int) (asymmetric, skewed int64) {
+func classifyRow(a *csr.Matrix, i int) (asymmetric, skewed int64) {
 	columns, values := a.Row(i)
 	largest := -1.0
 	for k, j := range columns {
@@ -80,18 +80,18 @@ func surveyRow(a *csr.Matrix, i int) (asymmetric, skewed int64) {
 		if largest < 0 {
 			largest = largestOf(values)
 		}
-		if math.Abs(v-back) > ops.Asymmetry*largest {
+		if math.Abs(v-back) > ops.SymmetryTolerance*largest {
 			asymmetric = 1
 		}
-		if skewed == 0 && math.Abs(v) > largest/20 && back/v < 0.5 && linked(a, int(j)) {
+		if skewed == 0 && math.Abs(v) > largest/20 && back/v < 0.5 && hasOffDiagonal(a, int(j)) {
 			skewed = 1
 		}
 	}
 	return asymmetric, skewed
 }
 
-// linked reports whether row i has anything off the diagonal.
-func linked(a *csr.Matrix, i int) bool {
+// hasOffDiagonal reports whether row i has anything off the diagonal.
+func hasOffDiagonal(a *csr.Matrix, i int) bool {
 	columns, values := a.Row(i)
 	for k, j := range columns {
 		if int(j) != i && values[k] != 0 {

@@ -8,50 +8,50 @@ import (
 	"github.com/weir/weir/device"
 )
 
-var useVectors = features.X86.HasAVX2 && features.X86.HasFMA
+var useSIMD = features.X86.HasAVX2 && features.X86.HasFMA
 
-// sliceRun is the operands of multiplyAVX2, which checks no bounds. That is safe
-// because Pack made the indices from a matrix that was validated or built by set-up.
-type sliceRun struct {
+// spmvArgs is the operands of spmvAVX2, which checks no bounds. That is safe
+// because ToSELL made the indices from a matrix that was validated or built by set-up.
+type spmvArgs struct {
 	bounds      *int64
 	indices     *int32
 	values      unsafe.Pointer
 	rest        *int32
 	single      bool
-	finish      finish
+	finish      epilogue
 	x, y, b, d  device.Ptr
 	p, q, omega float64
 }
 
 //go:noescape
-func multiplyAVX2(r *sliceRun, lo, hi int) (next int, dot float64)
+func spmvAVX2(r *spmvArgs, lo, hi int) (next int, dot float64)
 
-// multiplyVectors does the slices from lo up to hi or the first ragged one, and returns where it stopped.
-func multiplyVectors(c *call, lo, hi int) (next int, dot float64) {
-	if !useVectors || lo >= hi {
+// spmvSIMD does the slices from lo up to hi or the first ragged one, and returns where it stopped.
+func spmvSIMD(c *call, lo, hi int) (next int, dot float64) {
+	if !useSIMD || lo >= hi {
 		return lo, 0
 	}
-	p := c.packed
-	r := sliceRun{
+	p := c.sell
+	r := spmvArgs{
 		unsafe.SliceData(p.bounds), unsafe.SliceData(p.indices), unsafe.Pointer(unsafe.SliceData(p.double)), unsafe.SliceData(p.rest),
 		p.single != nil, c.finish, c.x.Ptr, c.y.Ptr, c.b.Ptr, c.d.Ptr, c.p, c.q, c.omega,
 	}
 	if r.single {
 		r.values = unsafe.Pointer(unsafe.SliceData(p.single))
 	}
-	return multiplyAVX2(&r, lo, hi)
+	return spmvAVX2(&r, lo, hi)
 }
 
-// rowsTimesFMA is rowsTimesPlain for one row or more. It trusts the offsets.
+// csrTimesFMA is rowsTimesPlain for one row or more. It trusts the offsets.
 //
 //go:noescape
-func rowsTimesFMA(ax []float64, offsets, columns []int32, values, x []float64)
+func csrTimesFMA(ax []float64, offsets, columns []int32, values, x []float64)
 
-func rowsTimes(ax []float64, offsets, columns []int32, values, x []float64) {
-	if useVectors {
-		rowsTimesFMA(ax, offsets, columns, values, x)
+func csrTimes(ax []float64, offsets, columns []int32, values, x []float64) {
+	if useSIMD {
+		csrTimesFMA(ax, offsets, columns, values, x)
 	} else {
-		rowsTimesPlain(ax, offsets, columns, values, x)
+		csrTimesPlain(ax, offsets, columns, values, x)
 	}
 }
 
@@ -61,7 +61,7 @@ func rowsTimes(ax []float64, offsets, columns []int32, values, x []float64) {
 func toSingleAVX2(single []float32, rest []int32, values []float64, least, most float64) bool
 
 func toSingle(single []float32, rest []int32, values []float64) bool {
-	if useVectors {
+	if useSIMD {
 		return toSingleAVX2(single, rest, values, leastSingle, mostSingle)
 	}
 	return toSinglePlain(single, values)

@@ -9,17 +9,17 @@ import (
 	"github.com/weir/weir/solver/internal/work"
 )
 
-func TestLinkWeights(t *testing.T) {
+func TestEdgeWeights(t *testing.T) {
 	shapes(t, func(l *lab, a matrix) {
 		n, g := len(a.rows), pivots(a)
-		dg, label := ops.Graph{Matrix: l.matrix(a), Diagonal: l.vec(g.diagonal), Hub: hubLen}, l.blank(n)
+		dg, label := ops.Graph{Matrix: l.matrix(a), Diagonal: l.vec(g.diagonal), DenseRow: hubLen}, l.blank(n)
 		links := a.filter(func(i int, e entry) bool { return e.j != i && !g.fixed(i) && !g.fixed(e.j) })
 		l.expectMatrix("signed", links.change(func(i int, e *entry) { e.v /= -g.diagonal[i] }),
-			func(s *work.Scope) ops.Matrix { return l.LinkWeights(s, absent, dg, true) })
+			func(s *work.Scope) ops.Matrix { return l.EdgeWeights(s, absent, dg, true) })
 		l.expectMatrix("unsigned",
 			links.change(func(i int, e *entry) { e.v = math.Abs(e.v) / max(math.Abs(g.diagonal[i]), math.Abs(g.diagonal[e.j])) }),
-			func(s *work.Scope) ops.Matrix { return l.LinkWeights(s, label, dg, false) })
-		l.expect("labels", label, tabulate(n, func(i int) float64 { return when(g.fixed(i), ops.Excluded) + when(!g.fixed(i), ops.Free) })...)
+			func(s *work.Scope) ops.Matrix { return l.EdgeWeights(s, label, dg, false) })
+		l.expect("labels", label, tabulate(n, func(i int) float64 { return when(g.fixed(i), ops.Excluded) + when(!g.fixed(i), ops.Undecided) })...)
 	})
 }
 
@@ -29,7 +29,7 @@ func weights(a matrix) matrix {
 	return plus(a, a.transpose())
 }
 
-func TestHeaviest(t *testing.T) {
+func TestCoarseEdgeWeights(t *testing.T) {
 	shapes(t, func(l *lab, a matrix) {
 		w := weights(a)
 		cols := (w.cols + 1) / 2
@@ -47,7 +47,7 @@ func TestHeaviest(t *testing.T) {
 			return merged(terms, math.Max)
 		})
 		dr, dw, dt := l.matrix(members), l.matrix(w), l.matrix(into)
-		l.expectMatrix("Heaviest", want, func(s *work.Scope) ops.Matrix { return l.Heaviest(s, dr, dw, dt) })
+		l.expectMatrix("CoarseEdgeWeights", want, func(s *work.Scope) ops.Matrix { return l.CoarseEdgeWeights(s, dr, dw, dt) })
 	})
 }
 
@@ -57,32 +57,32 @@ func TestHandshake(t *testing.T) {
 		n, label, order := w.cols, l.partLabels(w.cols), l.Perm(w.cols)
 		id := tabulate(n, func(i int) float64 { return float64(1<<33 + order[i]) })
 		choice := tabulate(n, func(i int) float64 {
-			bar := ops.PairShare * largest(w.rows[i], signed)
-			open := those(w.rows[i], func(e entry) bool { return label[e.j] == ops.Free && e.v > 0 && e.v >= bar })
-			if e, ok := firstBest(open, func(e entry) float64 { return e.v * ops.Jitter(id[i], id[e.j]) }); ok && label[i] == ops.Free {
+			bar := ops.MatchThreshold * largest(w.rows[i], signed)
+			open := those(w.rows[i], func(e entry) bool { return label[e.j] == ops.Undecided && e.v > 0 && e.v >= bar })
+			if e, ok := firstBest(open, func(e entry) float64 { return e.v * ops.Jitter(id[i], id[e.j]) }); ok && label[i] == ops.Undecided {
 				return id[e.j]
 			}
-			return ops.Free
+			return ops.Undecided
 		})
 		dw, out := l.matrix(w), l.blank(n)
-		l.Propose(out, dw, l.vec(label), l.vec(id))
-		l.expect("Propose", out, choice...)
+		l.MatchPropose(out, dw, l.vec(label), l.vec(id))
+		l.expect("MatchPropose", out, choice...)
 
 		for i := 0; i < n; i += 3 { // some partners have their numbers already
 			label[i] = float64(i)
 		}
-		l.Shake(out, dw, l.vec(label), l.vec(choice), l.vec(id))
-		l.expect("Shake", out, tabulate(n, func(i int) float64 {
+		l.MatchHandshake(out, dw, l.vec(label), l.vec(choice), l.vec(id))
+		l.expect("MatchHandshake", out, tabulate(n, func(i int) float64 {
 			k := slices.IndexFunc(w.rows[i], func(e entry) bool { return choice[i] == id[e.j] && choice[e.j] == id[i] })
 			switch {
-			case label[i] != ops.Free || k < 0:
+			case label[i] != ops.Undecided || k < 0:
 				return label[i]
 			case label[w.rows[i][k].j] >= 0:
 				return label[w.rows[i][k].j]
 			case id[i] < choice[i]:
-				return ops.Chosen
+				return ops.Selected
 			}
-			return ops.Free
+			return ops.Undecided
 		})...)
 	})
 }

@@ -1,19 +1,19 @@
-// Kernels that look a matrix over.
+// Kernels that check a matrix, and read its diagonal and its symmetry.
 #pragma once
 #include "reduce.cuh"
 #include "rows.cuh"
 
-// The numbers and the encoding of ops.Flaw.
-enum Flaw { BAD_OFFSETS = 1, BAD_COLUMN, BAD_ORDER, BAD_VALUE, BAD_DIAGONAL, FLAW_KINDS = 8 };
-INLINE double encode(unsigned flaw, unsigned row, unsigned n) { return double(n - row) * FLAW_KINDS + flaw; }
+// The numbers and the encoding of ops.Defect.
+enum Defect { BAD_OFFSETS = 1, BAD_COLUMN, BAD_ORDER, BAD_VALUE, BAD_DIAGONAL, DEFECT_KINDS = 8 };
+INLINE double encode(unsigned defect, unsigned row, unsigned n) { return double(n - row) * DEFECT_KINDS + defect; }
 
-constexpr double ASYMMETRY = 1e-11;
+constexpr double SYMMETRY_TOLERANCE = 1e-11;
 
-// Split is a row's diagonal entry, and the sum of the other magnitudes.
-struct Split {
+// RowSums is a row's diagonal entry, and the sum of the other magnitudes.
+struct RowSums {
     double own = 0, rest = 0;
 
-    INLINE Split(const Row &row, const Matrix &a) {
+    INLINE RowSums(const Row &row, const Matrix &a) {
         ENTRIES(k, row) {
             if (a.columns[k] == row.i) own = a.values[k];
             else rest += fabs(a.values[k]);
@@ -24,48 +24,48 @@ struct Split {
 
 KERNEL diagonal(Rows rows, Matrix a, double *d, unsigned l1) {
     each_row(rows, a, [=](const Row &row) {
-        const Split s(row, a);
+        const RowSums s(row, a);
         if (row.leads()) d[row.i] = !l1 ? s.own : s.own < 0 ? s.own - s.rest : s.own + s.rest;
     });
 }
 
-KERNEL invert(unsigned n, double *d, Totals totals) {
-    double flaw = 0;
+KERNEL reciprocal(unsigned n, double *d, Totals totals) {
+    double defect = 0;
     EACH(i, n) {
         const double v = 1 / d[i];
         d[i] = is_finite(v) ? v : 0;
-        if (!is_finite(v)) flaw = fmax(flaw, encode(BAD_DIAGONAL, i, n));
+        if (!is_finite(v)) defect = fmax(defect, encode(BAD_DIAGONAL, i, n));
     }
-    totals.finish<Max>(flaw);
+    totals.finish<Max>(defect);
 }
 
 // A negative offset or column is a very large unsigned one.
-KERNEL inspect_offsets(unsigned n, const unsigned *offsets, unsigned entries, Totals totals) {
-    double flaw = 0;
+KERNEL validate_offsets(unsigned n, const unsigned *offsets, unsigned entries, Totals totals) {
+    double defect = 0;
     EACH(i, n) {
         const unsigned begin = offsets[i], end = offsets[i + 1];
         if (end < begin || end > entries || (i == 0 && begin != 0) || (i == n - 1 && end != entries))
-            flaw = fmax(flaw, encode(BAD_OFFSETS, i, n));
+            defect = fmax(defect, encode(BAD_OFFSETS, i, n));
     }
-    totals.finish<Max>(flaw);
+    totals.finish<Max>(defect);
 }
 
-// inspect_entries looks at the rows before the flaw that inspect_offsets found.
-KERNEL inspect_entries(Rows rows, Matrix a, unsigned cols, const double *found, Totals totals) {
-    double flaw = *found;
-    const Rows sound{rows.n - unsigned(flaw / FLAW_KINDS), rows.shift};
+// validate_entries looks at the rows before the defect that validate_offsets found.
+KERNEL validate_entries(Rows rows, Matrix a, unsigned cols, const double *found, Totals totals) {
+    double defect = *found;
+    const Rows sound{rows.n - unsigned(defect / DEFECT_KINDS), rows.shift};
     each_row(sound, a, [&](const Row &row) {
-        const auto flaw_at = [&](unsigned k) {
+        const auto defect_at = [&](unsigned k) {
             if (a.columns[k] >= cols) return unsigned(BAD_COLUMN);
             if (k > row.begin && a.columns[k] <= a.columns[k - 1]) return unsigned(BAD_ORDER);
             return is_finite(a.values[k]) ? 0u : unsigned(BAD_VALUE);
         };
         unsigned first = NONE;
-        ENTRIES(k, row) if (flaw_at(k)) first = min(first, k);
+        ENTRIES(k, row) if (defect_at(k)) first = min(first, k);
         first = row.reduce<Min>(first);
-        if (first != NONE) flaw = fmax(flaw, encode(flaw_at(first), row.i, rows.n));
+        if (first != NONE) defect = fmax(defect, encode(defect_at(first), row.i, rows.n));
     });
-    totals.finish<Max>(flaw);
+    totals.finish<Max>(defect);
 }
 
 // count_below is how many of the rising numbers from x[lo] to x[hi] are below v.
@@ -84,13 +84,13 @@ INLINE double entry_at(const Matrix &a, unsigned i, unsigned j) {
     return k < end && a.columns[k] == j ? a.values[k] : 0;
 }
 
-INLINE bool is_linked(const Matrix &a, unsigned i) {
+INLINE bool has_off_diagonal(const Matrix &a, unsigned i) {
     LOOP (unsigned k = a.offsets[i]; k < a.offsets[i + 1]; k++)
         if (a.columns[k] != i && a.values[k] != 0) return true;
     return false;
 }
 
-KERNEL survey(Rows rows, Matrix a, Totals totals) {
+KERNEL count_rows(Rows rows, Matrix a, Totals totals) {
     unsigned counts[4] = {}; // in the order of ops.Asymmetric and the rest
     each_row(rows, a, [&](const Row &row) {
         double largest = 0;
@@ -106,8 +106,8 @@ KERNEL survey(Rows rows, Matrix a, Totals totals) {
             }
             const double back = entry_at(a, j, row.i);
             if (back == v) continue;
-            differs |= fabs(v - back) > ASYMMETRY * largest;
-            skewed = skewed || (fabs(v) > largest / 20 && back / v < 0.5 && is_linked(a, j));
+            differs |= fabs(v - back) > SYMMETRY_TOLERANCE * largest;
+            skewed = skewed || (fabs(v) > largest / 20 && back / v < 0.5 && has_off_diagonal(a, j));
         }
         differs = row.any(differs), skewed = row.any(skewed);
         if (row.leads()) counts[0] += differs, counts[1] += skewed;

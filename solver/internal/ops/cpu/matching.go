@@ -8,11 +8,11 @@ import (
 	"github.com/weir/weir/solver/internal/work"
 )
 
-func (st stages) LinkWeights(s *work.Scope, labels ops.Vec, on ops.Graph, signed bool) ops.Matrix {
+func (st stages) EdgeWeights(s *work.Scope, labels ops.Vec, on ops.Graph, signed bool) ops.Matrix {
 	g, label := graph(on), floats(labels)
 	w := csr.Select(s.Direct(), g.Matrix, func(i int, k int32) bool {
 		j := int(g.Columns[k])
-		return j != i && !g.IsFixed(i) && !g.IsFixed(j)
+		return j != i && !g.IsDirichlet(i) && !g.IsDirichlet(j)
 	})
 	st.each(on.Matrix, func(lo, hi int) {
 		for i := lo; i < hi; i++ {
@@ -27,7 +27,7 @@ func (st stages) LinkWeights(s *work.Scope, labels ops.Vec, on ops.Graph, signed
 			if label == nil {
 				continue
 			}
-			if label[i] = ops.Free; g.IsFixed(i) {
+			if label[i] = ops.Undecided; g.IsDirichlet(i) {
 				label[i] = ops.Excluded
 			}
 		}
@@ -35,7 +35,7 @@ func (st stages) LinkWeights(s *work.Scope, labels ops.Vec, on ops.Graph, signed
 	return result(w)
 }
 
-func (stages) Heaviest(s *work.Scope, left, middle, right ops.Matrix) ops.Matrix {
+func (stages) CoarseEdgeWeights(s *work.Scope, left, middle, right ops.Matrix) ops.Matrix {
 	members, w, t := matrix(left), matrix(middle), matrix(right)
 	return build(s, members.Rows, t.Cols, members.MeanLen()*w.MeanLen(), func(r *csr.Accumulator, a int) {
 		rows, _ := members.Row(a)
@@ -51,20 +51,20 @@ func (stages) Heaviest(s *work.Scope, left, middle, right ops.Matrix) ops.Matrix
 	})
 }
 
-func (st stages) Propose(choices ops.Vec, m ops.Matrix, labels, ids ops.Vec) {
+func (st stages) MatchPropose(choices ops.Vec, m ops.Matrix, labels, ids ops.Vec) {
 	choice, w, label, id := floats(choices), matrix(m), floats(labels), floats(ids)
 	st.each(m, func(lo, hi int) {
 		for i := lo; i < hi; i++ {
-			if choice[i] = ops.Free; label[i] != ops.Free {
+			if choice[i] = ops.Undecided; label[i] != ops.Undecided {
 				continue
 			}
 			columns, values := w.Row(i)
-			bar, best := 0.0, 0.0
+			threshold, best := 0.0, 0.0
 			for _, v := range values {
-				bar = max(bar, ops.PairShare*v)
+				threshold = max(threshold, ops.MatchThreshold*v)
 			}
 			for k, j := range columns {
-				if v := values[k] * ops.Jitter(id[i], id[j]); label[j] == ops.Free && values[k] >= bar && v > best {
+				if v := values[k] * ops.Jitter(id[i], id[j]); label[j] == ops.Undecided && values[k] >= threshold && v > best {
 					choice[i], best = id[j], v
 				}
 			}
@@ -72,11 +72,11 @@ func (st stages) Propose(choices ops.Vec, m ops.Matrix, labels, ids ops.Vec) {
 	})
 }
 
-func (st stages) Shake(nexts ops.Vec, m ops.Matrix, labels, choices, ids ops.Vec) {
+func (st stages) MatchHandshake(nexts ops.Vec, m ops.Matrix, labels, choices, ids ops.Vec) {
 	next, w, label, choice, id := floats(nexts), matrix(m), floats(labels), floats(choices), floats(ids)
 	st.each(m, func(lo, hi int) {
 		for i := lo; i < hi; i++ {
-			if next[i] = label[i]; label[i] != ops.Free {
+			if next[i] = label[i]; label[i] != ops.Undecided {
 				continue
 			}
 			columns, _ := w.Row(i)
@@ -86,7 +86,7 @@ func (st stages) Shake(nexts ops.Vec, m ops.Matrix, labels, choices, ids ops.Vec
 				case label[j] >= 0:
 					next[i] = label[j]
 				case id[i] < id[j]:
-					next[i] = ops.Chosen
+					next[i] = ops.Selected
 				}
 			}
 		}

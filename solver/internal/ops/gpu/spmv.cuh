@@ -1,4 +1,4 @@
-// Matrix products, on the two layouts that pack.cuh makes.
+// SpMV and its fused forms, on the two layouts that sell.cuh makes.
 #pragma once
 #include "reduce.cuh"
 #include "rows.cuh"
@@ -28,8 +28,8 @@ INLINE double row_times(const Row &row, const Matrix &a, const double *x) {
     return row.sum(strided(a.columns, a.values, x, row.begin + row.lane, row.end, row.lanes));
 }
 
-// Packed is a matrix whose entries are values·scale.
-template <class V, bool SLICED> struct Packed {
+// Sell is a matrix whose entries are values·scale.
+template <class V, bool SLICED> struct Sell {
     const unsigned *offsets, *columns;
     const V *values;
     double scale;
@@ -51,17 +51,17 @@ template <class V, bool SLICED> struct Packed {
     }
 };
 
-#define PRODUCTS(name, V, SLICED)                                                                                      \
-    KERNEL product_##name(Rows rows, Packed<V, SLICED> a, const double *__restrict__ x, double *y, const double *b,    \
+#define SPMV_KERNELS(name, V, SLICED)                                                                                      \
+    KERNEL spmv_##name(Rows rows, Sell<V, SLICED> a, const double *__restrict__ x, double *y, const double *b,    \
                           double k) {                                                                                  \
         a.times(rows, x, [=](unsigned i, double ax) { y[i] = (b ? b[i] : 0) + k * ax; });                              \
     }                                                                                                                  \
-    KERNEL product_dot_##name(Rows rows, Packed<V, SLICED> a, const double *__restrict__ x, double *y, Totals totals) { \
+    KERNEL spmv_dot_##name(Rows rows, Sell<V, SLICED> a, const double *__restrict__ x, double *y, Totals totals) { \
         double s = 0;                                                                                                  \
         a.times(rows, x, [&](unsigned i, double ax) { s += ax * x[i], y[i] = ax; });                                   \
         totals.finish<Sum>(s);                                                                                         \
     }                                                                                                                  \
-    KERNEL relax_##name(Rows rows, Packed<V, SLICED> a, const double *__restrict__ x, double *y, const double *d,      \
+    KERNEL relax_##name(Rows rows, Sell<V, SLICED> a, const double *__restrict__ x, double *y, const double *d,      \
                         const double *b, double keep, double old, double omega) {                                      \
         a.times(rows, x, [=](unsigned i, double ax) {                                                                  \
             const double v = keep * x[i] + omega * (d[i] * (b[i] - ax));                                               \
@@ -69,12 +69,12 @@ template <class V, bool SLICED> struct Packed {
         });                                                                                                            \
     }
 
-PRODUCTS(rows64, double, false)
-PRODUCTS(rows32, float, false)
-PRODUCTS(slices64, double, true)
-PRODUCTS(slices32, float, true)
+SPMV_KERNELS(rows64, double, false)
+SPMV_KERNELS(rows32, float, false)
+SPMV_KERNELS(slices64, double, true)
+SPMV_KERNELS(slices32, float, true)
 
-KERNEL add_rows(Rows rows, Matrix a, const unsigned *list, const double *x, double *y, const double *d, double k) {
+KERNEL spmv_listed_rows(Rows rows, Matrix a, const unsigned *list, const double *x, double *y, const double *d, double k) {
     each_row(rows, a, [=](const Row &row) {
         const double ax = row_times(row, a, x);
         if (!row.leads()) return;
@@ -83,7 +83,7 @@ KERNEL add_rows(Rows rows, Matrix a, const unsigned *list, const double *x, doub
     });
 }
 
-KERNEL sweep(Rows rows, Matrix a, const unsigned *list, double *x, const double *d, const double *b) {
+KERNEL relax_rows(Rows rows, Matrix a, const unsigned *list, double *x, const double *d, const double *b) {
     __builtin_assume(list != nullptr);
     each_row(rows, a.offsets, list, [=](const Row &row) {
         const double ax = row_times(row, a, x);
@@ -91,7 +91,7 @@ KERNEL sweep(Rows rows, Matrix a, const unsigned *list, double *x, const double 
     });
 }
 
-KERNEL dense_product(Rows rows, unsigned cols, double *y, const double *__restrict__ m, const double *__restrict__ x) {
+KERNEL gemv(Rows rows, unsigned cols, double *y, const double *__restrict__ m, const double *__restrict__ x) {
     const Team team(rows.shift);
     const unsigned i = blockIdx.x * (THREADS >> rows.shift) + (threadIdx.x >> rows.shift);
     if (i >= rows.n) return;

@@ -11,7 +11,7 @@ import (
 // lanes is the number of rows in a slice.
 const lanes = 8
 
-// packed is a matrix in slices of eight rows, which a vector unit multiplies side
+// sell is a matrix in SELL-C with C = 8: slices of eight rows, which a vector unit multiplies side
 // by side. A slice is a run of steps, and a step is eight values, padded with zeros.
 // The number of its indices tells which of four kinds a slice is:
 //
@@ -23,12 +23,12 @@ const lanes = 8
 //	ragged:   more. Padding would cost too much, so the rows lie end to end: nine
 //	          offsets, then a column for each value.
 //
-// A product reads 4½ bytes for an entry of a banded slice in single precision,
+// An SpMV reads 4½ bytes for an entry of a banded slice in single precision,
 // where compressed sparse rows take 12.
 //
 // The bits of a double differ by less than 2²⁹ from those of its single, widened.
 // With these rests beside the singles, one copy serves in both precisions and loses nothing.
-type packed struct {
+type sell struct {
 	rows, cols int
 	// Slice s has the steps from bounds[2s] and the indices from bounds[2s+1], up to those of the next.
 	bounds  []int64
@@ -41,32 +41,32 @@ type packed struct {
 	cost    int        // of a slice
 }
 
-func (p *packed) slices() int { return (p.rows + lanes - 1) / lanes }
+func (p *sell) slices() int { return (p.rows + lanes - 1) / lanes }
 
 // slice returns where the values of slice s start, its steps and its indices.
-func (p *packed) slice(s int) (first, steps int, indices []int32) {
+func (p *sell) slice(s int) (first, steps int, indices []int32) {
 	b := p.bounds[2*s : 2*s+4]
 	return int(b[0]) * lanes, int(b[2] - b[0]), p.indices[b[1]:b[3]]
 }
 
-func (p *packed) wrap() ops.Packed { return ops.Packed{Rows: p.rows, Cols: p.cols, Layout: p} }
+func (p *sell) wrap() ops.SELL { return ops.SELL{Rows: p.rows, Cols: p.cols, Layout: p} }
 
-func (k *kernels) Pack(s *work.Scope, m ops.Matrix, cols int, single bool) ops.Packed {
+func (k *kernels) ToSELL(s *work.Scope, m ops.Matrix, cols int, single bool) ops.SELL {
 	s = s.Direct()
 	return k.pack(s, shape(s, m, cols), single, false).wrap()
 }
 
-// viewed is a matrix where it lies, and the shape that every packed copy of it has.
-type viewed packed
+// csrView is a matrix where it lies, and the shape that every packed copy of it has.
+type csrView sell
 
 // View implements ops.Frugal.
-func (k *kernels) View(s *work.Scope, m ops.Matrix, cols int) ops.Packed {
-	return ops.Packed{Rows: m.Rows, Cols: cols, Layout: new(viewed(shape(s.Direct(), m, cols)))}
+func (k *kernels) View(s *work.Scope, m ops.Matrix, cols int) ops.SELL {
+	return ops.SELL{Rows: m.Rows, Cols: cols, Layout: new(csrView(shape(s.Direct(), m, cols)))}
 }
 
 // PackBoth implements ops.Frugal.
-func (k *kernels) PackBoth(s *work.Scope, view ops.Packed) (double, single ops.Packed) {
-	exact := k.pack(s.Direct(), packed(*view.Layout.(*viewed)), true, useVectors)
+func (k *kernels) PackBoth(s *work.Scope, view ops.SELL) (double, single ops.SELL) {
+	exact := k.pack(s.Direct(), sell(*view.Layout.(*csrView)), true, useSIMD)
 	rounded := *exact
 	if rounded.rest = nil; exact.rest == nil && exact.single != nil {
 		return view, rounded.wrap()
@@ -75,7 +75,7 @@ func (k *kernels) PackBoth(s *work.Scope, view ops.Packed) (double, single ops.P
 }
 
 // pack gives a shape its indices and values.
-func (k *kernels) pack(s *work.Scope, shape packed, single, rests bool) *packed {
+func (k *kernels) pack(s *work.Scope, shape sell, single, rests bool) *sell {
 	p, m := &shape, shape.from
 	if s.Failed() {
 		return p
@@ -94,14 +94,14 @@ func (k *kernels) pack(s *work.Scope, shape packed, single, rests bool) *packed 
 		p.single, p.rest = nil, nil
 	}
 	p.double = work.Make[float64](s, values)
-	k.Repack(p.wrap(), m)
+	k.UpdateSELL(p.wrap(), m)
 	return p
 }
 
 // shape chooses the kind of each slice. The result has no indices or values yet.
-func shape(s *work.Scope, m ops.Matrix, cols int) packed {
+func shape(s *work.Scope, m ops.Matrix, cols int) sell {
 	a := matrix(m)
-	p := packed{rows: a.Rows, cols: cols, from: m, cost: lanes * rowCost(m)}
+	p := sell{rows: a.Rows, cols: cols, from: m, cost: lanes * rowCost(m)}
 	p.bounds = work.Make[int64](s, 2*p.slices()+2)
 	s.Split(p.slices(), p.cost, func(_, lo, hi int) {
 		src := source{Matrix: a, cols: int32(cols)}
@@ -122,11 +122,11 @@ func shape(s *work.Scope, m ops.Matrix, cols int) packed {
 	return p
 }
 
-func (k *kernels) Repack(to ops.Packed, m ops.Matrix) {
+func (k *kernels) UpdateSELL(to ops.SELL, m ops.Matrix) {
 	if k.job.Failed() {
 		return
 	}
-	p := to.Layout.(*packed)
+	p := to.Layout.(*sell)
 	k.job.Split(p.slices(), p.cost, func(_, lo, hi int) {
 		src := source{Matrix: matrix(m), cols: int32(p.cols)}
 		for s := lo; s < hi; s++ {
@@ -136,8 +136,8 @@ func (k *kernels) Repack(to ops.Packed, m ops.Matrix) {
 	})
 }
 
-// round is Repack in single precision. It reports whether float32 holds all the values.
-func (p *packed) round(s *work.Scope, m ops.Matrix) bool {
+// round is UpdateSELL in single precision. It reports whether float32 holds all the values.
+func (p *sell) round(s *work.Scope, m ops.Matrix) bool {
 	tmp := s.Sub()
 	defer tmp.Close()
 	gap := (p.longest + 1) * lanes // which keeps two threads off one cache line

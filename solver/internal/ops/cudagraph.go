@@ -1,12 +1,12 @@
 package ops
 
 // A Batch marks a run of kernels that comes round again and again, such as a
-// multigrid cycle, so that a GPU can launch the run as one graph. It changes no result.
+// multigrid cycle, so that a GPU can launch the run at once. It changes no result.
 //
 // The code between Begin and End runs every time, and the graph is used only if
 // that code queues just what it did before, so a graph is never stale. The code
 // must neither allocate nor free, nor use the stream but through Kernels. If it
-// uploads or waits, the kernels are launched one by one. Of nested batches the outer one counts.
+// uploads or waits, the kernels are launched one by one. Of nested runs the outer one counts.
 type Batch interface {
 	Begin()
 	End()

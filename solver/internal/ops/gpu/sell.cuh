@@ -1,4 +1,4 @@
-// The copy of a matrix that products use: compressed rows, or slices. A slice is
+// The copy of a matrix that SpMV reads: compressed rows, or SELL-C. A slice is
 // WARP rows, padded to the longest and stored by columns, so that a warp with a
 // row to each lane reads whole cache lines. Padding has the column NONE.
 #pragma once
@@ -19,7 +19,7 @@ KERNEL extremes(unsigned n, const double *x, Totals totals) {
     totals.finish<Max>(1 / least, 1);
 }
 
-KERNEL pack_lengths(Rows rows, Matrix a, unsigned cols, unsigned *lengths) {
+KERNEL row_lengths(Rows rows, Matrix a, unsigned cols, unsigned *lengths) {
     each_row(rows, a, [=](const Row &row) {
         unsigned count = 0;
         ENTRIES(k, row) count += a.columns[k] < cols;
@@ -37,8 +37,8 @@ KERNEL slice_sizes(unsigned slices, unsigned n, const unsigned *lengths, unsigne
     }
 }
 
-// pack fills in to, whose offsets are ready. If single, its values are floats.
-KERNEL pack(Rows rows, Matrix a, unsigned cols, Matrix to, double scale, unsigned sliced, unsigned single) {
+// to_sell fills in to, whose offsets are ready. If single, its values are floats.
+KERNEL to_sell(Rows rows, Matrix a, unsigned cols, Matrix to, double scale, unsigned sliced, unsigned single) {
     const auto store = [=](unsigned at, unsigned j, double v) {
         to.columns[at] = j;
         if (single) reinterpret_cast<float *>(to.values)[at] = float(v * scale);

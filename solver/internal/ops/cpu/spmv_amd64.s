@@ -1,6 +1,6 @@
-// The product of a packed matrix in AVX2, as multiply.go has it in Go.
+// SpMV on a SELL-C matrix in AVX2, as spmv.go has it in Go.
 //
-//	AX  the sliceRun     R8  x           Y0, Y1    the slice's eight sums
+//	AX  the spmvArgs     R8  x           Y0, Y1    the slice's eight sums
 //	BX  the slice        R9  its indices Y11       the dot product's four sums
 //	CX  steps to go      R10 its values  Y12..Y14  p, q and omega
 //	DX  the row × 8, or  R11 its bounds
@@ -17,7 +17,7 @@
 	SINGLES; VPADDQ Y8, Y2, Y2; VPADDQ Y9, Y3, Y3
 
 // Each kind of slice has a loop for each kind of value.
-#define CHOOSE(singles, exact) TESTQ R14, R14; JNZ exact; CMPB sliceRun_single(AX), $0; JNE singles
+#define CHOOSE(singles, exact) TESTQ R14, R14; JNZ exact; CMPB spmvArgs_single(AX), $0; JNE singles
 
 #define BANDED(VALUES, loop) \
 loop: \
@@ -36,36 +36,36 @@ loop: \
 	VFMADD231PD Y4, Y2, Y0; VFMADD231PD Y6, Y3, Y1; \
 	DECQ CX; JNZ loop; JMP finish
 
-// func multiplyAVX2(r *sliceRun, lo, hi int) (next int, dot float64)
-TEXT ·multiplyAVX2(SB), NOSPLIT, $0-40
+// func spmvAVX2(r *spmvArgs, lo, hi int) (next int, dot float64)
+TEXT ·spmvAVX2(SB), NOSPLIT, $0-40
 	MOVQ r+0(FP), AX
 	MOVQ lo+8(FP), BX
-	MOVQ sliceRun_x(AX), R8
-	MOVQ sliceRun_y(AX), R12
-	MOVQ sliceRun_b(AX), R13
+	MOVQ spmvArgs_x(AX), R8
+	MOVQ spmvArgs_y(AX), R12
+	MOVQ spmvArgs_b(AX), R13
 	VXORPD Y11, Y11, Y11
-	VBROADCASTSD sliceRun_p(AX), Y12
-	VBROADCASTSD sliceRun_q(AX), Y13
-	VBROADCASTSD sliceRun_omega(AX), Y14
+	VBROADCASTSD spmvArgs_p(AX), Y12
+	VBROADCASTSD spmvArgs_q(AX), Y13
+	VBROADCASTSD spmvArgs_omega(AX), Y14
 
 	MOVQ BX, R11
 	SHLQ $4, R11
-	ADDQ sliceRun_bounds(AX), R11
-	MOVQ sliceRun_indices(AX), R9
+	ADDQ spmvArgs_bounds(AX), R11
+	MOVQ spmvArgs_indices(AX), R9
 	MOVQ 8(R11), SI
 	LEAQ (R9)(SI*4), R9
 	MOVQ (R11), R10
 	SHLQ $5, R10
-	CMPB sliceRun_single(AX), $0
+	CMPB spmvArgs_single(AX), $0
 	JNE  sized
 	SHLQ $1, R10
 
 sized:
-	ADDQ  sliceRun_values(AX), R10
-	MOVQ  sliceRun_rest(AX), R14
+	ADDQ  spmvArgs_values(AX), R10
+	MOVQ  spmvArgs_rest(AX), R14
 	TESTQ R14, R14
 	JZ    slice
-	SUBQ  sliceRun_values(AX), R14
+	SUBQ  spmvArgs_values(AX), R14
 
 slice:
 	VXORPD Y0, Y0, Y0
@@ -104,7 +104,7 @@ narrow:
 finish:
 	MOVQ BX, DX
 	SHLQ $6, DX
-	CMPQ sliceRun_finish(AX), $const_asDot
+	CMPQ spmvArgs_finish(AX), $const_asDot
 	JEQ  dot
 	JGT  relaxation
 	VMULPD Y12, Y0, Y0
@@ -121,7 +121,7 @@ dot:
 	JMP  store
 
 relaxation:
-	MOVQ sliceRun_d(AX), SI
+	MOVQ spmvArgs_d(AX), SI
 	VMOVUPD (R13)(DX*1), Y2
 	VMOVUPD 32(R13)(DX*1), Y3
 	VSUBPD Y0, Y2, Y0
@@ -132,7 +132,7 @@ relaxation:
 	VMULPD Y14, Y1, Y1
 	VFMADD231PD (R8)(DX*1), Y12, Y0
 	VFMADD231PD 32(R8)(DX*1), Y12, Y1
-	MOVQ sliceRun_q(AX), SI
+	MOVQ spmvArgs_q(AX), SI
 	SHLQ $1, SI // zero of either sign
 	JZ   store
 	VFMADD231PD (R12)(DX*1), Y13, Y0
@@ -163,8 +163,8 @@ done:
 	VMOVSD (R11)(DI*8), X2; VFMADD231SD (8*n)(R10)(AX*8), X2, X; \
 skip:
 
-// func rowsTimesFMA(ax []float64, offsets, columns []int32, values, x []float64)
-TEXT ·rowsTimesFMA(SB), NOSPLIT, $0-120
+// func csrTimesFMA(ax []float64, offsets, columns []int32, values, x []float64)
+TEXT ·csrTimesFMA(SB), NOSPLIT, $0-120
 	MOVQ ax_base+0(FP), SI
 	MOVQ ax_len+8(FP), CX
 	MOVQ offsets_base+24(FP), R8

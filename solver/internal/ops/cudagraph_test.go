@@ -8,13 +8,13 @@ import (
 	"github.com/weir/weir/solver/internal/ops"
 )
 
-func TestBatch(t *testing.T) {
+func TestCUDAGraph(t *testing.T) {
 	everywhere(t, func(l *lab) {
-		batcher, ok := l.Kernels.(ops.Batcher)
+		grapher, ok := l.Kernels.(ops.Batcher)
 		if !ok {
 			return
 		}
-		outer, inner := batcher.NewBatch(), batcher.NewBatch()
+		outer, inner := grapher.NewBatch(), grapher.NewBatch()
 		x, spare, want := l.vec([]float64{0}), l.blank(1), 0.0
 		defer func() { l.scope.Fail(outer.Close()); l.scope.Fail(inner.Close()) }()
 		one := l.vec([]float64{1})
@@ -22,8 +22,8 @@ func TestBatch(t *testing.T) {
 			before := l.device.Stats().DriverCalls
 			b.Begin()
 			for range times {
-				l.Combine(spare, ops.Const(1), x, ops.Const(k), one)
-				l.Move(x.Ptr, spare.Ptr, 8)
+				l.Axpby(spare, ops.Const(1), x, ops.Const(k), one)
+				l.Memcpy(x.Ptr, spare.Ptr, 8)
 				want += k
 			}
 			then()

@@ -65,13 +65,13 @@ func TestEachKindOfSliceGivesTheProductInGoAndInVectors(t *testing.T) {
 		a.Offsets = append(a.Offsets, int32(len(a.Columns)))
 	}
 	a.Offsets, a.Columns, a.Values = place(s, a.Offsets), place(s, a.Columns), place(s, a.Values)
-	view := k.(ops.Frugal).View(s, result(a), cols)
-	_, rounded := k.(ops.Frugal).PackBoth(s, view)
-	for way, on := range []ops.Packed{k.Pack(s, result(a), cols, false), k.Pack(s, result(a), cols, true), rounded} {
-		assert.Equal(t, way > 0, on.Layout.(*packed).single != nil)
-		k.Product(vec(y), ops.Vec{}, 1, on, vec(x))
+	view := k.(ops.Viewer).View(s, result(a), cols)
+	_, rounded := k.(ops.Viewer).PackBoth(s, view)
+	for way, on := range []ops.SELL{k.ToSELL(s, result(a), cols, false), k.ToSELL(s, result(a), cols, true), rounded} {
+		assert.Equal(t, way > 0, on.Layout.(*sell).single != nil)
+		k.SpMV(vec(y), ops.Vec{}, 1, on, vec(x))
 		assert.Equal(t, want, y)
-		p := on.Layout.(*packed)
+		p := on.Layout.(*sell)
 		for slice, kind := range kinds {
 			var sums [lanes]float64
 			p.times(&sums, slice, x)
@@ -81,8 +81,8 @@ func TestEachKindOfSliceGivesTheProductInGoAndInVectors(t *testing.T) {
 		}
 	}
 	a.Values[7] = 1e300
-	_, rounded = k.(ops.Frugal).PackBoth(s, view)
-	assert.Nil(t, rounded.Layout.(*packed).single, "float32 cannot hold it")
+	_, rounded = k.(ops.Viewer).PackBoth(s, view)
+	assert.Nil(t, rounded.Layout.(*sell).single, "float32 cannot hold it")
 }
 
 // benchmarkSide makes both benchmarks' operands several times the size of a last-level cache.
@@ -94,11 +94,11 @@ func BenchmarkProduct(b *testing.B) {
 	require.NoError(b, err)
 	s, k := open(b)
 	n, _ := a.Dims()
-	on := k.Pack(s, result(csr.Matrix{Rows: n, Cols: n, Offsets: place(s, a.Offsets()), Columns: place(s, a.Columns()), Values: place(s, a.Values())}), n, false)
-	x, y, p := vec(work.Filled(s, n, 1.0)), vec(work.Filled(s, n, 0.0)), on.Layout.(*packed)
+	on := k.ToSELL(s, result(csr.Matrix{Rows: n, Cols: n, Offsets: place(s, a.Offsets()), Columns: place(s, a.Columns()), Values: place(s, a.Values())}), n, false)
+	x, y, p := vec(work.Filled(s, n, 1.0)), vec(work.Filled(s, n, 0.0)), on.Layout.(*sell)
 	b.SetBytes(int64(8*(len(p.double)+len(p.bounds)+2*n) + 4*len(p.indices)))
 	for b.Loop() {
-		k.Product(y, ops.Vec{}, 1, on, x)
+		k.SpMV(y, ops.Vec{}, 1, on, x)
 	}
 }
 
@@ -109,6 +109,6 @@ func BenchmarkTriad(b *testing.B) {
 	x, y, z := vec(work.Filled(s, n, 1.0)), vec(work.Filled(s, n, 2.0)), vec(work.Filled(s, n, 0.0))
 	b.SetBytes(3 * 8 * n)
 	for b.Loop() {
-		k.Combine(z, ops.Const(2), x, ops.Const(3), y)
+		k.Axpby(z, ops.Const(2), x, ops.Const(3), y)
 	}
 }

@@ -3,32 +3,32 @@
 #include "build.cuh"
 #include "reduce.cuh"
 
-KERNEL rank(unsigned n, Matrix needs, Matrix serves, double *state, double lone, unsigned long long first) {
-    EACH(i, n) if (state[i] == FREE) state[i] = needs.length(i) == 0 ? lone : noise(first + i) + serves.length(i);
+KERNEL pmis_measure(unsigned n, Matrix strong, Matrix strong_t, double *state, double isolated, unsigned long long first) {
+    EACH(i, n) if (state[i] == UNDECIDED) state[i] = strong.length(i) == 0 ? isolated : hash_random(first + i) + strong_t.length(i);
 }
 
-KERNEL elect(Rows rows, Matrix needs, Matrix serves, double *next, const double *state) {
-    each_row(rows, serves, [=](const Row &row) {
+KERNEL pmis_select_coarse(Rows rows, Matrix strong, Matrix strong_t, double *next, const double *state) {
+    each_row(rows, strong_t, [=](const Row &row) {
         double result = state[row.i];
         if (result > 0) {
-            const Row needed{row, row.i, needs.offsets[row.i], needs.offsets[row.i + 1]};
+            const Row depends_on{row, row.i, strong.offsets[row.i], strong.offsets[row.i + 1]};
             bool beaten = false;
-            ENTRIES(k, row) beaten |= state[serves.columns[k]] > result;
-            ENTRIES(k, needed) beaten |= state[needs.columns[k]] > result;
-            if (!row.any(beaten)) result = CHOSEN;
+            ENTRIES(k, row) beaten |= state[strong_t.columns[k]] > result;
+            ENTRIES(k, depends_on) beaten |= state[strong.columns[k]] > result;
+            if (!row.any(beaten)) result = SELECTED;
         }
         if (row.leads()) next[row.i] = result;
     });
 }
 
-KERNEL yield(Rows rows, Matrix needs, double *next, const double *state, Totals totals) {
+KERNEL pmis_mark_fine(Rows rows, Matrix strong, double *next, const double *state, Totals totals) {
     unsigned left = 0;
-    each_row(rows, needs, [&](const Row &row) {
+    each_row(rows, strong, [&](const Row &row) {
         double result = state[row.i];
         if (result > 0) {
-            bool served = false;
-            ENTRIES(k, row) served |= state[needs.columns[k]] == CHOSEN;
-            if (row.any(served)) result = EXCLUDED;
+            bool has_coarse = false;
+            ENTRIES(k, row) has_coarse |= state[strong.columns[k]] == SELECTED;
+            if (row.any(has_coarse)) result = EXCLUDED;
         }
         if (row.leads()) next[row.i] = result, left += result > 0;
     });
@@ -43,25 +43,25 @@ struct Interpolation {
     unsigned i;
     bool extended;
 
-    INLINE Row links(unsigned j) const { return Row{row, j, g.offsets[j], g.offsets[j + 1]}; }
+    INLINE Row row_of(unsigned j) const { return Row{row, j, g.offsets[j], g.offsets[j + 1]}; }
     INLINE double *weight(unsigned j) const { return label[j] < 0 ? nullptr : row.find(unsigned(label[j])); }
-    INLINE bool is_shared(unsigned k) const {
+    INLINE bool is_distributed(unsigned k) const {
         const unsigned j = g.columns[k];
-        return g.has(k, STRONG) && label[j] < 0 && !g.is_fixed(j) && !g.is_hub(j);
+        return g.has(k, STRONG) && label[j] < 0 && !g.is_dirichlet(j) && !g.is_dense_row(j);
     }
 
-    // draw_on gives the row a zero for each Strong coarse neighbour of j.
-    INLINE void draw_on(unsigned j) const {
+    // add_interpolatory gives the row a zero for each Strong coarse neighbour of j.
+    INLINE void add_interpolatory(unsigned j) const {
         const auto column = [&](unsigned k) {
-            const double c = g.has(k, STRONG) ? label[g.columns[k]] : FREE;
+            const double c = g.has(k, STRONG) ? label[g.columns[k]] : UNDECIDED;
             return c < 0 ? NONE : unsigned(c);
         };
         row.merge(g.offsets[j], g.offsets[j + 1], column, [](unsigned) { return 0.0; });
     }
 
-    // share spreads the link from i to j, and returns the part that falls to i's diagonal.
-    INLINE double share(unsigned j, double link) const {
-        const Row other = links(j);
+    // distribute spreads aᵢⱼ over the interpolatory set, and returns the part that falls to i's diagonal.
+    INLINE double distribute(unsigned j, double aij) const {
+        const Row other = row_of(j);
         const bool negative = g.diagonal[j] < 0;
         double total = 0, back = 0;
         ENTRIES(k, other) {
@@ -71,8 +71,8 @@ struct Interpolation {
             else if (weight(g.columns[k])) total += v;
         }
         back = row.sum(back), total = row.sum(total) + back;
-        if (total == 0) return link;
-        const double scale = link / total;
+        if (total == 0) return aij;
+        const double scale = aij / total;
         ENTRIES(k, other) {
             if (g.values[k] < 0 == negative) continue;
             if (double *w = weight(g.columns[k])) *w += scale * g.values[k];
@@ -82,22 +82,22 @@ struct Interpolation {
     }
 
     INLINE void make() const {
-        draw_on(i);
-        if (extended) LINKS(k, g, i, row) if (is_shared(k)) draw_on(g.columns[k]);
+        add_interpolatory(i);
+        if (extended) ROW_ENTRIES(k, g, i, row) if (is_distributed(k)) add_interpolatory(g.columns[k]);
         if (row.counting()) return;
 
-        const Row own = links(i);
+        const Row own = row_of(i);
         double diagonal = 0;
         ENTRIES(k, own) {
             const unsigned j = g.columns[k];
-            if (j == i || g.is_fixed(j)) continue;
+            if (j == i || g.is_dirichlet(j)) continue;
             if (double *w = weight(j)) *w += g.values[k];
-            else if (!is_shared(k)) diagonal += g.values[k];
+            else if (!is_distributed(k)) diagonal += g.values[k];
         }
         row.sync();
         diagonal = g.diagonal[i] + row.sum(diagonal);
-        LINKS(k, g, i, row) if (is_shared(k)) diagonal += share(g.columns[k], g.values[k]);
-        if (!(diagonal / g.diagonal[i] > 1e-3)) diagonal = g.diagonal[i]; // the weak links have cancelled it
+        ROW_ENTRIES(k, g, i, row) if (is_distributed(k)) diagonal += distribute(g.columns[k], g.values[k]);
+        if (!(diagonal / g.diagonal[i] > 1e-3)) diagonal = g.diagonal[i]; // the weak connections have cancelled it
         const double scale = -1 / diagonal;
         LOOP (unsigned p = row.lane; p < row.count; p += row.lanes) row.values[p] *= scale;
     }
