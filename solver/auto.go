@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/weir/weir/solver/internal/method"
+	"github.com/weir/weir/solver/internal/linop"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 )
 
 // plan lists the methods to try on a, in order. Only Auto has more than one.
-func plan(c Config, a *method.Operator) []Config {
+func plan(c Config, a *linop.Assembled) []Config {
 	if c.Method != Auto {
 		return []Config{c}
 	}
@@ -32,7 +32,7 @@ func plan(c Config, a *method.Operator) []Config {
 		next, _ = next.resolve() // c has passed, and so do these changes
 		list = append(list, next)
 	}
-	if c.Preconditioner == nil && a.Total() <= directRows {
+	if c.Preconditioner == nil && a.GlobalRows <= directRows {
 		try(FGMRES, &Config{Method: DenseLU})
 		return list
 	}
@@ -40,7 +40,7 @@ func plan(c Config, a *method.Operator) []Config {
 	if c.Preconditioner == nil {
 		inner = multigrids(a)
 	}
-	if a.Symmetric() {
+	if a.Properties().MayBeDefinite() {
 		first := *inner[0]
 		first.AMG.SinglePrecision = first.AMG.SinglePrecision || c.Preconditioner == nil
 		try(CG, &first)
@@ -51,7 +51,7 @@ func plan(c Config, a *method.Operator) []Config {
 	if inner[0].Method != ILU0 {
 		try(FGMRES, &Config{Method: ILU0})
 	}
-	if a.Total() <= lastResortRows {
+	if a.GlobalRows <= lastResortRows {
 		try(FGMRES, &Config{Method: DenseLU})
 	}
 	return list
@@ -61,13 +61,13 @@ func plan(c Config, a *method.Operator) []Config {
 // Smoothed aggregation is the cheapest, but strong convection defeats it and its
 // polynomial smoother. Rows in different units or signs defeat any Galerkin
 // product until they are scaled, yet scaling spoils a matrix with jumps.
-func multigrids(a *method.Operator) []*Config {
+func multigrids(a *linop.Assembled) []*Config {
 	aggregation := &Config{Method: AMG}
 	classical := &Config{Method: AMG, AMG: AMGConfig{Coarsening: HMIS, MaxWeights: 4, Smoother: &Config{Method: ILU0}}}
 	scaled := new(*classical)
 	scaled.Scaling = DiagonalRows
 	switch s := a.Properties(); {
-	case a.Symmetric():
+	case a.Properties().MayBeDefinite():
 		return []*Config{aggregation}
 	case s.Skewed < skewedShare || len(a.NearNullSpace) > 0:
 		return []*Config{aggregation, classical, scaled}

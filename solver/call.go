@@ -12,7 +12,9 @@ import (
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/mr"
-	"github.com/weir/weir/solver/internal/method"
+	"github.com/weir/weir/solver/internal/dist"
+	"github.com/weir/weir/solver/internal/linop"
+	"github.com/weir/weir/solver/internal/local"
 )
 
 // sharedKinds are the errors that errors.Is finds on every rank when one rank has met them.
@@ -107,7 +109,7 @@ func (r *Resources) release(what string, fn func()) error {
 
 // agree fails the job unless all ranks have the same values. Otherwise they would
 // take different steps, and exchange messages that mean different things.
-func agree(e method.Env, what string, values ...any) {
+func agree(e *local.Env, what string, values ...any) {
 	if e.Alone() {
 		return
 	}
@@ -117,10 +119,10 @@ func agree(e method.Env, what string, values ...any) {
 	if e.Comm.Rank() == 0 {
 		first = sum
 	}
-	if e.AllMax(first) != sum {
+	if dist.Max(e, first) != sum {
 		e.Fail(invalidf("this rank differs from rank 0 in %s", what))
 	}
-	e.Barrier()
+	dist.Barrier(e)
 }
 
 // cause is why ctx ended. It matches both ctx.Err and any cause that the caller gave.
@@ -136,7 +138,7 @@ func withCause(ctx context.Context, err error) error {
 
 // describe says what was being done, unless err is this package's own and says so already.
 func describe(what string, err error) error {
-	var unsuitable method.UnsuitableError
+	var unsuitable linop.UnsuitableError
 	switch {
 	case err == nil || errors.Is(err, device.ErrInvalid):
 		return err

@@ -13,7 +13,8 @@ import (
 	"github.com/weir/weir/internal/hostmem"
 	"github.com/weir/weir/solver/internal/csr"
 	"github.com/weir/weir/solver/internal/dist"
-	"github.com/weir/weir/solver/internal/method"
+	"github.com/weir/weir/solver/internal/linop"
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/sparse"
 )
@@ -22,8 +23,8 @@ import (
 // of what it was made from. Any number of the instance's solvers may use it.
 type Matrix struct {
 	r   *Resources
-	env method.Env
-	a   *method.Operator
+	env *local.Env
+	a   *linop.Assembled
 	// null is orthonormal.
 	null    []ops.Vec
 	born    int // the call that made it
@@ -40,14 +41,14 @@ func (r *Resources) NewMatrix(ctx context.Context, a sparse.Matrix, o ...MatrixO
 		e := m.env
 		h, names := hostMatrix(e, a)
 		m.pattern.learn(h, m.pattern.hash(h, names))
-		rows := e.NewLayout(h.Rows)
+		rows := dist.NewLayout(e, h.Rows)
 		checkSquare(e, a, rows)
-		return e.NewMatrix(e.PlaceMatrix(nil, h), rows, names)
+		return dist.NewMatrix(e, e.PlaceMatrix(nil, h), rows, names)
 	})
 }
 
 // hostMatrix views a. Column j is column names[j] of the whole, if there are names.
-func hostMatrix(e method.Env, a sparse.Matrix) (h csr.Matrix, names []int64) {
+func hostMatrix(e *local.Env, a sparse.Matrix) (h csr.Matrix, names []int64) {
 	if errs.Missing(a) {
 		e.Fail(invalidf("nil matrix"))
 		return h, nil
@@ -60,7 +61,7 @@ func hostMatrix(e method.Env, a sparse.Matrix) (h csr.Matrix, names []int64) {
 	return csr.Matrix{Rows: rows, Cols: cols, Offsets: c.Offsets(), Columns: c.Columns(), Values: c.Values()}, names
 }
 
-func checkSquare(e method.Env, a sparse.Matrix, l dist.Layout) {
+func checkSquare(e *local.Env, a sparse.Matrix, l dist.Layout) {
 	if e.Failed() {
 		return
 	}
@@ -91,22 +92,22 @@ func (r *Resources) NewMatrixFromBuffers(ctx context.Context, offsets, columns *
 		case max(n, entries) > sparse.MaxSize || n == 0 && entries > 0:
 			e.Fail(invalidf("a matrix cannot have %d rows and %d entries", n, entries))
 		}
-		rows := e.NewLayout(n)
+		rows := dist.NewLayout(e, n)
 		a := ops.Matrix{
 			Rows: n, Cols: min(rows.GlobalLen(), sparse.MaxSize), Values: e.Vec(entries),
-			Offsets: ops.Ints{Ptr: e.DeviceBytes(4 * (n + 1)), Len: n + 1},
-			Columns: ops.Ints{Ptr: e.DeviceBytes(4 * entries), Len: entries},
+			Offsets: ops.Ints{Ptr: e.Scope.DeviceBytes(4 * (n + 1)), Len: n + 1},
+			Columns: ops.Ints{Ptr: e.Scope.DeviceBytes(4 * entries), Len: entries},
 		}
-		e.Memcpy(a.Offsets.Ptr, from[0], 4*(n+1))
-		e.Memcpy(a.Columns.Ptr, from[1], 4*entries)
-		e.Memcpy(a.Values.Ptr, from[2], 8*entries)
+		e.Kernels.Memcpy(a.Offsets.Ptr, from[0], 4*(n+1))
+		e.Kernels.Memcpy(a.Columns.Ptr, from[1], 4*entries)
+		e.Kernels.Memcpy(a.Values.Ptr, from[2], 8*entries)
 		validate(e, a)
-		return e.NewMatrix(a, rows, nil)
+		return dist.NewMatrix(e, a, rows, nil)
 	})
 }
 
 // use orders the instance's stream after b's, and b's free after what the instance queues.
-func use[T any](e method.Env, name string, b *buffer.Buffer[T]) device.Ptr {
+func use[T any](e *local.Env, name string, b *buffer.Buffer[T]) device.Ptr {
 	switch {
 	case e.Failed():
 		return 0
@@ -114,16 +115,16 @@ func use[T any](e method.Env, name string, b *buffer.Buffer[T]) device.Ptr {
 		e.Fail(invalidf("%s is nil", name))
 		return 0
 	}
-	if err := b.UseOn(e.Stream); err != nil {
+	if err := b.UseOn(e.Scope.Stream); err != nil {
 		e.Fail(fmt.Errorf("%s: %w", name, err))
-	} else if home := b.Stream(); home != e.Stream {
-		e.Fail(e.Stream.Wait(home))
+	} else if home := b.Stream(); home != e.Scope.Stream {
+		e.Fail(e.Scope.Stream.Wait(home))
 	}
 	return b.Ptr()
 }
 
-func validate(e method.Env, a ops.Matrix) {
-	e.Validate(e.Scratch, a)
+func validate(e *local.Env, a ops.Matrix) {
+	e.Kernels.Validate(e.Scratch, a)
 	if flaw, row := e.Defect(a.Rows); flaw != 0 {
 		e.Fail(invalidf("row %d (counting from 0) %s", row, map[ops.Defect]string{
 			ops.BadOffsets: fmt.Sprintf("has offsets that do not rise from 0 to the %d entries", a.Values.Len),
@@ -146,7 +147,7 @@ func (r *Resources) newMatrix(ctx context.Context, options []MatrixOption, place
 		m.env, m.born = r.env.Sub(), r.calls
 		r.ifFailed(m.env.Close)
 		if a := place(m); !m.env.Failed() {
-			m.a = method.NewOperator(m.env, a)
+			m.a = linop.NewAssembled(m.env, a)
 			m.a.NearNullSpace, m.null = spaces.place(m.env, a.Rows)
 		}
 	})
@@ -169,7 +170,7 @@ func (m *Matrix) Nonzeros() int {
 	if m == nil || m.a == nil {
 		return 0
 	}
-	return m.a.Matrix.Values.Len
+	return m.a.CSR.Values.Len
 }
 
 func (m *Matrix) resources() *Resources {
@@ -196,44 +197,44 @@ func (m *Matrix) usable() error {
 // they worked out from the old coefficients, which can slow a solve or stop it converging.
 func (m *Matrix) Update(ctx context.Context, a sparse.Matrix) error {
 	var h csr.Matrix
-	return m.update(ctx, func(e method.Env) {
+	return m.update(ctx, func(e *local.Env) {
 		var names []int64
 		if h, names = hostMatrix(e, a); h.Rows != m.a.Rows {
 			e.Fail(invalidf("the pattern has changed: %d rows, not %d", h.Rows, m.a.Rows))
 		}
-		checkSquare(e, a, m.a.Matrix.Layout)
-		m.pattern.check(e, m.a.Matrix, h, names)
-	}, func(e method.Env) { e.Upload(m.a.Matrix.Values.Ptr, hostmem.Bytes(h.Values)) })
+		checkSquare(e, a, m.a.CSR.Layout)
+		m.pattern.check(e, m.a.CSR, h, names)
+	}, func(e *local.Env) { e.Kernels.Upload(m.a.CSR.Values.Ptr, hostmem.Bytes(h.Values)) })
 }
 
 // UpdateFromBuffer is Update for coefficients that are already on the device, in m's own order.
 func (m *Matrix) UpdateFromBuffer(ctx context.Context, values *buffer.Buffer[float64]) error {
 	next := ops.Vec{Len: m.Nonzeros()}
-	return m.update(ctx, func(e method.Env) {
+	return m.update(ctx, func(e *local.Env) {
 		if next.Ptr = use(e, "values", values); !e.Failed() && values.Len() != next.Len {
 			e.Fail(invalidf("there are %d values for the matrix's %d entries", values.Len(), next.Len))
 		}
-		if finite(e.LocalMax(next)) {
+		if finite(e.Amax(next)) {
 			return
 		}
-		offsets := e.FetchInts(m.a.Matrix.Offsets)
+		offsets := e.FetchInts(m.a.CSR.Offsets)
 		after, _ := slices.BinarySearch(offsets, int32(firstNonFinite(e.FetchVec(next))+1))
 		e.Fail(invalidf("row %d (counting from 0) has a value that is not finite", after-1))
-	}, func(e method.Env) {
-		e.Copy(m.a.Matrix.Values, next)
+	}, func(e *local.Env) {
+		e.Copy(m.a.CSR.Values, next)
 		wait(e)
 	})
 }
 
 // wait waits for the instance's stream, so that the caller's buffers are the caller's again.
-func wait(e method.Env) {
+func wait(e *local.Env) {
 	if !e.Failed() {
-		e.Fail(e.Stream.Sync(e.Context()))
+		e.Fail(e.Scope.Stream.Sync(e.Scope.Context()))
 	}
 }
 
 // update calls write only if check finds nothing wrong on any rank.
-func (m *Matrix) update(ctx context.Context, check, write func(method.Env)) error {
+func (m *Matrix) update(ctx context.Context, check, write func(*local.Env)) error {
 	return m.resources().do(ctx, "updating a matrix", func() {
 		if m.closed {
 			m.env.Fail(m.usable())
@@ -248,7 +249,7 @@ func (m *Matrix) update(ctx context.Context, check, write func(method.Env)) erro
 		m.version, m.torn = m.version+1, false
 		m.r.ifFailed(func() { m.torn = true })
 		write(e)
-		e.UpdateSELL(m.a.SELL, m.a.Matrix)
+		m.a.Update(m.a.CSR)
 	})
 }
 

@@ -3,9 +3,14 @@ package solver
 import (
 	"math"
 
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/weir/weir/solver/internal/dense"
 	"github.com/weir/weir/solver/internal/dist"
-	"github.com/weir/weir/solver/internal/method"
+	"github.com/weir/weir/solver/internal/linop"
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/ops"
+	"github.com/weir/weir/solver/internal/work"
 )
 
 const (
@@ -48,21 +53,18 @@ type nullSpaces struct {
 
 // place puts an orthonormal basis of each space on the device. A declared null
 // space is the near one too, if there is no other.
-func (s nullSpaces) place(e method.Env, n int) (near, exact []ops.Vec) {
+func (s nullSpaces) place(e *local.Env, n int) (near, exact []ops.Vec) {
 	checkVectors(e, "near-null-space", s.near, n)
 	checkVectors(e, "null-space", s.exact, n)
 	agree(e, "its number of null-space vectors", len(s.near), len(s.exact), s.constant)
-	near, exact = basis(e, "near-null-space", s.near), basis(e, "null-space", s.exact)
-	if s.constant {
-		exact = extend(e, exact, e.Filled(n, 1))
-	}
+	near, exact = basis(e, "near-null-space", s.near, false, n), basis(e, "null-space", s.exact, s.constant, n)
 	if len(near) == 0 && len(s.exact) > 0 {
 		near = exact
 	}
 	return near, exact
 }
 
-func checkVectors(e method.Env, name string, vectors [][]float64, n int) {
+func checkVectors(e *local.Env, name string, vectors [][]float64, n int) {
 	if len(vectors) > maxNullVectors {
 		e.Fail(invalidf("%d %s vectors are above the limit of %d", len(vectors), name, maxNullVectors))
 	}
@@ -75,42 +77,46 @@ func checkVectors(e method.Env, name string, vectors [][]float64, n int) {
 	}
 }
 
-func basis(e method.Env, name string, vectors [][]float64) (all []ops.Vec) {
-	for k, h := range vectors {
-		v := e.PlaceVec(nil, h)
-		largest := e.Norm(dist.LMax, v)
-		if largest == 0 && e.SumInt(v.Len) > 0 {
+// basis returns an orthonormal basis of the vectors' span, with the constant vector if asked.
+func basis(e *local.Env, name string, vectors [][]float64, constant bool, n int) (all []ops.Vec) {
+	tmp := e.Sub()
+	defer tmp.Close()
+	var done [][]float64
+	var parts [maxNullVectors]float64
+	dot := func(x, y []float64) float64 { return dist.Sum(e, floats.Dot(x, y)) }
+	add := func(v []float64) {
+		if !e.Failed() && dense.Orthonormalize(v, done, parts[:], dot) != 0 {
+			done = append(done, v)
+		}
+	}
+	for k, given := range vectors {
+		v, largest := work.Make[float64](tmp.Scope, n), dist.Max(e, floats.Norm(given, math.Inf(1)))
+		if largest == 0 && dist.SumInt(e, n) > 0 {
 			e.Fail(invalidf("%s vector %d is zero", name, k))
 		}
-		e.Scale(v, ops.Const(unit(largest)), v)
-		all = extend(e, all, v)
+		if !e.Failed() {
+			add(floats.ScaleTo(v, unit(largest), given))
+		}
+	}
+	if constant {
+		add(work.Filled(tmp.Scope, n, 1.0))
+	}
+	for _, v := range done {
+		all = append(all, e.PlaceVec(tmp.Scope, v))
 	}
 	return all
 }
 
-// extend adds to an orthonormal basis what v has outside it, if that is more than rounding.
-func extend(e method.Env, basis []ops.Vec, v ops.Vec) []ops.Vec {
-	before := e.Norm(dist.L2, v)
-	project(e, basis, v)
-	project(e, basis, v) // a second sweep removes what rounding left behind
-	after := e.Norm(dist.L2, v)
-	if !(after > 1e-10*before) {
-		return basis
-	}
-	e.Scale(v, ops.Const(1/after), v)
-	return append(basis, v)
-}
-
 // project removes from v its part in the span of an orthonormal basis.
-func project(e method.Env, basis []ops.Vec, v ops.Vec) {
+func project(e *local.Env, basis []ops.Vec, v ops.Vec) {
 	for _, z := range basis {
-		e.Dot(e.Scratch, z, v)
+		dist.Dot(e, e.Scratch, z, v)
 		e.Axpy(v, ops.Coef{K: -1, Num: e.Scratch}, z)
 	}
 }
 
 // checkNullSpace fails the job if a does not annihilate the vectors.
-func checkNullSpace(e method.Env, a *method.Operator, null []ops.Vec) {
+func checkNullSpace(e *local.Env, a *linop.Assembled, null []ops.Vec) {
 	if len(null) == 0 {
 		return
 	}
@@ -118,8 +124,8 @@ func checkNullSpace(e method.Env, a *method.Operator, null []ops.Vec) {
 	defer tmp.Close()
 	az, size := tmp.Vec(a.Rows), math.Abs(a.RowSumBound())
 	for k := 0; k < len(null) && size > 0; k++ {
-		e.SpMV(az, ops.Vec{}, 1/size, a.SELL, null[k])
-		if share := e.Norm(dist.L2, az); share > nullTolerance {
+		a.Apply(az, ops.Vec{}, 1/size, null[k])
+		if share := dist.Norm(e, dist.L2, az); share > nullTolerance {
 			e.Fail(invalidf("the declared null space is not the matrix's: it has a vector z with ‖Az‖ = %.2g ‖A‖‖z‖", share))
 		}
 	}

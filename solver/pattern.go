@@ -8,7 +8,7 @@ import (
 	"github.com/weir/weir/internal/hostmem"
 	"github.com/weir/weir/solver/internal/csr"
 	"github.com/weir/weir/solver/internal/dist"
-	"github.com/weir/weir/solver/internal/method"
+	"github.com/weir/weir/solver/internal/local"
 )
 
 // pattern knows a host matrix that has the pattern of one on the device, and so can recognise others without fetching that.
@@ -35,7 +35,7 @@ func (p *pattern) hash(h csr.Matrix, names []int64) uint64 {
 }
 
 // check fails e unless h, which has as many rows as old, has its pattern.
-func (p *pattern) check(e method.Env, old dist.Matrix, h csr.Matrix, names []int64) {
+func (p *pattern) check(e *local.Env, old dist.Matrix, h csr.Matrix, names []int64) {
 	if e.Failed() || p.offsets.Value() == &h.Offsets[0] {
 		return
 	}
@@ -48,7 +48,7 @@ func (p *pattern) check(e method.Env, old dist.Matrix, h csr.Matrix, names []int
 	}
 }
 
-func comparePatterns(e method.Env, old dist.Matrix, h csr.Matrix, names []int64) {
+func comparePatterns(e *local.Env, old dist.Matrix, h csr.Matrix, names []int64) {
 	same := func(j, kept int32) bool {
 		if names != nil {
 			return names[j] == old.Halo.Global(kept)

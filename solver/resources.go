@@ -12,8 +12,7 @@ import (
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/stack"
-	"github.com/weir/weir/solver/internal/dist"
-	"github.com/weir/weir/solver/internal/method"
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/ops/cpu"
 	"github.com/weir/weir/solver/internal/ops/gpu"
@@ -49,7 +48,7 @@ type Resources struct {
 	ranks  comm.Comm
 	turn   chan struct{} // holds a token during each call, and guards all that follows
 	job    work.Job
-	env    method.Env  // the root scope
+	env    *local.Env  // the root scope
 	owned  []io.Closer // in the order made
 	calls  int         // the collective ones so far, which is the same on every rank
 	undo   []func()    // for the current one: see ifFailed
@@ -77,7 +76,7 @@ func NewResources(ctx context.Context, d *device.Device, o Options) (*Resources,
 		return nil, fmt.Errorf("solver: duplicating the communicator: %w", err)
 	}
 	r := &Resources{device: d, ranks: ranks, owned: []io.Closer{ranks}, turn: make(chan struct{}, 1)}
-	r.env.Scope, r.env.Call = r.job.Root(), new(method.Idle())
+	r.env = &local.Env{Scope: r.job.Root(), Comm: ranks}
 	if err := r.together(ctx, "making resources", func() error { return r.open(ctx, o) }); err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
@@ -138,13 +137,12 @@ func (r *Resources) open(ctx context.Context, o Options) (err error) {
 		}
 		o.Memory, r.owned = built, append(r.owned, built)
 	}
-	j := &r.job
-	j.Stream, j.Device = o.Stream, o.Memory
-	backend := dist.Backend{Comm: r.ranks, OnHost: d.Info().Host}
-	if backend.OnHost {
+	j, e := &r.job, r.env
+	j.Stream, j.Device, e.OnHost = o.Stream, o.Memory, d.Info().Host
+	if e.OnHost {
 		j.HostStream, j.Pinned, j.Host, j.Unified = o.Stream, o.Memory, cmp.Or(o.Host, o.Memory), o.Host == nil
-		backend.Kernels, backend.Stages = cpu.New(j)
-		return r.work(ctx, func() { r.adopt(backend) })
+		e.Kernels, e.Stages = cpu.New(j)
+		return r.work(ctx, r.start)
 	}
 	j.Pinned, j.Host = cmp.Or(o.Pinned, mr.NewPinned(d)), cmp.Or(o.Host, mr.NewHost(d))
 	if j.HostStream, err = r.newStream(); err != nil {
@@ -156,22 +154,18 @@ func (r *Resources) open(ctx context.Context, o Options) (err error) {
 	}
 	r.owned = append(r.owned, module)
 	return r.work(ctx, func() {
-		backend.Kernels, backend.Stages = gpu.New(r.env.Scope, module)
+		e.Kernels, e.Stages = gpu.New(e.Scope, module)
 		// A capture would catch others' work on a lent stream, and cannot hold the messages of several ranks.
-		if ownStream && r.ranks.Size() == 1 {
-			r.env.NewBatch = func(s *work.Scope) ops.Batch {
-				b := backend.Kernels.(ops.Batcher).NewBatch()
-				s.Keep(b)
-				return b
-			}
+		if ownStream && e.Alone() {
+			e.Graphs = e.Kernels.(ops.Batcher)
 		}
-		r.adopt(backend)
+		r.start()
 	})
 }
 
-func (r *Resources) adopt(b dist.Backend) {
-	r.env.Env = dist.NewEnv(r.env.Scope, b)
-	agree(r.env, "its kind of device: either all ranks have a GPU or none does", b.OnHost) // the two coarsen in different steps
+func (r *Resources) start() {
+	r.env.Open()
+	agree(r.env, "its kind of device: either all ranks have a GPU or none does", r.env.OnHost) // the two coarsen in different steps
 }
 
 func (r *Resources) newStream() (*stream.Stream, error) {
@@ -196,7 +190,7 @@ func (r *Resources) Stats() Stats {
 // instance can no longer be used, and another Close finishes the job.
 func (r *Resources) Close() error {
 	return r.release("closing", func() {
-		if !r.closed && r.env.Backend != nil {
+		if !r.closed && r.env.Kernels != nil {
 			// Kernels may still be queued, and their module is about to go.
 			if err := r.job.Stream.Sync(context.Background()); !errors.Is(err, device.ErrLost) && !errors.Is(err, device.ErrClosed) {
 				r.job.Fail(err)
@@ -206,7 +200,7 @@ func (r *Resources) Close() error {
 			return
 		}
 		r.closed = true
-		r.env.Clear()
+		r.env.Scope.Clear()
 		for stuck := r.job.Failed(); len(r.owned) > 0 && !stuck; {
 			// A stack reports a log's or a guard's error once, from a Close that has done its work.
 			last := len(r.owned) - 1

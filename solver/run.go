@@ -11,6 +11,8 @@ import (
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/solver/internal/amg"
 	"github.com/weir/weir/solver/internal/dist"
+	"github.com/weir/weir/solver/internal/linop"
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/method"
 	"github.com/weir/weir/solver/internal/ops"
 )
@@ -29,7 +31,7 @@ type run struct {
 	solveOptions
 	rhs, answer vector
 
-	e                 method.Env
+	e                 *local.Env
 	monitor           method.Monitor
 	posed             ops.Vec // the right-hand side that the methods see
 	judged            ops.Vec // the one that their answers are held to
@@ -45,7 +47,7 @@ type run struct {
 	reason string
 }
 
-func (r *run) run(e method.Env) {
+func (r *run) run(e *local.Env) {
 	c, m := r.config, &r.monitor
 	c.Tolerance, c.MaxIterations = *cmp.Or(r.tolerance, &c.Tolerance), *cmp.Or(r.iterations, &c.MaxIterations)
 	r.e, r.monitor = e, newMonitor(e, c)
@@ -53,20 +55,20 @@ func (r *run) run(e method.Env) {
 	r.stale = r.from != r.matrix.version
 
 	largest := r.rhs.load(e, "b", r.b)
-	e.Unit = unit(largest)
+	e.Call.Unit = unit(largest)
 	r.guess()
 	if largest == 0 && !r.x.Zero {
-		e.Unit = unit(e.Norm(dist.LMax, e.Residual(r.b, r.a.SELL, &r.x)))
+		e.Call.Unit = unit(dist.Norm(e, dist.LMax, method.Residual(r.b, r.a, &r.x)))
 		r.guess()
 	}
-	e.Scale(r.b, ops.Const(e.Unit), r.b)
+	e.Scale(r.b, ops.Const(e.Call.Unit), r.b)
 	r.posed, r.judged = r.b, r.b
-	r.size = e.Norm(m.Rule.Norm, r.b)
+	r.size = dist.Norm(e, m.Rule.Norm, r.b)
 	r.start = r.measure()
 	if e.Failed() {
 		return
 	}
-	r.record(r.start, e.Norm(dist.L2, e.Residual(r.b, r.a.SELL, &r.x)))
+	r.record(r.start, dist.Norm(e, dist.L2, method.Residual(r.b, r.a, &r.x)))
 	r.result.InitialResidual = r.result.Residual
 	if r.history {
 		r.result.History = append(make([]float64, 0, min(c.MaxIterations, 1000)+1), r.result.InitialResidual)
@@ -101,13 +103,13 @@ func unit(v float64) float64 {
 func (r *run) guess() {
 	r.x.Zero = r.answer.load(r.e, "x", r.x.Vec) == 0
 	if !r.x.Zero {
-		r.e.Scale(r.x.Vec, ops.Const(r.e.Unit), r.x.Vec)
+		r.e.Scale(r.x.Vec, ops.Const(r.e.Call.Unit), r.x.Vec)
 	}
 }
 
 // measure computes the true residual of x.
 func (r *run) measure() float64 {
-	r.norm = r.e.Norm(r.monitor.Rule.Norm, r.e.Residual(r.judged, r.a.SELL, &r.x))
+	r.norm = dist.Norm(r.e, r.monitor.Rule.Norm, method.Residual(r.judged, r.a, &r.x))
 	return r.norm
 }
 
@@ -115,10 +117,10 @@ func (r *run) measure() float64 {
 func (r *run) record(norm, l2 float64) {
 	size := r.size
 	if r.monitor.Rule.Norm != dist.L2 {
-		size = r.e.Norm(dist.L2, r.b)
+		size = dist.Norm(r.e, dist.L2, r.b)
 	}
 	if !r.e.Failed() {
-		r.result.Residual, r.result.RelativeResidual = norm/r.e.Unit, l2/cmp.Or(size, r.e.Unit)
+		r.result.Residual, r.result.RelativeResidual = norm/r.e.Call.Unit, l2/cmp.Or(size, r.e.Call.Unit)
 	}
 }
 
@@ -133,8 +135,8 @@ func (r *run) removeNullPart() {
 		r.posed = *r.inside
 		e.Copy(r.posed, r.b)
 		project(e, r.matrix.null, r.posed)
-		e.Axpby(r.x.Spare, ops.Const(1), r.b, ops.Const(-1), r.posed)
-		if r.outside = e.Norm(r.monitor.Rule.Norm, r.x.Spare); r.outside > r.monitor.Target {
+		e.Kernels.Axpby(r.x.Spare, ops.Const(1), r.b, ops.Const(-1), r.posed)
+		if r.outside = dist.Norm(e, r.monitor.Rule.Norm, r.x.Spare); r.outside > r.monitor.Target {
 			r.judged, r.inconsistent = r.posed, true
 		}
 	}
@@ -150,10 +152,10 @@ func (r *run) observe(norm float64) {
 		return
 	}
 	if r.history {
-		r.result.History = append(r.result.History, norm/r.e.Unit)
+		r.result.History = append(r.result.History, norm/r.e.Call.Unit)
 	}
 	if r.progress != nil {
-		r.latest = Progress{m.Count, norm / r.e.Unit, norm / cmp.Or(r.size, r.e.Unit), m.Target / r.e.Unit}
+		r.latest = Progress{m.Count, norm / r.e.Call.Unit, norm / cmp.Or(r.size, r.e.Call.Unit), m.Target / r.e.Call.Unit}
 		r.e.Fail((*core.Device)(r.r.device).Lend(r.report))
 	}
 	if r.pace != nil && r.pace.slow(norm, m.Target) {
@@ -203,10 +205,10 @@ func (r *run) change(from, to *stage) bool {
 		// The stage is kept for later solves, so no estimate in its set-up may be cut short.
 		var err error
 		if !e.Finish(func() { err = to.setUp(own, r.a, own, new([]*amg.Transfers)) }) {
-			e.Fail(e.Context().Err())
+			e.Fail(e.Scope.Context().Err())
 		}
 		if err != nil || e.Failed() {
-			if own.Close(); !errors.As(err, new(method.UnsuitableError)) {
+			if own.Close(); !errors.As(err, new(linop.UnsuitableError)) {
 				e.Fail(err)
 			}
 			return false
@@ -239,7 +241,7 @@ func (r *run) drive(st *stage) bool {
 		case r.norm <= m.Target && (m.Active || m.Count > 0 || r.norm == 0 || m.Limit == 0):
 			m.Stop = method.Converged
 			return false
-		case e.Caller.Err() != nil:
+		case e.Cancelled():
 			m.Stop = method.Cancelled
 			return false
 		case e.Failed():
@@ -271,12 +273,12 @@ func (r *run) drive(st *stage) bool {
 // finish hands back x, and fills in the result for it.
 func (r *run) finish() {
 	e, m := r.e, &r.monitor
-	x := e.Materialise(&r.x)
+	x := r.x.Materialise(e)
 	// Near the ends of the range, x is judged again as the caller's units will hold it.
-	largest := e.Norm(dist.LMax, x)
-	if back := largest / e.Unit; finite(largest) && largest != 0 && (!finite(back) || back < 0x1p-969) {
-		e.Scale(x, ops.Const(1/e.Unit), x)
-		e.Scale(x, ops.Const(e.Unit), x)
+	largest := dist.Norm(e, dist.LMax, x)
+	if back := largest / e.Call.Unit; finite(largest) && largest != 0 && (!finite(back) || back < 0x1p-969) {
+		e.Scale(x, ops.Const(1/e.Call.Unit), x)
+		e.Scale(x, ops.Const(e.Call.Unit), x)
 		if allowed := max(m.Target, r.norm); !(r.measure() <= allowed) {
 			m.Stop, m.Reason = method.NotANumber, "the solution is outside the range of float64"
 		}
@@ -290,9 +292,9 @@ func (r *run) finish() {
 		r.reason = fmt.Sprintf("%.3g of b lies in the null space, and x is the least-squares solution", r.outside/r.size)
 		r.result.Notes = append(r.result.Notes, "b was projected onto the range of the matrix")
 	}
-	residual := e.Residual(r.b, r.a.SELL, &r.x)
-	norm, l2 := e.Norm(m.Rule.Norm, residual), e.Norm(dist.L2, residual)
-	e.Scale(x, ops.Const(1/e.Unit), x)
+	residual := method.Residual(r.b, r.a, &r.x)
+	norm, l2 := dist.Norm(e, m.Rule.Norm, residual), dist.Norm(e, dist.L2, residual)
+	e.Scale(x, ops.Const(1/e.Call.Unit), x)
 	r.answer.store(e, x)
 	r.record(norm, l2)
 }

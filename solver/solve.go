@@ -7,7 +7,7 @@ import (
 
 	"github.com/weir/weir/buffer"
 	"github.com/weir/weir/comm"
-	"github.com/weir/weir/solver/internal/method"
+	"github.com/weir/weir/solver/internal/local"
 )
 
 // grace is how long a cancelled solve goes on waiting for the device, in order
@@ -83,10 +83,10 @@ func (s *Solver) solve(ctx context.Context, b, x vector, options []SolveOption) 
 		if e.Alone() {
 			patient, stop := outlive(ctx, grace)
 			defer stop()
-			e.Begin(patient)
-			e.Caller = ctx
+			e.Scope.Begin(patient)
+			e.Call.Caller = ctx
 		}
-		defer func() { *e.Call = method.Idle() }()
+		defer func() { *e.Call = local.Idle() }()
 		if !e.Failed() {
 			r.run(e)
 		}

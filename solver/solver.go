@@ -9,6 +9,8 @@ import (
 
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/solver/internal/amg"
+	"github.com/weir/weir/solver/internal/linop"
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/method"
 	"github.com/weir/weir/solver/internal/ops"
 )
@@ -20,9 +22,9 @@ type Solver struct {
 	shown  atomic.Pointer[shown]
 
 	// The rest is guarded by r.turn.
-	env       method.Env // parent of the next two
-	structure method.Env // what Refresh keeps: the transfers
-	numbers   method.Env // what Refresh makes anew: everything else
+	env       *local.Env // parent of the next two
+	structure *local.Env // what Refresh keeps: the transfers
+	numbers   *local.Env // what Refresh makes anew: everything else
 	transfers []*amg.Transfers
 	matrix    *Matrix // nil until a Setup succeeds
 	born      int     // the call of that Setup
@@ -38,7 +40,7 @@ type shown struct {
 
 // prepared is all that a solve works with.
 type prepared struct {
-	a *method.Operator
+	a *linop.Assembled
 	// stages are the methods to try in turn. The first is set up, the others when first needed.
 	stages []*stage
 	notes  []string
@@ -141,13 +143,13 @@ func (s *Solver) usable() error {
 
 func (s *Solver) forgetTransfers() {
 	s.transfers = nil
-	s.structure.Clear()
+	s.structure.Scope.Clear()
 }
 
 func (s *Solver) forgetNumbers() {
 	s.prepared = nil
 	s.shown.Store(&shown{config: s.config})
-	s.numbers.Clear()
+	s.numbers.Scope.Clear()
 }
 
 // prepare sets up the first method that suits m, with s.transfers if there are any.
@@ -164,20 +166,20 @@ func (s *Solver) prepare(m *Matrix) {
 	for _, c := range plan(s.config, p.a) {
 		p.stages = append(p.stages, &stage{config: c, version: m.version})
 	}
-	for p.a.Total() > 0 && !e.Failed() {
+	for p.a.GlobalRows > 0 && !e.Failed() {
 		first := p.stages[0]
 		err := first.setUp(e, p.a, s.structure, &s.transfers)
 		if err != nil && !refreshing {
 			s.forgetTransfers()
 		}
-		if len(p.stages) == 1 || !errors.As(err, new(method.UnsuitableError)) {
+		if len(p.stages) == 1 || !errors.As(err, new(linop.UnsuitableError)) {
 			e.Fail(err)
 			break
 		}
 		p.stages = p.stages[1:]
 		p.notes = append(p.notes, fmt.Sprintf("%s cannot be used: %v; using %s", name(first.config), err, name(p.stages[0].config)))
 	}
-	p.b, p.x = e.Vec(n), e.Iterate(n)
+	p.b, p.x = e.Vec(n), method.NewIterate(e, n)
 	if len(m.null) > 0 && p.a.Properties().Symmetric {
 		p.inside = new(e.Vec(n))
 	}
@@ -187,18 +189,18 @@ func (s *Solver) prepare(m *Matrix) {
 	s.prepared = p
 	levels := p.stages[0].levels
 	if levels == nil {
-		levels = []Level{{p.a.Total(), p.a.Entries}}
+		levels = []Level{{p.a.GlobalRows, p.a.GlobalEntries}}
 	}
 	s.shown.Store(&shown{p.stages[0].config, levels})
 }
 
 // setUp builds the stage's method in a scope under e, or returns why not and holds nothing.
-func (st *stage) setUp(e method.Env, a *method.Operator, structure method.Env, transfers *[]*amg.Transfers) error {
-	b := builder{Env: e.Sub(), structure: structure, transfers: transfers}
+func (st *stage) setUp(e *local.Env, a *linop.Assembled, structure *local.Env, transfers *[]*amg.Transfers) error {
+	b := builder{e: e.Sub(), structure: structure, transfers: transfers}
 	var m method.Method
 	var refresh func()
-	if err := e.Try(func() { m, refresh = b.outermost(st.config, a.In(b.Env)) }); err != nil || e.Failed() {
-		b.Close()
+	if err := e.Scope.Try(func() { m, refresh = b.outermost(st.config, a.In(b.e)) }); err != nil || e.Failed() {
+		b.e.Close()
 		return err
 	}
 	st.method, st.refresh, st.notes, st.levels = m, refresh, b.notes, b.levels

@@ -1,6 +1,9 @@
 package amg
 
 import (
+	"github.com/weir/weir/solver/internal/dist"
+	"github.com/weir/weir/solver/internal/linop"
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/method"
 	"github.com/weir/weir/solver/internal/ops"
 )
@@ -33,8 +36,8 @@ const scalingSweeps = 2
 
 type level struct {
 	*Params
-	e        method.Env
-	a        *method.Operator
+	e        *local.Env
+	a        *linop.Assembled
 	smoother *method.Inner // or nil
 	graph    ops.Batch     // made by the first Step, which most levels never have
 
@@ -57,7 +60,7 @@ type level struct {
 // Step implements method.Stepper.
 func (l *level) Step(b ops.Vec, x *method.Iterate) {
 	if l.graph == nil {
-		l.graph = l.e.CUDAGraph()
+		l.graph = l.e.NewCUDAGraph()
 	}
 	l.graph.Begin()
 	l.cycle(b, x, l.Shape)
@@ -67,7 +70,7 @@ func (l *level) Step(b ops.Vec, x *method.Iterate) {
 func (l *level) cycle(b ops.Vec, x *method.Iterate, shape Shape) {
 	e := l.e
 	switch {
-	case e.Failed() || e.Caller.Err() != nil: // a W cycle of many levels is long
+	case e.Failed() || e.Cancelled(): // a W cycle of many levels is long
 		return
 	case l.solver != nil:
 		l.solver.Run(b, x, l.solverSteps)
@@ -77,17 +80,19 @@ func (l *level) cycle(b ops.Vec, x *method.Iterate, shape Shape) {
 		return
 	}
 	l.smooth(b, x, l.PreSweeps)
-	r := e.Residual(b, l.a.SELL, x)
-	e.Apply(l.next.b, l.restrict, r)
+	// b_c = R(b − Ax)
+	r := method.Residual(b, l.a, x)
+	linop.Mul(l.next.b, l.restrict, r)
+	// x_c ≈ A_c⁻¹b_c, x = x + Px_c
 	coarse := l.next.solve(shape)
 	switch {
 	case l.Scaling != Unscaled:
 		l.addScaled(x, r, coarse)
 	case x.Zero:
-		e.Apply(x.Vec, l.prolong, coarse)
+		linop.Mul(x.Vec, l.prolong, coarse)
 		x.Zero = false
 	default:
-		e.SpMV(x.Vec, x.Vec, 1, l.prolong, coarse)
+		l.prolong.Apply(x.Vec, x.Vec, 1, coarse)
 	}
 	l.smooth(b, x, l.PostSweeps)
 }
@@ -113,23 +118,23 @@ func (l *level) solve(shape Shape) ops.Vec {
 		l.cycle(l.b, &l.x, W)
 		l.cycle(l.b, &l.x, W)
 	}
-	return l.e.Materialise(&l.x)
+	return l.x.Materialise(l.e)
 }
 
-// addScaled adds to x the best multiple of the smoothed correction, given x's residual r.
+// addScaled sets x = x + λc, for the best multiple of the smoothed correction c, given x's residual r.
 func (l *level) addScaled(x *method.Iterate, r, coarse ops.Vec) {
 	e, c := l.e, &l.correction
-	e.Apply(c.Vec, l.prolong, coarse)
+	linop.Mul(c.Vec, l.prolong, coarse)
 	c.Zero = false
 	l.smooth(r, c, scalingSweeps)
 	num, den, ac := l.scalars.At(0), l.scalars.At(1), c.Spare
-	if l.Scaling == LeastEnergy {
-		e.SpMVDot(den, ac, l.a.SELL, c.Vec)
-		e.Dot(num, r, c.Vec)
-	} else {
-		e.Apply(ac, l.a.SELL, c.Vec)
-		e.Dot(den, ac, ac)
-		e.Dot(num, r, ac)
+	if l.Scaling == LeastEnergy { // λ = (r·c)/(c·Ac)
+		linop.MulDot(e, den, ac, l.a, c.Vec)
+		dist.Dot(e, num, r, c.Vec)
+	} else { // λ = (r·Ac)/(Ac·Ac)
+		linop.Mul(ac, l.a, c.Vec)
+		dist.Dot(e, den, ac, ac)
+		dist.Dot(e, num, r, ac)
 	}
-	e.Update(x, ops.Ratio(num, den), c.Vec)
+	x.Axpy(e, ops.Ratio(num, den), c.Vec)
 }

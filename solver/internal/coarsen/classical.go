@@ -3,7 +3,8 @@ package coarsen
 import (
 	"github.com/weir/weir/solver/internal/csr"
 	"github.com/weir/weir/solver/internal/dist"
-	"github.com/weir/weir/solver/internal/method"
+	"github.com/weir/weir/solver/internal/linop"
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/ops"
 )
 
@@ -13,7 +14,7 @@ type Classical struct {
 	Threshold, MaxRowSum float64
 	// Hybrid starts with Ruge and Stüben's first pass, which makes PMIS into HMIS.
 	Hybrid bool
-	// AggressiveLevels split their coarse points again, counting those two links apart as neighbours.
+	// AggressiveLevels split their coarse points again, counting those at distance 2 as neighbours.
 	AggressiveLevels    int
 	Extended, Multipass bool // the interpolation, if not distance-1
 	MaxWeights          int
@@ -21,66 +22,73 @@ type Classical struct {
 }
 
 // Prolongator implements Coarsener.
-func (c Classical) Prolongator(out, e dist.Env, level *method.Operator, depth int) (p dist.Matrix, _ []ops.Vec) {
-	a, aggressive := level.Matrix, depth < c.AggressiveLevels
+func (c Classical) Prolongator(out, e *local.Env, level *linop.Assembled, depth int) (p dist.Matrix, _ []ops.Vec) {
+	a, aggressive := level.CSR, depth < c.AggressiveLevels
 	g := c.strength(e, a, denseRow(level))
 	scratch := e.Sub()
 	strong := a.With(e.Stages.StrengthMatrix(scratch.Scope, g))
 	points := c.split(e, &strong, ops.Excluded)
 	if aggressive || c.Multipass {
-		if p = points.tentative(e, ops.Vec{}); aggressive {
-			far := distanceTwo(scratch, strong, p)
-			p = e.SpGEMM(e, p, c.split(e, &far, ops.Selected).tentative(e, ops.Vec{}))
-		}
-		scratch.Close()
+		p = points.tentative(e, ops.Vec{})
+	}
+	if aggressive {
+		far := distanceTwo(scratch, strong, p)
+		p = dist.SpGEMM(e, e, p, c.split(e, &far, ops.Selected).tentative(e, ops.Vec{}))
+	}
+	scratch.Close()
+	switch {
+	case aggressive || c.Multipass:
 		p = multipass(e, g, a.Halo, p)
-	} else if scratch.Close(); c.MaxWeights > 0 || c.TruncationFactor > 0 {
+	case c.MaxWeights > 0 || c.TruncationFactor > 0:
 		p = c.interpolate(e, e, a, g, points)
-	} else {
+	default:
 		return c.interpolate(out, e, a, g, points), nil
 	}
 	return p.With(e.Stages.Truncate(out.Scope, p.Matrix, c.MaxWeights, c.TruncationFactor)), nil
 }
 
-func (c Classical) strength(e dist.Env, a dist.Matrix, dense int) ops.Graph {
+func (c Classical) strength(e *local.Env, a dist.Matrix, dense int) ops.Graph {
 	g := newGraph(e, a, dense, ops.Vec{})
 	e.Stages.ClassicalStrength(g, c.Threshold, c.MaxRowSum)
 	return g
 }
 
-// split numbers coarse points so that every other point which needs any needs a coarse
-// one. Those that need none become isolated. It gives needs a new space, in e.
+// split numbers coarse points so that every fine point depends strongly on a coarse one. A point
+// with no strong connections gets the label isolated. split gives strong a new halo, in e.
 //
-// In each round of PMIS, the points that outweigh their undecided neighbours
-// become coarse, and the points that need those become fine.
-func (c Classical) split(e dist.Env, strong *dist.Matrix, isolated float64) *labels {
+// In each round of PMIS, the points whose measure exceeds their undecided neighbours'
+// become coarse, and the points that depend on those become fine.
+func (c Classical) split(e *local.Env, strong *dist.Matrix, isolated float64) *labels {
 	tmp := e.Sub()
 	defer tmp.Close()
-	strongT := tmp.Transpose(*strong)
-	e.MergeHalos(strong, &strongT)
+	strongT := dist.Transpose(tmp, *strong)
+	dist.MergeHalos(e, strong, &strongT)
 	l := newLabels(e, strong.Halo)
 	e.Stages.PMISMeasure(l.now, strong.Matrix, strongT.Matrix, isolated, l.halo.First())
 	if c.Hybrid {
-		n, s := tmp.FetchMatrix(strong.Matrix), tmp.FetchMatrix(strongT.Matrix)
-		e.Edit(l.own(), func(state []float64) { firstPass(tmp.Scope, n, s, state) })
+		s, st := tmp.FetchMatrix(strong.Matrix), tmp.FetchMatrix(strongT.Matrix)
+		e.Edit(l.own(), func(state []float64) { firstPass(tmp.Scope, s, st, state) })
 	}
-	for e.Exchange(l.halo, l.now); ; l.advance() {
+	dist.Exchange(e, l.halo, l.now)
+	for {
 		e.Stages.PMISMarkFine(e.Scratch, l.next, strong.Matrix, l.now)
-		undecided := e.Count()
-		if l.advance(); undecided == 0 {
+		undecided := dist.Count(e)
+		l.advance()
+		if undecided == 0 {
 			break
 		}
 		e.Stages.PMISSelectCoarse(l.next, strong.Matrix, strongT.Matrix, l.now)
+		l.advance()
 	}
 	l.enumerate(ops.Selected)
 	return l
 }
 
-// distanceTwo returns, for each of the points that t picks out, the others that it needs by one link or two.
-func distanceTwo(e dist.Env, strong, t dist.Matrix) dist.Matrix {
-	near := e.SpGEMM(e, e.Transpose(t), strong)
-	beyond := e.SpGEMM(e, strong, t)
-	far := e.SpGEMM(e, near, e.SpAdd(&t, &beyond))
+// distanceTwo returns Tᵀ(S + S²)T without its diagonal: the strength matrix, at distance 1 or 2, of the points that t selects.
+func distanceTwo(e *local.Env, strong, t dist.Matrix) dist.Matrix {
+	near := dist.SpGEMM(e, e, dist.Transpose(e, t), strong)
+	beyond := dist.SpGEMM(e, e, strong, t)
+	far := dist.SpGEMM(e, e, near, dist.SpAdd(e, &t, &beyond))
 	tmp := e.Sub()
 	defer tmp.Close()
 	h := tmp.FetchMatrix(far.Matrix)
@@ -88,12 +96,12 @@ func distanceTwo(e dist.Env, strong, t dist.Matrix) dist.Matrix {
 }
 
 // interpolate reads the rows of each point's neighbours too, so it fetches those that are other ranks'.
-func (c Classical) interpolate(out, e dist.Env, a dist.Matrix, g ops.Graph, points *labels) dist.Matrix {
-	wide := e.Overlap(a)
+func (c Classical) interpolate(out, e *local.Env, a dist.Matrix, g ops.Graph, points *labels) dist.Matrix {
+	wide := dist.Overlap(e, a)
 	if !e.Alone() {
 		g = c.strength(e, wide, g.DenseRow)
 	}
-	label := e.WithGhosts(wide.Halo, points.own())
-	s := e.Localize(label, points.count)
+	label := dist.WithGhosts(e, wide.Halo, points.own())
+	s := dist.Localize(e, label, points.count)
 	return dist.Matrix{Matrix: e.Stages.Interpolate(out.Scope, g, a.Rows, s.Len(), label, c.Extended), Layout: a.Layout, Halo: s}
 }

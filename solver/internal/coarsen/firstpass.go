@@ -10,10 +10,10 @@ import (
 
 const none = -1
 
-// firstPass is Ruge and Stüben's: the point that serves the most becomes coarse
-// and those that need it fine, and a point served counts double once it is fine.
-// Points that end up serving no one are left undecided, and so are those with
-// links to other ranks, unless they need a coarse point.
+// firstPass is Ruge and Stüben's. The point of the largest measure becomes coarse, and those
+// that depend on it fine. A point's measure counts the undecided points that it influences, and
+// the fine ones twice. Points whose measure falls to zero are left undecided, and so are those
+// connected to other ranks, unless they depend on a coarse point.
 func firstPass(s *work.Scope, strong, strongT csr.Matrix, state []float64) {
 	q := newQueue(s, len(state), 2*strongT.MaxLen())
 	if s.Failed() {

@@ -5,17 +5,18 @@ import (
 
 	"github.com/weir/weir/solver/internal/csr"
 	"github.com/weir/weir/solver/internal/dist"
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/ops"
 )
 
 // multipass returns Stüben's prolongator for aggressive coarsening, given p, which
 // has the coarse points' rows. Each pass gives weights to the points that have
-// strong links to points which already have some. It runs on the host.
-func multipass(e dist.Env, on ops.Graph, s *dist.Halo, p dist.Matrix) dist.Matrix {
+// strong connections to points which already have some. It runs on the host.
+func multipass(e *local.Env, on ops.Graph, s *dist.Halo, p dist.Matrix) dist.Matrix {
 	g := e.FetchGraph(on)
 	for last := e.Sub(); ; {
 		next := e.Sub()
-		long := next.WithGhostRows(p, s)
+		long := dist.WithGhostRows(next, p, s)
 		known := next.FetchMatrix(long.Matrix)
 		var more atomic.Int32
 		g.Each(e.Scope, func(_, lo, hi int) {
@@ -25,7 +26,7 @@ func multipass(e dist.Env, on ops.Graph, s *dist.Halo, p dist.Matrix) dist.Matri
 				}
 			}
 		})
-		if e.SumInt(int(more.Load())) == 0 {
+		if dist.SumInt(e, int(more.Load())) == 0 {
 			next.Close()
 			return p
 		}
@@ -39,7 +40,7 @@ func multipass(e dist.Env, on ops.Graph, s *dist.Halo, p dist.Matrix) dist.Matri
 	}
 }
 
-// reached is the sum of i's strong links to rows of p that are not empty.
+// reached is the sum of i's strong connections to rows of p that are not empty.
 func reached(g *csr.Graph, p *csr.Matrix, i int) (sum float64) {
 	columns, values, marks := g.MarkedRow(i)
 	for k, j := range columns {

@@ -3,7 +3,8 @@ package coarsen
 import (
 	"github.com/weir/weir/solver/internal/csr"
 	"github.com/weir/weir/solver/internal/dist"
-	"github.com/weir/weir/solver/internal/method"
+	"github.com/weir/weir/solver/internal/linop"
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/work"
 )
@@ -16,8 +17,8 @@ type Singletons int
 
 // The fates of a lone row.
 const (
-	JoinStrongest Singletons = iota // it joins the neighbour with the heaviest link
-	JoinBalanced                    // the same, with each link divided by the aggregate's size
+	JoinStrongest Singletons = iota // it joins the neighbour with the heaviest edge
+	JoinBalanced                    // the same, with each weight divided by the aggregate's size
 	Keep                            // it is an aggregate by itself
 )
 
@@ -25,20 +26,20 @@ const (
 type Pairwise struct {
 	Passes int
 	// Galerkin weighs each later pass by the coarse matrix of the passes so far
-	// (Notay, 2010). Otherwise two aggregates have the weight of their heaviest link.
+	// (Notay, 2010). Otherwise two aggregates have the weight of their heaviest edge.
 	Galerkin bool
-	// Signed weighs a link by how much it opposes the diagonal, and not by its magnitude.
+	// Signed weighs an edge by how much it opposes the diagonal, and not by its magnitude.
 	Signed     bool
 	Singletons Singletons
 }
 
 // Prolongator implements Coarsener.
-func (c Pairwise) Prolongator(out, e dist.Env, level *method.Operator, _ int) (dist.Matrix, []ops.Vec) {
-	a, start := level.Matrix, e.Vec(level.Rows)
+func (c Pairwise) Prolongator(out, e *local.Env, level *linop.Assembled, _ int) (dist.Matrix, []ops.Vec) {
+	a, start := level.CSR, e.Vec(level.Rows)
 	w := c.weights(e, a, start)
 	l := newLabels(e, w.Halo)
 	e.Copy(l.now, start)
-	e.Exchange(l.halo, l.now)
+	dist.Exchange(e, l.halo, l.now)
 	c.match(l, w.Matrix)
 	if c.Passes == 1 {
 		return l.tentative(out, ops.Vec{}), nil
@@ -46,30 +47,31 @@ func (c Pairwise) Prolongator(out, e dist.Env, level *method.Operator, _ int) (d
 	last := l.tentative(e, ops.Vec{})
 	for p, pass := last, 2; ; pass++ {
 		if c.Galerkin {
-			a = e.Galerkin(a, last, nil)
+			a = dist.Galerkin(e, a, last, nil)
 			w = c.weights(e, a, ops.Vec{})
 		} else {
-			w = e.CoarseEdgeWeights(w, last)
+			w = dist.CoarseEdgeWeights(e, w, last)
 		}
 		l = newLabels(e, w.Halo)
 		c.match(l, w.Matrix)
-		if last = l.tentative(e, ops.Vec{}); pass == c.Passes {
-			return e.SpGEMM(out, p, last), nil
+		last = l.tentative(e, ops.Vec{})
+		if pass == c.Passes {
+			return dist.SpGEMM(e, out, p, last), nil
 		}
-		p = e.SpGEMM(e, p, last)
+		p = dist.SpGEMM(e, e, p, last)
 	}
 }
 
-// weights adds each link's weight to that of its reverse. label is as in ops.Pairing.LinkWeights.
-func (c Pairwise) weights(e dist.Env, a dist.Matrix, label ops.Vec) dist.Matrix {
+// weights returns W + Wᵀ. label is as in ops.Matching.EdgeWeights.
+func (c Pairwise) weights(e *local.Env, a dist.Matrix, label ops.Vec) dist.Matrix {
 	tmp := e.Sub()
 	defer tmp.Close()
 	w := a.With(e.Stages.EdgeWeights(tmp.Scope, label, newGraph(tmp, a, 0, ops.Vec{}), c.Signed))
-	back := tmp.Transpose(w)
-	return e.SpAdd(&w, &back)
+	back := dist.Transpose(tmp, w)
+	return dist.SpAdd(e, &w, &back)
 }
 
-// match numbers every Free point, in pairs where two want each other most.
+// match numbers every Undecided point, in pairs where two propose each other.
 func (c Pairwise) match(l *labels, w ops.Matrix) {
 	e := l.e.Sub()
 	defer e.Close()
@@ -79,15 +81,16 @@ func (c Pairwise) match(l *labels, w ops.Matrix) {
 	}
 	id, choice := e.Filled(w.Cols, ops.Undecided), e.Vec(w.Cols)
 	e.Stages.Enumerate(e.Scope, id.Slice(0, w.Rows), ops.Undecided, float64(l.halo.First()))
-	e.Exchange(l.halo, id)
+	dist.Exchange(e, l.halo, id)
 	handshake := func() {
 		e.Stages.MatchHandshake(l.next, w, l.now, choice, id)
 		l.advance()
 	}
 	for range handshakes {
 		e.Stages.MatchPropose(choice, w, l.now, id)
-		e.Exchange(l.halo, choice)
-		if handshake(); e.SumInt(l.enumerate(ops.Selected)) == 0 {
+		dist.Exchange(e, l.halo, choice)
+		handshake()
+		if dist.SumInt(e, l.enumerate(ops.Selected)) == 0 {
 			break
 		}
 		handshake()
@@ -97,12 +100,12 @@ func (c Pairwise) match(l *labels, w ops.Matrix) {
 		l.join(ops.Graph{Matrix: w}, ops.AnyEntry, ops.Vec{})
 	case JoinBalanced:
 		joined, h := work.Filled[int32](e.Scope, l.count, 0), e.FetchMatrix(w)
-		e.Edit(l.now, func(label []float64) { joinBalanced(&h, label, e.FirstLabel(), joined) })
+		e.Edit(l.now, func(label []float64) { joinBalanced(&h, label, dist.FirstLabel(e.Comm.Rank()), joined) })
 	}
 	l.enumerate(ops.Undecided)
 }
 
-// greedyMatch pairs each point in turn with its heaviest free neighbour, unless that is another rank's.
+// greedyMatch pairs each point in turn with its heaviest unmatched neighbour, unless that is another rank's.
 func greedyMatch(w *csr.Matrix, label []float64, fresh func() float64) {
 	for i := range label {
 		if label[i] != ops.Undecided {
@@ -124,7 +127,7 @@ func greedyMatch(w *csr.Matrix, label []float64, fresh func() float64) {
 	}
 }
 
-// joinBalanced has each Free point in turn join an aggregate. joined counts those
+// joinBalanced has each unmatched point in turn join an aggregate. joined counts those
 // that have joined each of this rank's; another rank's is taken to be a pair.
 func joinBalanced(w *csr.Matrix, label []float64, first float64, joined []int32) {
 	var elsewhere int32

@@ -16,6 +16,8 @@ import (
 
 	"github.com/weir/weir/solver/internal/csr"
 	"github.com/weir/weir/solver/internal/dist"
+	"github.com/weir/weir/solver/internal/linop"
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/method"
 	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/work"
@@ -34,13 +36,13 @@ func Check(rows int) error {
 	if rows <= MaxRows {
 		return nil
 	}
-	return method.UnsuitableError(fmt.Sprintf("dense LU of %d rows would need %s, and takes at most %d rows",
+	return linop.UnsuitableError(fmt.Sprintf("dense LU of %d rows would need %s, and takes at most %d rows",
 		rows, humanize.IBytes(8*min(uint64(rows)*uint64(rows), 1<<60)), MaxRows))
 }
 
 type lu struct {
-	e     method.Env
-	a     *dist.SELL
+	e     *local.Env
+	a     linop.Op
 	whole *dist.Halo
 	// inverse has this rank's rows, with the columns as whole numbers them.
 	inverse, r, y ops.Vec
@@ -48,38 +50,38 @@ type lu struct {
 
 // LU returns the step x += A⁻¹(b − Ax). If A is singular, that solves any system
 // which has a solution. Each rank that has rows factors the whole matrix.
-func LU(e method.Env, a *method.Operator) method.Stepper {
-	e.Fail(Check(a.Total()))
+func LU(e *local.Env, a *linop.Assembled) method.Stepper {
+	e.Fail(Check(a.GlobalRows))
 	if e.Failed() {
 		return nil
 	}
-	whole := e.FullHalo(a.Matrix.Layout)
+	whole := dist.FullHalo(e, a.CSR.Layout)
 	n, tmp := whole.Len(), e.Sub()
 	defer tmp.Close()
-	all := tmp.WithGhostRows(a.Matrix, whole)
+	all := dist.WithGhostRows(tmp, a.CSR, whole)
 	m := spread(tmp.Scope, tmp.FetchMatrix(all.Matrix), whole, all.Halo)
 	invert(tmp.Scope, m, n)
 	if n > a.Rows {
 		m = ownRows(tmp.Scope, m, whole)
 	}
-	return &lu{e, a.SELL, whole, e.PlaceVec(tmp.Scope, m), e.Vec(n), e.Vec(a.Rows)}
+	return &lu{e, a, whole, e.PlaceVec(tmp.Scope, m), e.Vec(n), e.Vec(a.Rows)}
 }
 
 func (f *lu) Step(b ops.Vec, x *method.Iterate) {
 	e := f.e
-	r := e.Residual(b, f.a, x)
+	r := method.Residual(b, f.a, x)
 	if f.r.Len > r.Len {
 		e.Copy(f.r, r)
 		r = f.r
-		e.Exchange(f.whole, r)
+		dist.Exchange(e, f.whole, r)
 	}
 	if x.Zero {
-		e.Gemv(x.Vec, f.inverse, r)
+		e.Kernels.Gemv(x.Vec, f.inverse, r)
 		x.Zero = false
 		return
 	}
-	e.Gemv(f.y, f.inverse, r)
-	e.Update(x, ops.Const(1), f.y)
+	e.Kernels.Gemv(f.y, f.inverse, r)
+	x.Axpy(e, ops.Const(1), f.y)
 }
 
 // spread writes a out in full and in the order of the whole, so that all ranks get one inverse.

@@ -17,6 +17,7 @@ import (
 	"github.com/weir/weir/mr/pool"
 	"github.com/weir/weir/solver/internal/csr"
 	"github.com/weir/weir/solver/internal/dist"
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/ops/cpu"
 	"github.com/weir/weir/solver/internal/ops/gpu"
@@ -26,7 +27,7 @@ import (
 // A lab is one rank of one trial. All ranks draw the same random numbers, and so
 // know the whole of each operand. Those are small integers, so every sum is exact.
 type lab struct {
-	dist.Env
+	*local.Env
 	t   testing.TB
 	rng *rand.Rand
 	n   int
@@ -35,11 +36,12 @@ type lab struct {
 	rows   dist.Layout
 }
 
-func newEnv(t testing.TB, c comm.Comm, d *device.Device) dist.Env {
+func newEnv(t testing.TB, c comm.Comm, d *device.Device) *local.Env {
 	p, err := pool.New(mr.NewDevice(d), pool.Options{})
 	memory, s := testenv.Keep(t, p, err), testenv.Stream(t, d)
 	j := &work.Job{Stream: s, HostStream: s, Device: memory, Pinned: memory, Host: memory, Unified: true}
-	root, b := j.Root(), dist.Backend{Comm: c, OnHost: d.Info().Host}
+	root := j.Root()
+	b := &local.Env{Scope: root, Comm: c, OnHost: d.Info().Host}
 	j.Begin(t.Context())
 	if b.OnHost {
 		b.Kernels, b.Stages = cpu.New(j)
@@ -53,7 +55,8 @@ func newEnv(t testing.TB, c comm.Comm, d *device.Device) dist.Env {
 		root.Clear()
 		require.NoError(t, j.End())
 	})
-	return dist.NewEnv(root, b)
+	b.Open()
+	return b
 }
 
 // trials runs fn on random partitions, over several numbers of ranks.
@@ -69,7 +72,7 @@ func trials(t *testing.T, fn func(l *lab)) {
 					l.starts = append(l.starts, l.rng.IntN(l.n+1))
 				}
 				slices.Sort(l.starts)
-				l.rows = l.NewLayout(l.starts[c.Rank()+1] - l.starts[c.Rank()])
+				l.rows = dist.NewLayout(l.Env, l.starts[c.Rank()+1]-l.starts[c.Rank()])
 				fn(l)
 				l.Close()
 			}
@@ -105,14 +108,14 @@ func (l *lab) matrix() (*mat.Dense, dist.Matrix) {
 		}
 		h.Offsets = append(h.Offsets, int32(len(h.Columns)))
 	}
-	return whole, l.NewMatrix(l.PlaceMatrix(nil, h), l.rows, nil)
+	return whole, dist.NewMatrix(l.Env, l.PlaceMatrix(nil, h), l.rows, nil)
 }
 
 // requireRows checks that a has a row for each element of rows, and that it is want's.
 func (l *lab) requireRows(want mat.Matrix, a dist.Matrix, rows *dist.Halo) {
 	l.t.Helper()
 	h := l.FetchMatrix(a.Matrix)
-	require.NoError(l.t, l.Err())
+	require.NoError(l.t, l.Scope.Err())
 	require.Equal(l.t, [2]int{rows.Len(), a.Halo.Len()}, [2]int{a.Rows, a.Cols})
 	for i := range h.Rows {
 		got := make([]float64, a.Halo.GlobalLen())
@@ -132,7 +135,7 @@ func (l *lab) requireMatrix(want mat.Matrix, a dist.Matrix) {
 func (l *lab) requireVec(want []float64, v ops.Vec) {
 	l.t.Helper()
 	got := l.FetchVec(v)
-	require.NoError(l.t, l.Err())
+	require.NoError(l.t, l.Scope.Err())
 	require.True(l.t, slices.Equal(want, got), "%v is not %v, in partition %v", got, want, l.starts)
 }
 
@@ -146,26 +149,26 @@ func TestMatrixAlgebraMatchesDenseMatricesLong(t *testing.T) {
 	trials(t, func(l *lab) {
 		wholeA, a := l.matrix()
 		wholeB, b := l.matrix()
-		l.requireMatrix(wholeA.T(), l.Transpose(a))
-		l.requireMatrix(product(wholeA, wholeB), l.SpGEMM(l.Env, a, b))
-		l.requireMatrix(product(wholeB.T(), wholeA, wholeB), l.Galerkin(a, b, func(r dist.Matrix) { l.requireMatrix(wholeB.T(), r) }))
-		l.requireRows(wholeB, l.WithGhostRows(b, a.Halo), a.Halo)
-		whole := l.FullHalo(l.rows)
+		l.requireMatrix(wholeA.T(), dist.Transpose(l.Env, a))
+		l.requireMatrix(product(wholeA, wholeB), dist.SpGEMM(l.Env, l.Env, a, b))
+		l.requireMatrix(product(wholeB.T(), wholeA, wholeB), dist.Galerkin(l.Env, a, b, func(r dist.Matrix) { l.requireMatrix(wholeB.T(), r) }))
+		l.requireRows(wholeB, dist.WithGhostRows(l.Env, b, a.Halo), a.Halo)
+		whole := dist.FullHalo(l.Env, l.rows)
 		require.Equal(l.t, l.n*min(l.rows.LocalLen(), 1), whole.Len())
-		l.requireRows(wholeA, l.WithGhostRows(a, whole), whole)
+		l.requireRows(wholeA, dist.WithGhostRows(l.Env, a, whole), whole)
 
 		var sum mat.Dense
 		sum.Add(wholeA, wholeB)
-		l.requireMatrix(&sum, l.SpAdd(&a, &b))
+		l.requireMatrix(&sum, dist.SpAdd(l.Env, &a, &b))
 		l.requireMatrix(wholeA, a)
 		l.requireMatrix(wholeB, b)
 	})
 }
 
-func TestSquareAddsTheRowsOfGhostsWithRisingColumnsLong(t *testing.T) {
+func TestOverlapAddsTheRowsOfGhostsWithRisingColumnsLong(t *testing.T) {
 	trials(t, func(l *lab) {
 		whole, a := l.matrix()
-		wide, near := l.Overlap(a), mat.NewDense(l.n, l.n, nil)
+		wide, near := dist.Overlap(l.Env, a), mat.NewDense(l.n, l.n, nil)
 		for i := range int32(a.Halo.Len()) {
 			near.SetRow(int(a.Halo.Global(i)), whole.RawRowView(int(a.Halo.Global(i))))
 		}
@@ -183,9 +186,9 @@ func TestProductsAndReductionsMatchTheWholeLong(t *testing.T) {
 		wholeX, x := l.vector()
 		wholeB, b := l.vector()
 		wholeD, d := l.vector()
-		p, y := l.ToSELL(a, false), l.Vec(x.Len)
+		p, y := dist.ToSELL(l.Env, a, false), l.Vec(x.Len)
 		ax := product(whole, mat.NewVecDense(l.n, wholeX)).RawMatrix().Data
-		l.SpMVDot(l.Scratch, y, p, x)
+		p.ApplyDot(l.Scratch, y, x)
 		require.Equal(l.t, floats.Dot(wholeX, ax), l.Value(l.Scratch))
 		l.requireVec(l.own(ax), y)
 
@@ -193,37 +196,37 @@ func TestProductsAndReductionsMatchTheWholeLong(t *testing.T) {
 		for i := range want {
 			want[i] = 2*wholeX[i] + 3*ax[i] + 5*wholeD[i]*(wholeB[i]-ax[i])
 		}
-		l.Relax(y, 2, 3, 5, d, b, p, x)
+		p.Relax(y, 2, 3, 5, d, b, x)
 		l.requireVec(l.own(want), y)
 
 		l.Scale(a.Values, ops.Const(2), a.Values)
-		l.UpdateSELL(p, a)
-		l.SpMV(y, b, -1, p, x)
+		p.Update(a)
+		p.Apply(y, b, -1, x)
 		l.requireVec(l.own(floats.AddScaledTo(want, wholeB, -2, ax)), y)
 
-		require.Equal(l.t, floats.Norm(wholeX, 1)/float64(l.n), l.Norm(dist.L1Scaled, x))
-		require.Equal(l.t, max(floats.Max(wholeX), -floats.Min(wholeX)), l.Norm(dist.LMax, x))
+		require.Equal(l.t, floats.Norm(wholeX, 1)/float64(l.n), dist.Norm(l.Env, dist.L1Scaled, x))
+		require.Equal(l.t, max(floats.Max(wholeX), -floats.Min(wholeX)), dist.Norm(l.Env, dist.LMax, x))
 		long := l.Filled(150, float64(l.rows.LocalLen())) // more than one message holds
-		l.AllReduce(long)
+		dist.AllReduce(l.Env, long)
 		l.requireVec(slices.Repeat([]float64{float64(l.n)}, 150), long)
 	})
 }
 
-func TestRegroupingMovesASmallLevelToTheFirstRankWithRowsLong(t *testing.T) {
+func TestAgglomerationMovesASmallLevelToTheFirstRankWithRowsLong(t *testing.T) {
 	trials(t, func(l *lab) {
 		wholeA, a := l.matrix()
 		wholeP, p := l.matrix()
 		wholeV, v := l.vector()
 		if made := p; l.rng.IntN(2) == 0 {
-			p = l.MakeProlongator(l.Env, a, func(*work.Scope) dist.Matrix { return made })
+			p = dist.MakeProlongator(l.Env, l.Env, a, func(*work.Scope) dist.Matrix { return made })
 		}
-		p, move := l.Agglomerate(p, l.n%2 == 0)
+		p, move := dist.Agglomerate(l.Env, p, l.n%2 == 0)
 		if l.rows.First() > 0 || l.rows.LocalLen() == 0 {
 			wholeV = nil
 		}
 		l.requireVec(wholeV, move(l.Env, v))
 		l.requireMatrix(wholeP, p)
-		coarse := l.Galerkin(a, p, nil)
+		coarse := dist.Galerkin(l.Env, a, p, nil)
 		require.Len(l.t, wholeV, coarse.Rows)
 		l.requireMatrix(product(wholeP.T(), wholeA, wholeP), coarse)
 	})
@@ -233,7 +236,7 @@ func TestLocalizeNumbersLabelsInOrderOfRankLong(t *testing.T) {
 	trials(t, func(l *lab) {
 		// Each rank has given out a label for each of its rows, and each row bears any or none.
 		first := make([]float64, l.Comm.Size())
-		first[l.Comm.Rank()] = l.FirstLabel()
+		first[l.Comm.Rank()] = dist.FirstLabel(l.Comm.Rank())
 		require.NoError(l.t, l.Comm.Sum(l.t.Context(), first))
 		labels, want := make([]float64, l.n), make([]float64, l.n)
 		for i := range labels {
@@ -244,7 +247,7 @@ func TestLocalizeNumbersLabelsInOrderOfRankLong(t *testing.T) {
 			}
 		}
 		v := l.PlaceVec(nil, l.own(labels))
-		s := l.Localize(v, l.rows.LocalLen())
+		s := dist.Localize(l.Env, v, l.rows.LocalLen())
 		l.Edit(v, func(local []float64) {
 			for i, j := range local {
 				if j >= 0 {

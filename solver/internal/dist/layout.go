@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/weir/weir/internal/hostmem"
+	"github.com/weir/weir/solver/internal/local"
 )
 
 // agglomerateRows is about the fewest rows that are worth a rank of their own: with
@@ -17,10 +18,10 @@ type Layout struct {
 }
 
 // NewLayout returns the layout in which each rank in turn has as many elements as it says.
-func (e Env) NewLayout(own int) Layout {
+func NewLayout(e *local.Env, own int) Layout {
 	l := Layout{e.Comm.Rank(), make([]int64, e.Comm.Size()+1)}
-	if e.canSend() {
-		e.Fail(e.Comm.Gather(e.Context(), hostmem.Bytes([]int64{int64(own)}), hostmem.Bytes(l.starts[1:])))
+	if canSend(e) {
+		e.Fail(e.Comm.Gather(e.Scope.Context(), hostmem.Bytes([]int64{int64(own)}), hostmem.Bytes(l.starts[1:])))
 	}
 	if e.Failed() {
 		clear(l.starts)

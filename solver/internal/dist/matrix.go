@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"sort"
 
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/work"
 )
@@ -11,7 +12,7 @@ import (
 // Matrix is one rank's rows of a matrix, as set-up works on it.
 //
 // An operation's result lives in its Env. It may share its operands' memory and
-// spaces, and then lasts no longer than they do, unless it says that it stands alone.
+// halos, and then lasts no longer than they do, unless it says that it stands alone.
 type Matrix struct {
 	ops.Matrix
 	// Layout is that of the rows. Any beyond its own are copies of other ranks'.
@@ -19,7 +20,7 @@ type Matrix struct {
 	// Halo numbers the columns.
 	Halo *Halo
 
-	// longer, if not nil, is the same arrays with the rows that MakeProlongator has put after these.
+	// withGhostRows, if not nil, is the same arrays with the rows that MakeProlongator has put after these.
 	withGhostRows *ops.Matrix
 	// transposed, if not nil, is what WithTranspose has kept.
 	transposed *ops.Matrix
@@ -30,7 +31,7 @@ func (a Matrix) With(m ops.Matrix) Matrix { return Matrix{Matrix: m, Layout: a.L
 
 // NewMatrix takes over a, which is this rank's rows of a square matrix. Column j
 // of a is column names[j] of the whole, or if there are no names, column j.
-func (e Env) NewMatrix(a ops.Matrix, rows Layout, names []int64) Matrix {
+func NewMatrix(e *local.Env, a ops.Matrix, rows Layout, names []int64) Matrix {
 	if e.Alone() && names == nil {
 		return Matrix{Matrix: a, Layout: rows, Halo: rows.NoGhosts()}
 	}
@@ -42,10 +43,10 @@ func (e Env) NewMatrix(a ops.Matrix, rows Layout, names []int64) Matrix {
 	for int(n.run) < min(rows.LocalLen(), a.Cols-int(n.lo)) && n.global(n.lo+n.run) == rows.First()+int64(n.run) {
 		n.run++
 	}
-	return e.compressColumns(a, rows, rows, n)
+	return compressColumns(e, a, rows, rows, n)
 }
 
-// A naming gives each column's place in the whole. The run of columns from lo on is
+// A columnMap gives each column's global index. The run of columns from lo on is
 // a rank's first own elements, in order. Nearly all entries lie there, and need no call.
 type columnMap struct {
 	global  func(int32) int64
@@ -63,17 +64,17 @@ func (s *Halo) columnMap(l Layout) columnMap {
 	return n
 }
 
-// compressColumns renumbers a's columns, in place, in a space that has just those in use.
-func (e Env) compressColumns(a ops.Matrix, rows, columns Layout, n columnMap) Matrix {
+// compressColumns renumbers a's columns, in place, in a halo that has just those in use.
+func compressColumns(e *local.Env, a ops.Matrix, rows, columns Layout, n columnMap) Matrix {
 	tmp := e.Sub()
 	defer tmp.Close()
 	h := tmp.FetchInts(a.Columns)
-	s := e.newHalo(columns, tmp.ghostColumns(h, columns, n))
-	return Matrix{Matrix: e.renumber(a, h, n, s), Layout: rows, Halo: s}
+	s := newHalo(e, columns, ghostColumns(tmp, h, columns, n))
+	return Matrix{Matrix: renumber(e, a, h, n, s), Layout: rows, Halo: s}
 }
 
-// ghostColumns lists the places in the whole of those columns that are other ranks' in l.
-func (e Env) ghostColumns(columns []int32, l Layout, n columnMap) []int64 {
+// ghostColumns lists the global indices of those columns that are other ranks' in l.
+func ghostColumns(e *local.Env, columns []int32, l Layout, n columnMap) []int64 {
 	if e.Failed() {
 		return nil
 	}
@@ -92,46 +93,46 @@ func (e Env) ghostColumns(columns []int32, l Layout, n columnMap) []int64 {
 	return list
 }
 
-// renumber moves a, whose fetched columns are given, into another space.
-func (e Env) renumber(a ops.Matrix, columns []int32, n columnMap, to *Halo) ops.Matrix {
-	e.Split(len(columns), 1, func(_, lo, hi int) {
+// renumber moves a, whose fetched columns are given, into another halo.
+func renumber(e *local.Env, a ops.Matrix, columns []int32, n columnMap, to *Halo) ops.Matrix {
+	e.Scope.Split(len(columns), 1, func(_, lo, hi int) {
 		for k, j := range columns[lo:hi] {
 			if n.inRun(j) {
 				columns[lo+k] = j - n.lo
 			} else {
-				columns[lo+k] = to.local(n.global(j))
+				columns[lo+k] = to.index(n.global(j))
 			}
 		}
 	})
-	putBack(e, a.Columns.Ptr, columns)
+	local.PutBack(e, a.Columns.Ptr, columns)
 	a.Cols = to.Len()
 	return a
 }
 
-// MergeHalos gives a and b, whose columns have one layout, one space. It changes their entries in place.
-func (e Env) MergeHalos(a, b *Matrix) {
+// MergeHalos gives a and b, whose columns have one layout, one halo. It changes their entries in place.
+func MergeHalos(e *local.Env, a, b *Matrix) {
 	if e.Alone() {
 		return
 	}
 	tmp := e.Sub()
 	defer tmp.Close()
-	both := e.newHalo(a.Halo.Layout, a.Halo.ghosts, b.Halo.ghosts)
+	both := newHalo(e, a.Halo.Layout, a.Halo.ghosts, b.Halo.ghosts)
 	for _, m := range [...]*Matrix{a, b} {
-		m.Matrix, m.Halo = e.renumber(m.Matrix, tmp.FetchInts(m.Columns), m.Halo.columnMap(both.Layout), both), both
+		m.Matrix, m.Halo = renumber(e, m.Matrix, tmp.FetchInts(m.Columns), m.Halo.columnMap(both.Layout), both), both
 	}
 }
 
 // MakeProlongator has build make a prolongator of a, and returns it with its entries in out.
 // It keeps beside them the other ranks' rows that Galerkin needs. Galerkin would
 // otherwise hold a second copy, just when memory peaks, and fetch them at each refresh.
-func (e Env) MakeProlongator(out Env, a Matrix, build func(*work.Scope) Matrix) Matrix {
+func MakeProlongator(e, out *local.Env, a Matrix, build func(*work.Scope) Matrix) Matrix {
 	if e.Alone() {
 		return build(out.Scope)
 	}
 	tmp := e.Sub()
 	defer tmp.Close()
 	p := build(tmp.Scope)
-	long := e.withGhostRows(out, p, a.Halo)
+	long := withGhostRows(e, out, p, a.Halo)
 	return Matrix{Matrix: firstRows(long.Matrix, p.Matrix), Layout: p.Layout, Halo: long.Halo, withGhostRows: &long.Matrix}
 }
 
@@ -141,30 +142,31 @@ func firstRows(long, short ops.Matrix) ops.Matrix {
 	return long
 }
 
-// Agglomerate gives a prolongator a space of its own, in place. If that is small, its
+// Agglomerate gives a prolongator a halo of its own, in place. If that is small, its
 // elements move to fewer ranks, and if whole, to one. move takes a vector there.
-func (e Env) Agglomerate(p Matrix, whole bool) (_ Matrix, move func(to Env, v ops.Vec) ops.Vec) {
+func Agglomerate(e *local.Env, p Matrix, whole bool) (_ Matrix, move func(to *local.Env, v ops.Vec) ops.Vec) {
 	from := p.Halo.Layout
 	grouped := from.agglomerated(whole)
 	if !e.Alone() {
-		long := e.compressColumns(*cmp.Or(p.withGhostRows, &p.Matrix), p.Layout, grouped, p.Halo.columnMap(grouped))
-		if p.Cols, p.Halo = long.Cols, long.Halo; p.withGhostRows != nil {
+		long := compressColumns(e, *cmp.Or(p.withGhostRows, &p.Matrix), p.Layout, grouped, p.Halo.columnMap(grouped))
+		p.Cols, p.Halo = long.Cols, long.Halo
+		if p.withGhostRows != nil {
 			p.withGhostRows = &long.Matrix
 		}
 	}
-	return p, func(to Env, v ops.Vec) ops.Vec {
+	return p, func(to *local.Env, v ops.Vec) ops.Vec {
 		moved, tmp := to.Vec(grouped.LocalLen()), to.Sub()
 		defer tmp.Close()
 		// A rank that keeps anything keeps its own, and takes what follows.
-		s := tmp.rangeHalo(from, grouped.First(), grouped.First()+int64(moved.Len))
-		to.Copy(moved, tmp.WithGhosts(s, v).Slice(0, moved.Len))
+		s := rangeHalo(tmp, from, grouped.First(), grouped.First()+int64(moved.Len))
+		to.Copy(moved, WithGhosts(tmp, s, v).Slice(0, moved.Len))
 		return moved
 	}
 }
 
 // WithTranspose returns p, a prolongator of a, with its transpose if that is small beside a.
 // Galerkin then need not make it at each refresh.
-func (e Env) WithTranspose(p, a Matrix) Matrix {
+func WithTranspose(e *local.Env, p, a Matrix) Matrix {
 	if e.Alone() && p.Values.Len <= a.Values.Len/4 {
 		p.transposed = new(e.Stages.Transpose(e.Scope, p.Matrix))
 	}
@@ -172,34 +174,34 @@ func (e Env) WithTranspose(p, a Matrix) Matrix {
 }
 
 // Transpose returns aᵀ.
-func (e Env) Transpose(a Matrix) Matrix {
-	return e.sumIntoOwners(a.Halo, a.Layout.NoGhosts(), add, func(s *work.Scope) ops.Matrix { return e.Stages.Transpose(s, a.Matrix) })
+func Transpose(e *local.Env, a Matrix) Matrix {
+	return sumIntoOwners(e, a.Halo, a.Layout.NoGhosts(), add, func(s *work.Scope) ops.Matrix { return e.Stages.Transpose(s, a.Matrix) })
 }
 
-// SpAdd returns a + b, having aligned them.
-func (e Env) SpAdd(a, b *Matrix) Matrix {
-	e.MergeHalos(a, b)
+// SpAdd returns a + b, having merged their halos.
+func SpAdd(e *local.Env, a, b *Matrix) Matrix {
+	MergeHalos(e, a, b)
 	return a.With(e.Stages.SpAdd(e.Scope, a.Matrix, b.Matrix))
 }
 
 // SpGEMM returns a·b, with its entries in out.
-func (e Env) SpGEMM(out Env, a, b Matrix) Matrix {
-	b = e.WithGhostRows(b, a.Halo)
+func SpGEMM(e, out *local.Env, a, b Matrix) Matrix {
+	b = WithGhostRows(e, b, a.Halo)
 	return Matrix{Matrix: e.Stages.SpGEMM(out.Scope, a.Matrix, b.Matrix), Layout: a.Layout, Halo: b.Halo}
 }
 
 // Galerkin returns pᵀ·a·p, which stands alone. It lends pᵀ to restriction, unless that is nil.
-func (e Env) Galerkin(a, p Matrix, restriction func(Matrix)) Matrix {
-	return e.project(a, p, e.Stages.Galerkin, add, restriction)
+func Galerkin(e *local.Env, a, p Matrix, restriction func(Matrix)) Matrix {
+	return tripleProduct(e, a, p, e.Stages.Galerkin, add, restriction)
 }
 
-// CoarseEdgeWeights is Galerkin for ops.Pairing.Heaviest.
-func (e Env) CoarseEdgeWeights(w, t Matrix) Matrix {
-	return e.project(w, t, e.Stages.CoarseEdgeWeights, func(a, b float64) float64 { return max(a, b) }, nil)
+// CoarseEdgeWeights is Galerkin for ops.Matching.CoarseEdgeWeights.
+func CoarseEdgeWeights(e *local.Env, w, t Matrix) Matrix {
+	return tripleProduct(e, w, t, e.Stages.CoarseEdgeWeights, func(a, b float64) float64 { return max(a, b) }, nil)
 }
 
-// project has each rank multiply out its own rows of a, which gives parts of other ranks' coarse rows too.
-func (e Env) project(a, p Matrix, stage func(s *work.Scope, r, a, p ops.Matrix) ops.Matrix,
+// tripleProduct has each rank multiply out its own rows of a, which gives parts of other ranks' coarse rows too.
+func tripleProduct(e *local.Env, a, p Matrix, stage func(s *work.Scope, r, a, p ops.Matrix) ops.Matrix,
 	combine func(a, b float64) float64, restriction func(Matrix)) Matrix {
 	tmp := e.Sub()
 	defer tmp.Close()
@@ -207,15 +209,15 @@ func (e Env) project(a, p Matrix, stage func(s *work.Scope, r, a, p ops.Matrix) 
 	if p.withGhostRows != nil {
 		long = p.With(*p.withGhostRows)
 	} else {
-		long = tmp.WithGhostRows(p, a.Halo)
+		long = WithGhostRows(tmp, p, a.Halo)
 	}
 	r := p.transposed
 	if r == nil {
 		r = new(e.Stages.Transpose(tmp.Scope, firstRows(long.Matrix, p.Matrix)))
 	}
-	coarse := e.sumIntoOwners(long.Halo, long.Halo, combine, func(s *work.Scope) ops.Matrix { return stage(s, *r, a.Matrix, long.Matrix) })
+	coarse := sumIntoOwners(e, long.Halo, long.Halo, combine, func(s *work.Scope) ops.Matrix { return stage(s, *r, a.Matrix, long.Matrix) })
 	if restriction != nil {
-		restriction(tmp.sumIntoOwners(long.Halo, p.Layout.NoGhosts(), add, func(*work.Scope) ops.Matrix { return *r }))
+		restriction(sumIntoOwners(tmp, long.Halo, p.Layout.NoGhosts(), add, func(*work.Scope) ops.Matrix { return *r }))
 	}
 	return coarse
 }

@@ -5,11 +5,12 @@ import (
 	"sort"
 
 	"github.com/weir/weir/solver/internal/csr"
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/work"
 )
 
-// A parcel is rows on their way between ranks, with their columns' places in the whole.
+// sparseRows is rows on their way between ranks, with their columns' global indices.
 type sparseRows struct {
 	offsets []int32
 	columns []int64
@@ -17,9 +18,10 @@ type sparseRows struct {
 }
 
 // open makes room for rows whose lengths are in offsets[1:], and returns the runs of their entries.
-func (p *sparseRows) open(e Env, rows []run) []run {
+func (p *sparseRows) open(e *local.Env, rows []run) []run {
 	total := csr.PrefixSum(e.Scope, p.offsets)
-	if p.columns, p.values = work.Make[int64](e.Scope, total), work.Make[float64](e.Scope, total); e.Failed() {
+	p.columns, p.values = work.Make[int64](e.Scope, total), work.Make[float64](e.Scope, total)
+	if e.Failed() {
 		return nil
 	}
 	entries := make([]run, len(rows))
@@ -30,9 +32,10 @@ func (p *sparseRows) open(e Env, rows []run) []run {
 }
 
 // sendRows sends row(k) of a for each k of the runs to, and returns the rows that come in the runs from.
-func (e Env) sendRows(a csr.Matrix, columns *Halo, row func(k int) int, to, from []run) (in sparseRows) {
+func sendRows(e *local.Env, a csr.Matrix, columns *Halo, row func(k int) int, to, from []run) (in sparseRows) {
 	out := sparseRows{offsets: work.Make[int32](e.Scope, length(to)+1)}
-	if in.offsets = work.Make[int32](e.Scope, length(from)+1); e.Failed() {
+	in.offsets = work.Make[int32](e.Scope, length(from)+1)
+	if e.Failed() {
 		return sparseRows{}
 	}
 	for k := range length(to) {
@@ -55,13 +58,13 @@ func (e Env) sendRows(a csr.Matrix, columns *Halo, row func(k int) int, to, from
 	return in
 }
 
-// merge is a matrix to be made of a rank's own rows and a parcel's.
+// merge is a matrix to be made of a rank's own rows and those that it has received.
 type merge struct {
 	own      csr.Matrix
 	from, to *Halo // of own's columns, and of the result's
 	sparseRows
 	rows    int
-	target  func(k int) int // the row of the result to which row k of the parcel goes
+	target  func(k int) int // the row of the result to which the k-th row received goes
 	combine func(a, b float64) float64
 }
 
@@ -69,7 +72,7 @@ type merge struct {
 func (m *merge) build(s *work.Scope) csr.Matrix {
 	tmp := s.Sub()
 	defer tmp.Close()
-	// The parcel's rows are listed by target: first[i], next[first[i]] and so on.
+	// The rows received are listed by target: first[i], next[first[i]] and so on.
 	first, next := work.Filled[int32](tmp, m.rows, -1), work.Make[int32](tmp, len(m.offsets))
 	renamed, offsets := work.Make[int32](tmp, m.from.Len()), work.Make[int32](s, m.rows+1)
 	accumulators := csr.Accumulators(tmp, m.to.Len())
@@ -81,7 +84,7 @@ func (m *merge) build(s *work.Scope) csr.Matrix {
 		first[i], next[k] = int32(k), first[i]
 	}
 	for j := range renamed {
-		renamed[j] = m.to.local(m.from.Global(int32(j)))
+		renamed[j] = m.to.index(m.from.Global(int32(j)))
 	}
 	// each hands every row to fn, with columns that are yet to be renamed unless they were merged.
 	each := func(fn func(i int, columns []int32, values []float64, merged bool)) {
@@ -102,7 +105,7 @@ func (m *merge) build(s *work.Scope) csr.Matrix {
 				}
 				for k := first[i]; k >= 0; k = next[k] {
 					for p := m.offsets[k]; p < m.offsets[k+1]; p++ {
-						v := r.At(m.to.local(m.columns[p]))
+						v := r.At(m.to.index(m.columns[p]))
 						*v = m.combine(*v, m.values[p])
 					}
 				}
@@ -117,7 +120,8 @@ func (m *merge) build(s *work.Scope) csr.Matrix {
 		js, vs := a.Row(i)
 		copy(vs, values)
 		for p, j := range columns {
-			if js[p] = j; !merged {
+			js[p] = j
+			if !merged {
 				js[p] = renamed[j]
 			}
 		}
@@ -125,46 +129,47 @@ func (m *merge) build(s *work.Scope) csr.Matrix {
 	return a
 }
 
-// fetchGhostRows fetches the rows of a that are ghosts in rows. The new space goes in e.
-func (e Env) fetchGhostRows(tmp Env, a Matrix, rows *Halo) *merge {
+// fetchGhostRows fetches the rows of a that are ghosts in rows. The new halo goes in e.
+func fetchGhostRows(e, tmp *local.Env, a Matrix, rows *Halo) *merge {
 	m := &merge{own: tmp.FetchMatrix(a.Matrix), from: a.Halo, combine: add}
-	m.sparseRows = tmp.sendRows(m.own, a.Halo, func(k int) int { return int(rows.sendIndices[k]) }, rows.sendRuns, rows.recvRuns)
-	m.to = e.newHalo(a.Halo.Layout, a.Halo.ghosts, m.columns)
+	m.sparseRows = sendRows(tmp, m.own, a.Halo, func(k int) int { return int(rows.sendIndices[k]) }, rows.sendRuns, rows.recvRuns)
+	m.to = newHalo(e, a.Halo.Layout, a.Halo.ghosts, m.columns)
 	return m
 }
 
-// WithGhostRows returns a with a row for each element of rows, a space of a's own layout.
-func (e Env) WithGhostRows(a Matrix, rows *Halo) Matrix {
+// WithGhostRows returns a with a row for each element of rows, a halo of a's own layout.
+func WithGhostRows(e *local.Env, a Matrix, rows *Halo) Matrix {
 	if e.Alone() {
 		return a
 	}
-	return e.withGhostRows(e, a, rows)
+	return withGhostRows(e, e, a, rows)
 }
 
 // withGhostRows puts the entries in out.
-func (e Env) withGhostRows(out Env, a Matrix, rows *Halo) Matrix {
+func withGhostRows(e, out *local.Env, a Matrix, rows *Halo) Matrix {
 	tmp := e.Sub()
 	defer tmp.Close()
-	m := e.fetchGhostRows(tmp, a, rows)
+	m := fetchGhostRows(e, tmp, a, rows)
 	m.rows, m.target = rows.Len(), func(k int) int { return rows.LocalLen() + k }
 	return Matrix{Matrix: out.PlaceMatrix(tmp.Scope, m.build(tmp.Scope)), Layout: a.Layout, Halo: m.to}
 }
 
 // Overlap returns a with the rows of its ghosts, and empty rows for the further
 // ghosts that those bring. If a's columns rise in the whole, the result's do here.
-func (e Env) Overlap(a Matrix) Matrix {
+func Overlap(e *local.Env, a Matrix) Matrix {
 	if e.Alone() {
 		return a
 	}
 	tmp := e.Sub()
 	defer tmp.Close()
-	m := e.fetchGhostRows(tmp, a, a.Halo)
-	m.rows, m.target = m.to.Len(), func(k int) int { return int(m.to.local(a.Halo.ghosts[k])) }
+	m := fetchGhostRows(e, tmp, a, a.Halo)
+	m.rows, m.target = m.to.Len(), func(k int) int { return int(m.to.index(a.Halo.ghosts[k])) }
 	h := m.build(tmp.Scope)
 	h.Each(e.Scope, func(_, lo, hi int) {
 		var r byColumn
 		for i := lo; i < hi; i++ {
-			if r.columns, r.values = h.Row(i); !slices.IsSorted(r.columns) {
+			r.columns, r.values = h.Row(i)
+			if !slices.IsSorted(r.columns) {
 				sort.Sort(&r)
 			}
 		}
@@ -184,20 +189,21 @@ func (r *byColumn) Swap(i, j int) {
 }
 
 // sumIntoOwners has parts make a row for each element of rows, and combines those for
-// ghosts into their owners'. The result has a space of its own.
-func (e Env) sumIntoOwners(rows, columns *Halo, combine func(a, b float64) float64, parts func(*work.Scope) ops.Matrix) Matrix {
+// ghosts into their owners'. The result has a halo of its own.
+func sumIntoOwners(e *local.Env, rows, columns *Halo, combine func(a, b float64) float64, parts func(*work.Scope) ops.Matrix) Matrix {
 	if e.Alone() {
 		return Matrix{Matrix: parts(e.Scope), Layout: rows.Layout, Halo: columns}
 	}
 	tmp := e.Sub()
 	defer tmp.Close()
 	m := merge{own: tmp.FetchMatrix(parts(tmp.Scope)), from: columns, rows: rows.LocalLen(), combine: combine}
-	m.sparseRows = tmp.sendRows(m.own, columns, func(k int) int { return rows.LocalLen() + k }, rows.recvRuns, rows.sendRuns)
+	m.sparseRows = sendRows(tmp, m.own, columns, func(k int) int { return rows.LocalLen() + k }, rows.recvRuns, rows.sendRuns)
 	m.target = func(k int) int { return int(rows.sendIndices[k]) }
 	var kept []int32
-	if m.own.Rows = min(m.own.Rows, m.rows); m.own.Rows > 0 {
+	m.own.Rows = min(m.own.Rows, m.rows)
+	if m.own.Rows > 0 {
 		kept = m.own.Columns[:m.own.Offsets[m.own.Rows]]
 	}
-	m.to = e.newHalo(columns.Layout, tmp.ghostColumns(kept, columns.Layout, columns.columnMap(columns.Layout)), m.columns)
+	m.to = newHalo(e, columns.Layout, ghostColumns(tmp, kept, columns.Layout, columns.columnMap(columns.Layout)), m.columns)
 	return Matrix{Matrix: e.PlaceMatrix(tmp.Scope, m.build(tmp.Scope)), Layout: rows.Layout, Halo: m.to}
 }

@@ -2,74 +2,80 @@ package krylov
 
 import (
 	"github.com/weir/weir/solver/internal/dist"
+	"github.com/weir/weir/solver/internal/linop"
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/method"
 	"github.com/weir/weir/solver/internal/ops"
 )
 
 type bicgstab struct {
-	e               method.Env
-	a               *dist.SELL
-	m               method.Preconditioner
+	e               *local.Env
+	a               linop.Op
+	m               linop.Preconditioner
 	graph           ops.Batch
 	r, shadow, p, v ops.Vec
 	scalars         ops.Vec
-	seen            [5]float64
+	onHost          [5]float64
 }
 
 // BiCGStab returns van der Vorst's method (1992). An iteration has two products.
-func BiCGStab(e method.Env, a *method.Operator, m method.Preconditioner) method.Method {
-	v := e.Vecs(4, a.Rows)
-	return &bicgstab{e: e, a: a.SELL, m: m, graph: e.CUDAGraph(), r: v[0], shadow: v[1], p: v[2], v: v[3], scalars: e.Filled(5, 0)}
+func BiCGStab(e *local.Env, a linop.Op, m linop.Preconditioner) method.Method {
+	v := e.Vecs(4, linop.Rows(a))
+	return &bicgstab{e: e, a: a, m: m, graph: e.NewCUDAGraph(), r: v[0], shadow: v[1], p: v[2], v: v[3], scalars: e.Filled(5, 0)}
 }
 
-func (s *bicgstab) Solve(b ops.Vec, x *method.Iterate, mon *method.Monitor) {
+func (s *bicgstab) Solve(b ops.Vec, x *method.Iterate, monitor *method.Monitor) {
 	const atRR, atRho, atSigma, atTR, atTT = 0, 1, 2, 3, 4
 	e, r, p, v, t := s.e, s.r, s.p, s.v, x.Spare
 	rr, rho, sigma := s.scalars.At(atRR), s.scalars.At(atRho), s.scalars.At(atSigma)
 	tr, tt := s.scalars.At(atTR), s.scalars.At(atTT)
 	alpha, omega := ops.Ratio(rho, sigma), ops.Ratio(tr, tt)
-	e.ResidualTo(r, b, s.a, x)
+	method.ResidualTo(e, r, b, s.a, x)
 	for fresh := true; ; {
 		s.graph.Begin()
-		if fresh {
+		if fresh { // r̂ = p = r, ρ = r̂·r
 			e.Copy(s.shadow, r)
 			e.Copy(p, r)
-			e.Dot(rho, r, r)
+			dist.Dot(e, rho, r, r)
 		} else { // p = r + β(p − ωv), where β = (ρ/σ)/ω with the new ρ and the old σ
-			e.Axpby(p, ops.Ratio(tt, tr), p, one.Neg(), v)
-			e.Axpby(p, one, r, ops.Ratio(rho, sigma), p)
+			e.Kernels.Axpby(p, ops.Ratio(tt, tr), p, one.Neg(), v)
+			e.Kernels.Axpby(p, one, r, ops.Ratio(rho, sigma), p)
 		}
+		// z = M⁻¹p, v = Az, α = ρ/σ, where σ = r̂·v
 		z := s.m.Apply(p)
-		if e.Caller.Err() != nil { // the preconditioner may have stopped short, and α could be anything
+		if e.Cancelled() { // the preconditioner may have stopped short, and α could be anything
 			s.graph.End()
-			mon.Halt(method.Cancelled, "")
+			monitor.Halt(method.Cancelled, "")
 			return
 		}
-		e.Apply(v, s.a, z)
-		e.Dot(sigma, s.shadow, v)
-		e.Update(x, alpha, z)
+		linop.Mul(v, s.a, z)
+		dist.Dot(e, sigma, s.shadow, v)
+		// x = x + αz, r = r − αv
+		x.Axpy(e, alpha, z)
 		e.Axpy(r, alpha.Neg(), v)
 
+		// z = M⁻¹r, t = Az, ω = (t·r)/(t·t)
 		z = s.m.Apply(r)
-		e.Apply(t, s.a, z)
-		e.Dot(tr, t, r)
-		e.Dot(tt, t, t)
-		e.Update(x, omega, z)
-		e.AxpyDot(rr, r, omega.Neg(), t, r)
-		e.Dot(rho, s.shadow, r)
+		linop.Mul(t, s.a, z)
+		dist.Dot(e, tr, t, r)
+		dist.Dot(e, tt, t, t)
+		// x = x + ωz, r = r − ωt, ρ = r̂·r
+		x.Axpy(e, omega, z)
+		dist.AxpyDot(e, rr, r, omega.Neg(), t, r)
+		dist.Dot(e, rho, s.shadow, r)
 		s.graph.End()
 
-		if mon.Active {
-			e.Read(s.seen[:], s.scalars)
+		if monitor.Active {
+			e.Kernels.Read(s.onHost[:], s.scalars)
 		}
-		if !mon.Next(mon.MeasureSquared(r, s.seen[atRR])) {
+		if !monitor.Next(monitor.MeasureSquared(r, s.onHost[atRR])) {
 			return
 		}
-		if mon.Active && fresh && s.seen[atSigma] == 0 {
-			mon.Halt(method.Breakdown, "BiCGStab found r·Ar = 0")
+		if monitor.Active && fresh && s.onHost[atSigma] == 0 {
+			monitor.Halt(method.Breakdown, "BiCGStab found r·Ar = 0")
 			return
 		}
 		// Any other zero is bad luck with the shadow vector, which a new one mends.
-		fresh = mon.Active && (s.seen[atRho] == 0 || s.seen[atSigma] == 0 || s.seen[atTR] == 0)
+		fresh = monitor.Active && (s.onHost[atRho] == 0 || s.onHost[atSigma] == 0 || s.onHost[atTR] == 0)
 	}
 }

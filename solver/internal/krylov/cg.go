@@ -1,10 +1,15 @@
-// Package krylov holds the Krylov methods, each written once over method.Env.
+// Package krylov holds the Krylov methods, each written once over a linear operator.
 // All are preconditioned on the right or symmetrically, so the residual that they
 // report is that of the system itself.
+//
+// Their scalars stay on the device: a dot product writes one, and a later kernel
+// divides it by another. So an iteration waits only to test its residual.
 package krylov
 
 import (
 	"github.com/weir/weir/solver/internal/dist"
+	"github.com/weir/weir/solver/internal/linop"
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/method"
 	"github.com/weir/weir/solver/internal/ops"
 )
@@ -12,63 +17,74 @@ import (
 var one = ops.Const(1)
 
 type cg struct {
-	e        method.Env
-	a        *dist.SELL
-	m        method.Preconditioner
+	e        *local.Env
+	a        linop.Op
+	m        linop.Preconditioner
 	flexible bool
 	graph    ops.Batch
-	r, p     ops.Vec
+	r, p     ops.Vec // the residual and the search direction
 	scalars  ops.Vec
-	seen     [2]float64 // the first two scalars, on the host
+	onHost   [2]float64 // r·r and p·q
 }
 
 // CG returns the conjugate gradients of Hestenes and Stiefel (1952) or, if
 // flexible, Notay's variant (2000), which makes each direction conjugate to the
 // last whatever the preconditioner has done.
-func CG(e method.Env, a *method.Operator, m method.Preconditioner, flexible bool) method.Method {
-	return &cg{e: e, a: a.SELL, m: m, flexible: flexible, graph: e.CUDAGraph(), r: e.Vec(a.Rows), p: e.Vec(a.Rows), scalars: e.Vec(5)}
+func CG(e *local.Env, a linop.Op, m linop.Preconditioner, flexible bool) method.Method {
+	n := linop.Rows(a)
+	return &cg{e: e, a: a, m: m, flexible: flexible, graph: e.NewCUDAGraph(), r: e.Vec(n), p: e.Vec(n), scalars: e.Vec(5)}
 }
 
-func (c *cg) Solve(b ops.Vec, x *method.Iterate, mon *method.Monitor) {
+func (c *cg) Solve(b ops.Vec, x *method.Iterate, monitor *method.Monitor) {
 	e, r, p, q := c.e, c.r, c.p, x.Spare
-	rr, pq, zq, rz, rzOld := c.scalars.At(0), c.scalars.At(1), c.scalars.At(2), c.scalars.At(3), c.scalars.At(4)
-	e.ResidualTo(r, b, c.a, x)
-	// With a zero direction before it, the first iteration is like the rest, and one graph serves them all.
-	e.Materialise(x)
-	e.Fill(c.scalars, 0)
-	e.Fill(p, 0)
+	rr, pq, zq, rho, rhoOld := c.scalars.At(0), c.scalars.At(1), c.scalars.At(2), c.scalars.At(3), c.scalars.At(4)
+
+	// r = b − Ax
+	method.ResidualTo(e, r, b, c.a, x)
+	// p = 0 and ρ = 0, which make β = 0 at first. So one CUDA graph serves for every iteration.
+	x.Materialise(e)
+	e.Kernels.Fill(c.scalars, 0)
+	e.Kernels.Fill(p, 0)
 	if c.flexible {
-		e.Fill(q, 0)
+		e.Kernels.Fill(q, 0)
 	}
 	for first, negative := true, false; ; first = false {
 		c.graph.Begin()
+		// z = M⁻¹r
 		z := c.m.Apply(r)
-		e.Scale(rzOld.Vec(), one, rz.Vec())
-		e.Dot(rz, r, z)
-		beta := ops.Ratio(rz, rzOld)
+		// ρ = r·z
+		e.Scale(rhoOld.Vec(), one, rho.Vec())
+		dist.Dot(e, rho, r, z)
+		// β = ρ/ρ_old or, if flexible, β = −(z·q)/(p·q)
+		beta := ops.Ratio(rho, rhoOld)
 		if c.flexible {
-			e.Dot(zq, z, q)
+			dist.Dot(e, zq, z, q)
 			beta = ops.Ratio(zq, pq).Neg()
 		}
-		e.Axpby(p, one, z, beta, p)
-		e.SpMVDot(pq, q, c.a, p)
-		alpha := ops.Ratio(rz, pq)
-		e.Update(x, alpha, p)
-		e.AxpyDot(rr, r, alpha.Neg(), q, r)
+		// p = z + βp
+		e.Kernels.Axpby(p, one, z, beta, p)
+		// q = Ap, α = ρ/(p·q)
+		linop.MulDot(e, pq, q, c.a, p)
+		alpha := ops.Ratio(rho, pq)
+		// x = x + αp
+		x.Axpy(e, alpha, p)
+		// r = r − αq, and r·r
+		dist.AxpyDot(e, rr, r, alpha.Neg(), q, r)
 		c.graph.End()
 
-		if mon.Active {
-			e.Read(c.seen[:], c.scalars.Slice(0, 2))
+		if monitor.Active {
+			e.Kernels.Read(c.onHost[:], c.scalars.Slice(0, 2))
 		}
-		if !mon.Next(mon.MeasureSquared(r, c.seen[0])) {
+		if !monitor.Next(monitor.MeasureSquared(r, c.onHost[0])) {
 			return
 		}
-		curvature := c.seen[1]
+		// If A is definite, p·Ap keeps one sign.
+		pAp := c.onHost[1]
 		if first {
-			negative = curvature < 0
+			negative = pAp < 0
 		}
-		if mon.Active && (curvature == 0 || curvature < 0 != negative) {
-			mon.Halt(method.Breakdown, "CG found that the matrix is not definite")
+		if monitor.Active && (pAp == 0 || pAp < 0 != negative) {
+			monitor.Halt(method.Breakdown, "CG found that the matrix is not definite")
 			return
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"math"
 
 	"github.com/weir/weir/solver/internal/dist"
+	"github.com/weir/weir/solver/internal/linop"
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/method"
 	"github.com/weir/weir/solver/internal/ops"
 )
@@ -12,53 +14,55 @@ import (
 const graphSteps = 64
 
 type gmres struct {
-	e      method.Env
-	a      *dist.SELL
-	m      method.Preconditioner
+	e      *local.Env
+	a      linop.Op
+	m      linop.Preconditioner
 	v, z   []ops.Vec // the basis and, if flexible, its preconditioned twin
 	column ops.Vec   // of the Hessenberg matrix, as Gram-Schmidt finds it
 	fit    leastSquares
 
-	// Each step of a cycle is a graph of its own, which is worth capturing only when it comes round again.
+	// Each step of a cycle is a graph of its own, which is worth making only when it comes round again.
 	steps []ops.Batch
 	taken int // how many have come once
 }
 
 // GMRES returns the restarted method of Saad and Schultz (1986) or, if flexible,
 // Saad's variant (1993), which keeps what the preconditioner returned and so lets it vary.
-func GMRES(e method.Env, a *method.Operator, m method.Preconditioner, restart int, flexible bool) method.Method {
-	g := &gmres{e: e, a: a.SELL, m: m, v: e.Vecs(restart+1, a.Rows), column: e.Vec(restart + 1), fit: newLeastSquares(restart)}
+func GMRES(e *local.Env, a linop.Op, m linop.Preconditioner, restart int, flexible bool) method.Method {
+	g := &gmres{e: e, a: a, m: m, v: e.Vecs(restart+1, linop.Rows(a)), column: e.Vec(restart + 1), fit: newLeastSquares(restart)}
 	if flexible {
-		g.z = e.Vecs(restart, a.Rows)
+		g.z = e.Vecs(restart, linop.Rows(a))
 	}
 	for range min(restart, graphSteps) {
-		g.steps = append(g.steps, e.CUDAGraph())
+		g.steps = append(g.steps, e.NewCUDAGraph())
 	}
 	return g
 }
 
-func (g *gmres) Solve(b ops.Vec, x *method.Iterate, mon *method.Monitor) {
+func (g *gmres) Solve(b ops.Vec, x *method.Iterate, monitor *method.Monitor) {
 	e := g.e
-	for last := math.Inf(1); mon.Stop == method.Running; {
-		r := e.Residual(b, g.a, x)
-		beta := e.Norm(dist.L2, r)
+	for last := math.Inf(1); monitor.Stop == method.Running; {
+		// r = b − Ax, β = ‖r‖
+		r := method.Residual(b, g.a, x)
+		beta := dist.Norm(e, dist.L2, r)
 		switch {
 		case beta == 0 || math.IsNaN(beta) || math.IsInf(beta, 0):
-			mon.Next(beta)
-			mon.Halt(method.Converged, "")
+			monitor.Next(beta)
+			monitor.Halt(method.Converged, "")
 			return
-		case mon.Active && beta > last*(1-1e-6):
-			mon.Halt(method.Stalled, "a whole GMRES cycle gained nothing, as when the matrix is singular or the restart too short")
+		case monitor.Active && beta > last*(1-1e-6):
+			monitor.Halt(method.Stalled, "a whole GMRES cycle gained nothing, as when the matrix is singular or the restart too short")
 			return
 		}
 		last = beta
 		// The fit knows only the 2-norm. Another norm is taken to fall in step with it.
-		toNorm := mon.MeasureSquared(r, beta*beta) / beta
+		toNorm := monitor.MeasureSquared(r, beta*beta) / beta
+		// v₀ = r/β
 		e.Scale(g.v[0], ops.Const(1/beta), r)
 		g.fit.start(beta)
 		for j := 0; j < len(g.v)-1; j++ {
 			grew := g.extend(j, x.Spare)
-			if !mon.Next(toNorm*g.fit.residual()) || !grew {
+			if !monitor.Next(toNorm*g.fit.residual()) || !grew {
 				break
 			}
 		}
@@ -66,35 +70,40 @@ func (g *gmres) Solve(b ops.Vec, x *method.Iterate, mon *method.Monitor) {
 	}
 }
 
-// step sets v[j+1] to the next Krylov vector, less its parts along the others by modified Gram-Schmidt.
-func (g *gmres) step(j int, spare ops.Vec) {
+// arnoldi sets v[j+1] to the next Krylov vector, less its parts along the others by modified Gram-Schmidt.
+func (g *gmres) arnoldi(j int, spare ops.Vec) {
 	e, v, w := g.e, g.v[j], g.v[j+1]
 	if j < min(g.taken, len(g.steps)) {
 		g.steps[j].Begin()
 		defer g.steps[j].End()
-	} else if g.taken = max(g.taken, j+1); e.NewBatch != nil && g.m != (method.Identity{}) {
+	} else if e.Graphs != nil && g.m != (linop.Identity{}) {
 		e.Copy(spare, v) // so that one graph of the preconditioner serves for all of them
 		v = spare
 	}
+	g.taken = max(g.taken, j+1)
+	// w = AM⁻¹vⱼ
 	z := g.m.Apply(v)
 	if g.z != nil {
 		e.Copy(g.z[j], z)
 	}
-	e.Apply(w, g.a, z)
-	e.Dot(g.column.At(0), w, g.v[0])
+	linop.Mul(w, g.a, z)
+	// hᵢ = w·vᵢ and w = w − hᵢvᵢ, for each i ≤ j in turn
+	dist.Dot(e, g.column.At(0), w, g.v[0])
 	for i := range j + 1 { // the last product is w·w
-		e.AxpyDot(g.column.At(i+1), w, ops.Coef{K: -1, Num: g.column.At(i)}, g.v[i], g.v[i+1])
+		dist.AxpyDot(e, g.column.At(i+1), w, ops.Coef{K: -1, Num: g.column.At(i)}, g.v[i], g.v[i+1])
 	}
 }
 
 // extend adds v[j+1] to the basis, and reports whether there was anything left of it.
 func (g *gmres) extend(j int, spare ops.Vec) bool {
 	e, w := g.e, g.v[j+1]
-	if g.step(j, spare); e.Caller.Err() != nil { // the preconditioner may have stopped short
+	g.arnoldi(j, spare)
+	if e.Cancelled() { // the preconditioner may have stopped short
 		return false
 	}
 	h := g.fit.next()
-	e.Read(h, g.column.Slice(0, j+2))
+	e.Kernels.Read(h, g.column.Slice(0, j+2))
+	// hⱼ₊₁ = ‖w‖, vⱼ₊₁ = w/hⱼ₊₁
 	length := math.Sqrt(h[j+1])
 	h[j+1] = length
 	if !g.fit.add() || !(length > 1e-15*math.Abs(h[j])) {
@@ -104,22 +113,22 @@ func (g *gmres) extend(j int, spare ops.Vec) bool {
 	return true
 }
 
-// correct adds the best combination of the basis to x.
+// correct sets x = x + M⁻¹Vy or, if flexible, x = x + Zy, with the y that leaves the least residual.
 func (g *gmres) correct(x *method.Iterate) {
 	e, y := g.e, g.fit.solve()
 	if g.z != nil {
 		for i, k := range y {
-			e.Update(x, ops.Const(k), g.z[i])
+			x.Axpy(e, ops.Const(k), g.z[i])
 		}
 		return
 	}
 	sum := method.Iterate{Vec: x.Spare, Zero: true}
 	for i, k := range y {
-		e.Update(&sum, ops.Const(k), g.v[i])
+		sum.Axpy(e, ops.Const(k), g.v[i])
 	}
 	var z ops.Vec
 	if !sum.Zero && e.Finish(func() { z = g.m.Apply(sum.Vec) }) {
-		e.Update(x, one, z)
+		x.Axpy(e, one, z)
 	}
 }
 

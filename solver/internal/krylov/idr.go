@@ -4,6 +4,8 @@ import (
 	"math"
 
 	"github.com/weir/weir/solver/internal/dist"
+	"github.com/weir/weir/solver/internal/linop"
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/method"
 	"github.com/weir/weir/solver/internal/ops"
 )
@@ -13,47 +15,47 @@ import (
 const minCosine = 0.7
 
 type idr struct {
-	e       method.Env
-	a       *dist.SELL
-	m       method.Preconditioner
+	e       *local.Env
+	a       linop.Op
+	m       linop.Preconditioner
 	minSync bool
 
 	p, g, u []ops.Vec // the shadow space; directions with g = Au
 	r       ops.Vec
 	scalars ops.Vec
 
-	pg         [][]float64 // pg[i][k] = pᵢ·gₖ, lower triangular
-	f, c, seen []float64   // f = Pᵀr
-	omega      float64
+	pg           [][]float64 // pg[i][k] = pᵢ·gₖ, lower triangular
+	f, c, onHost []float64   // f = Pᵀr
+	omega        float64
 }
 
 // IDR returns IDR(s) with biorthogonalisation (van Gijzen and Sonneveld, 2011)
 // or, if minSync, the rearrangement of Collignon and van Gijzen (2011), which has
 // the same iterates and one reduction for each product. An iteration is a cycle of s+1 products.
-func IDR(e method.Env, a *method.Operator, m method.Preconditioner, s int, minSync bool) method.Method {
-	s = min(s, a.Total())
+func IDR(e *local.Env, a linop.Op, m linop.Preconditioner, s int, minSync bool) method.Method {
+	s = min(s, a.Layout().GlobalLen())
 	d := &idr{
-		e: e, a: a.SELL, m: m, minSync: minSync,
-		g: e.Vecs(s, a.Rows), u: e.Vecs(s, a.Rows), r: e.Vec(a.Rows), scalars: e.Filled(2*s+3, 0),
-		f: make([]float64, s), c: make([]float64, s), seen: make([]float64, 2*s+3),
+		e: e, a: a, m: m, minSync: minSync,
+		g: e.Vecs(s, linop.Rows(a)), u: e.Vecs(s, linop.Rows(a)), r: e.Vec(linop.Rows(a)), scalars: e.Filled(2*s+3, 0),
+		f: make([]float64, s), c: make([]float64, s), onHost: make([]float64, 2*s+3),
 	}
 	for k := range s {
-		p := a.Random(e, k+1, ops.Vec{})
+		p := linop.Random(e, a.Layout(), k+1, ops.Vec{})
 		for _, q := range d.p {
-			e.Axpy(p, ops.Const(-e.DotValue(p, q)), q)
+			e.Axpy(p, ops.Const(-dist.DotValue(e, p, q)), q)
 		}
-		e.Scale(p, ops.Const(1/e.Norm(dist.L2, p)), p)
+		e.Scale(p, ops.Const(1/dist.Norm(e, dist.L2, p)), p)
 		d.p, d.pg = append(d.p, p), append(d.pg, make([]float64, s))
 	}
 	return d
 }
 
-func (d *idr) Solve(b ops.Vec, x *method.Iterate, mon *method.Monitor) {
+func (d *idr) Solve(b ops.Vec, x *method.Iterate, monitor *method.Monitor) {
 	e := d.e
-	e.ResidualTo(d.r, b, d.a, x)
+	method.ResidualTo(e, d.r, b, d.a, x)
 	for k := range d.p {
-		e.Fill(d.g[k], 0)
-		e.Fill(d.u[k], 0)
+		e.Kernels.Fill(d.g[k], 0)
+		e.Kernels.Fill(d.u[k], 0)
 		clear(d.pg[k])
 		d.pg[k][k] = 1
 	}
@@ -67,11 +69,11 @@ func (d *idr) Solve(b ops.Vec, x *method.Iterate, mon *method.Monitor) {
 			sound = d.step(k, x)
 		}
 		sound = sound && d.reduce(x)
-		if !mon.Next(mon.Measure(d.r)) {
+		if !monitor.Next(monitor.Measure(d.r)) {
 			return
 		}
 		if !sound {
-			mon.Halt(method.Breakdown, "IDR found a direction orthogonal to its shadow space")
+			monitor.Halt(method.Breakdown, "IDR found a direction orthogonal to its shadow space")
 			return
 		}
 	}
@@ -88,14 +90,15 @@ func (d *idr) project(at, first int, v ops.Vec) int {
 
 // wait returns the first n scalars, summed over the ranks in one reduction.
 func (d *idr) wait(n int) []float64 {
-	d.e.AllReduce(d.scalars.Slice(0, n))
-	d.e.Read(d.seen[:n], d.scalars.Slice(0, n))
-	return d.seen[:n]
+	dist.AllReduce(d.e, d.scalars.Slice(0, n))
+	d.e.Kernels.Read(d.onHost[:n], d.scalars.Slice(0, n))
+	return d.onHost[:n]
 }
 
 // step makes r orthogonal to pₖ too, with a new gₖ that is orthogonal to the p before it.
 func (d *idr) step(k int, x *method.Iterate) bool {
 	e, s, c, v := d.e, len(d.p), d.c, x.Spare
+	// Solve (PᵀG)c = f
 	for i := k; i < s; i++ {
 		c[i] = d.f[i]
 		for j := k; j < i; j++ {
@@ -103,15 +106,17 @@ func (d *idr) step(k int, x *method.Iterate) bool {
 		}
 		c[i] /= d.pg[i][i]
 	}
-	e.Axpby(v, one, d.r, ops.Const(-c[k]), d.g[k])
+	// v = r − Gc
+	e.Kernels.Axpby(v, one, d.r, ops.Const(-c[k]), d.g[k])
 	for i := k + 1; i < s; i++ {
 		e.Axpy(v, ops.Const(-c[i]), d.g[i])
 	}
-	e.Axpby(d.u[k], ops.Const(d.omega), d.m.Apply(v), ops.Const(c[k]), d.u[k])
+	// uₖ = ωM⁻¹v + Uc, gₖ = Auₖ
+	e.Kernels.Axpby(d.u[k], ops.Const(d.omega), d.m.Apply(v), ops.Const(c[k]), d.u[k])
 	for i := k + 1; i < s; i++ {
 		e.Axpy(d.u[k], ops.Const(c[i]), d.u[i])
 	}
-	e.Apply(d.g[k], d.a, d.u[k])
+	linop.Mul(d.g[k], d.a, d.u[k])
 
 	for i, pg := range d.orthogonalize(k) {
 		d.pg[k+i][k] = pg
@@ -119,9 +124,10 @@ func (d *idr) step(k int, x *method.Iterate) bool {
 	if d.pg[k][k] == 0 {
 		return false
 	}
+	// β = fₖ/(pₖ·gₖ), r = r − βgₖ, x = x + βuₖ
 	beta := d.f[k] / d.pg[k][k]
 	e.Axpy(d.r, ops.Const(-beta), d.g[k])
-	e.Update(x, ops.Const(beta), d.u[k])
+	x.Axpy(e, ops.Const(beta), d.u[k])
 	for i := k + 1; i < s; i++ {
 		d.f[i] -= beta * d.pg[i][k]
 	}
@@ -137,7 +143,7 @@ func (d *idr) orthogonalize(k int) []float64 {
 	}
 	if !d.minSync {
 		for i := range k {
-			remove(i, e.DotValue(d.p[i], d.g[k])/d.pg[i][i])
+			remove(i, dist.DotValue(e, d.p[i], d.g[k])/d.pg[i][i])
 		}
 		return d.wait(d.project(0, k, d.g[k]))
 	}
@@ -155,8 +161,9 @@ func (d *idr) orthogonalize(k int) []float64 {
 // reduce takes r into the next, smaller space.
 func (d *idr) reduce(x *method.Iterate) bool {
 	e, s, t := d.e, len(d.p), x.Spare
+	// z = M⁻¹r, t = Az
 	z := d.m.Apply(d.r)
-	e.Apply(t, d.a, z)
+	linop.Mul(t, d.a, z)
 	e.Kernels.Dot(d.scalars.At(0), t, d.r)
 	e.Kernels.Dot(d.scalars.At(1), t, t)
 	e.Kernels.Dot(d.scalars.At(2), d.r, d.r)
@@ -164,17 +171,18 @@ func (d *idr) reduce(x *method.Iterate) bool {
 	if d.minSync {
 		n = d.project(d.project(n, 0, d.r), 0, t)
 	}
-	seen := d.wait(n)
-	tr, tt, rr := seen[0], seen[1], seen[2]
+	onHost := d.wait(n)
+	tr, tt, rr := onHost[0], onHost[1], onHost[2]
 	if tt == 0 || rr == 0 {
 		return false
 	}
+	// ω = (t·r)/(t·t) unless that is too small, x = x + ωz, r = r − ωt
 	d.omega = math.Copysign(max(math.Abs(tr/tt), minCosine*math.Sqrt(rr/tt)), tr)
-	e.Update(x, ops.Const(d.omega), z)
+	x.Axpy(e, ops.Const(d.omega), z)
 	e.Axpy(d.r, ops.Const(-d.omega), t)
 	if d.minSync {
 		for i := range s {
-			d.f[i] = seen[3+i] - d.omega*seen[3+s+i]
+			d.f[i] = onHost[3+i] - d.omega*onHost[3+s+i]
 		}
 	}
 	return true

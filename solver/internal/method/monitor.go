@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/weir/weir/solver/internal/dist"
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/ops"
 )
 
@@ -27,14 +28,14 @@ const divergence = 1e15
 
 // Rule is a stopping rule. The target is the largest of its four thresholds.
 type Rule struct {
-	Norm dist.Norm
+	Norm dist.NormKind
 	// Absolute is a norm. The others are shares of ‖b‖, of the first residual and of the largest.
 	Absolute, OfRHS, OfInitial, OfMax float64
 }
 
 // Monitor counts a method's iterations and tells it when to stop.
 type Monitor struct {
-	Env  Env
+	Env  *local.Env
 	Rule Rule
 	// Active is whether residuals are tested. If not, a method need not compute them.
 	Active bool
@@ -58,7 +59,7 @@ type Monitor struct {
 func (m *Monitor) Begin(limit int, rhs, initial float64) {
 	r := m.Rule
 	m.Limit, m.Count, m.Margin, m.Scale, m.initial = limit, 0, 1, 1, initial
-	m.Target = max(r.Absolute*m.Env.Unit, r.OfRHS*rhs, r.OfInitial*initial, r.OfMax*initial)
+	m.Target = max(r.Absolute*m.Env.Call.Unit, r.OfRHS*rhs, r.OfInitial*initial, r.OfMax*initial)
 	m.Resume()
 }
 
@@ -77,7 +78,7 @@ func (m *Monitor) Measure(r ops.Vec) float64 {
 	if !m.Active {
 		return 0
 	}
-	return m.Env.Norm(m.Rule.Norm, r)
+	return dist.Norm(m.Env, m.Rule.Norm, r)
 }
 
 // MeasureSquared is Measure for a method that already knows r·r.
@@ -114,7 +115,7 @@ func (m *Monitor) Next(norm float64) bool {
 	if m.Observe != nil {
 		m.Observe(norm)
 	}
-	if m.Env.Caller.Err() != nil {
+	if m.Env.Cancelled() {
 		m.Halt(Cancelled, "")
 	}
 	return m.Stop == Running

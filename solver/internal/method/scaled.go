@@ -4,13 +4,16 @@ import (
 	"math"
 
 	"github.com/weir/weir/solver/internal/dist"
+	"github.com/weir/weir/solver/internal/linop"
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/work"
 )
 
 // scaled solves for a correction with a method that was set up for LAR, where L and R are diagonal.
 type scaled struct {
-	a, lar      *Operator
+	e           *local.Env
+	a, lar      *linop.Assembled
 	inner       Method
 	left, right ops.Vec
 	r           ops.Vec
@@ -19,44 +22,44 @@ type scaled struct {
 
 // Scaled returns the method that build makes for |D|^-½ A |D|^-½ or, if not
 // symmetric, for D⁻¹A. Rows with no diagonal keep their scale.
-func Scaled(e Env, a *Operator, symmetric bool, build func(*Operator) Method) Method {
-	m := &scaled{a: a, left: e.Vec(a.Rows), right: e.Filled(a.Rows, 1), r: e.Vec(a.Rows), y: e.Iterate(a.Rows)}
-	e.Diagonal(m.left, a.Matrix.Matrix, false)
+func Scaled(e *local.Env, a *linop.Assembled, symmetric bool, build func(*linop.Assembled) Method) Method {
+	m := &scaled{e: e, a: a, left: e.Vec(a.Rows), right: e.Filled(a.Rows, 1), r: e.Vec(a.Rows), y: NewIterate(e, a.Rows)}
+	e.Kernels.Diagonal(m.left, a.CSR.Matrix, false)
 	e.Edit(m.left, func(left []float64) {
 		for i, d := range left {
 			if symmetric {
 				d = math.Sqrt(math.Abs(d))
 			}
-			if left[i] = 1 / d; math.IsInf(left[i], 0) {
+			left[i] = 1 / d
+			if math.IsInf(left[i], 0) {
 				left[i] = 1
 			}
 		}
 	})
-	lar := a.In(e)
 	if symmetric {
-		m.right, lar.NearNullSpace = m.left, divided(e, a.NearNullSpace, m.left)
-	} else {
-		lar.properties = &Properties{}
+		m.right = m.left
 	}
-	m.lar = lar
-	matrix := m.matrix(e)
-	m.inner = build(lar.of(matrix, e.ToSELL(matrix, lar.single)))
+	m.lar = a.Scaled(e, m.matrix(e), symmetric)
+	if symmetric {
+		m.lar.NearNullSpace = divided(e, a.NearNullSpace, m.left)
+	}
+	m.inner = build(m.lar)
 	return m
 }
 
-// Refresh implements Follower.
+// Refresh implements Refresher.
 func (s *scaled) Refresh() {
-	e := s.lar.env.Sub()
+	e := s.e.Sub()
 	defer e.Close()
-	e.UpdateSELL(s.lar.SELL, s.matrix(e))
+	s.lar.Update(s.matrix(e))
 }
 
 // matrix returns LAR, which shares A's pattern.
-func (s *scaled) matrix(e Env) dist.Matrix {
+func (s *scaled) matrix(e *local.Env) dist.Matrix {
 	tmp := e.Sub()
 	defer tmp.Close()
-	a := s.a.Matrix
-	left, right := tmp.FetchVec(s.left), tmp.FetchVec(tmp.WithGhosts(a.Halo, s.right))
+	a := s.a.CSR
+	left, right := tmp.FetchVec(s.left), tmp.FetchVec(dist.WithGhosts(tmp, a.Halo, s.right))
 	h := tmp.FetchMatrix(a.Matrix)
 	values := work.Make[float64](tmp.Scope, len(h.Values))
 	h.Each(e.Scope, func(_, lo, hi int) {
@@ -71,12 +74,12 @@ func (s *scaled) matrix(e Env) dist.Matrix {
 }
 
 // divided returns each of the vectors over d, element by element.
-func divided(e Env, vectors []ops.Vec, d ops.Vec) (quotients []ops.Vec) {
+func divided(e *local.Env, vectors []ops.Vec, d ops.Vec) (quotients []ops.Vec) {
 	for _, v := range vectors {
 		q := e.Vec(d.Len)
 		e.Copy(q, d)
-		e.Reciprocal(e.Scratch, q)
-		e.PointwiseMul(q, 1, q, v)
+		e.Kernels.Reciprocal(e.Scratch, q)
+		e.Kernels.PointwiseMul(q, 1, q, v)
 		quotients = append(quotients, q)
 	}
 	return quotients
@@ -86,14 +89,16 @@ func divided(e Env, vectors []ops.Vec, d ops.Vec) (quotients []ops.Vec) {
 // size of the true one at the start; whoever needs more than that checks afterwards.
 func (s *scaled) Solve(b ops.Vec, x *Iterate, m *Monitor) {
 	e, outer := m.Env, m.Scale
-	r := e.Residual(b, s.a.SELL, x)
-	e.PointwiseMul(s.r, 1, s.left, r)
+	// LAR·y = L(b − Ax)
+	r := Residual(b, s.a, x)
+	e.Kernels.PointwiseMul(s.r, 1, s.left, r)
 	if norm := m.Measure(s.r); norm > 0 {
 		m.Scale *= m.Measure(r) / norm
 	}
 	s.y.Zero = true
 	s.inner.Solve(s.r, &s.y, m)
 	m.Scale = outer
-	e.PointwiseMul(s.r, 1, s.right, e.Materialise(&s.y))
-	e.Update(x, ops.Const(1), s.r)
+	// x = x + Ry
+	e.Kernels.PointwiseMul(s.r, 1, s.right, s.y.Materialise(e))
+	x.Axpy(e, ops.Const(1), s.r)
 }

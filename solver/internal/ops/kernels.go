@@ -68,12 +68,9 @@ type Kernels interface {
 	Validate(dst Scalar, a Matrix)
 }
 
-// Viewer is Kernels that can save copies of a matrix. What they return lasts no longer than a, and cannot be repacked.
+// Viewer is an optional ability of Kernels, which saves a copy of a matrix.
 type Viewer interface {
-	// View returns a's first cols columns where they lie. Its products are slower than a packed copy's.
-	// What it works out from a's pattern goes in s.
-	View(s *work.Scope, a Matrix, cols int) SELL
-	// PackBoth returns what ToSELL would of a view's matrix, in both precisions and the memory of one.
-	// Once the values have changed, only single may be used.
-	PackBoth(s *work.Scope, view SELL) (double, single SELL)
+	// View returns a's first cols columns where they lie, so it sees any change of a's values.
+	// Its SpMV is slower than that of a copy by ToSELL.
+	View(a Matrix, cols int) SELL
 }

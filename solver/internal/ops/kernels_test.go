@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/solver/internal/ops"
 )
 
@@ -144,9 +143,9 @@ func TestSpMV(t *testing.T) {
 	})
 }
 
-func TestAViewAndOneCopyForBothPrecisionsGiveTheProducts(t *testing.T) {
+func TestAViewGivesTheProducts(t *testing.T) {
 	shapes(t, func(l *lab, a matrix) {
-		frugal, ok := l.Kernels.(ops.Viewer)
+		viewer, ok := l.Kernels.(ops.Viewer)
 		require.Equal(l.t, l.device.Info().Host, ok)
 		if !ok {
 			return
@@ -154,29 +153,7 @@ func TestAViewAndOneCopyForBothPrecisionsGiveTheProducts(t *testing.T) {
 		for _, cols := range []int{a.cols, len(a.rows), len(a.rows) / 2} {
 			part := a.filter(func(_ int, e entry) bool { return e.j < cols })
 			part.cols = cols
-			view := frugal.View(l.scope, l.matrix(a), cols)
-			checkProducts(l, view, part)
-			double, single := frugal.PackBoth(l.scope, view)
-			checkProducts(l, double, part)
-			checkProducts(l, single, part.change(func(_ int, e *entry) { e.v = float64(float32(e.v)) }))
-		}
-	})
-}
-
-func TestOneCopyForBothPrecisionsKeepsEveryBit(t *testing.T) {
-	runOn(t, testenv.Host(t), false, true, func(l *lab) {
-		const n = 4001
-		// The ends of the range, ties, and values that round up to the next power of two.
-		edges := []float64{0, 0x1p-120, -0x1p-120, math.Nextafter(0x1p121, 0), 1 + 0x1p-24, 1 + 0x3p-24, 0x1p-53 - 1, math.Nextafter(2, 0)}
-		for _, odd := range []float64{1, 1e-200, 1e200} {
-			values := tabulate(n, func(int) float64 { return math.Ldexp(l.NormFloat64(), l.IntN(200)-100) })
-			values[copy(values, edges)] = odd
-			a := matrix{n, tabulate(n, func(i int) []entry { return []entry{{j: i, v: values[i]}} })}
-			frugal := l.Kernels.(ops.Viewer)
-			double, _ := frugal.PackBoth(l.scope, frugal.View(l.scope, l.matrix(a), n))
-			y := l.blank(n)
-			l.SpMV(y, absent, 1, double, l.vec(l.picks(n, 1)))
-			require.Equal(t, values, get[float64](l, y.Ptr, n))
+			checkProducts(l, viewer.View(l.matrix(a), cols), part)
 		}
 	})
 }

@@ -3,7 +3,8 @@ package relax
 import (
 	"math"
 
-	"github.com/weir/weir/solver/internal/dist"
+	"github.com/weir/weir/solver/internal/linop"
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/method"
 	"github.com/weir/weir/solver/internal/ops"
 )
@@ -24,8 +25,8 @@ type chebyshev struct {
 
 // Chebyshev returns the step that multiplies the error by the polynomial in
 // M⁻¹A of the given degree that is smallest on the interval.
-func Chebyshev(e method.Env, a *method.Operator, m method.Preconditioner, degree int, on Interval) method.Stepper {
-	return &chebyshev{&preconditioned{e, a.SELL, m, e.Vec(a.Rows)}, on, degree}
+func Chebyshev(e *local.Env, a linop.Op, m linop.Preconditioner, degree int, on Interval) method.Stepper {
+	return &chebyshev{&preconditioned{e, a, m, e.Vec(linop.Rows(a))}, on, degree}
 }
 
 // Chebyshev is the function Chebyshev with j as M, in one kernel for each degree.
@@ -38,9 +39,11 @@ func (c *chebyshev) Step(b ops.Vec, x *method.Iterate) {
 	}
 	centre, radius := (c.Max+c.Min)/2, (c.Max-c.Min)/2
 	fromZero := x.Zero
+	// x₁ = x₀ + M⁻¹r₀/centre
 	c.step(b, x, 1, 0, 1/centre)
 	rho := radius / centre
 	for k := 1; k < c.degree; k++ {
+		// xₖ₊₁ = xₖ + ρₖ₋₁ρₖ(xₖ − xₖ₋₁) + (2ρₖ/radius)M⁻¹rₖ
 		next := 1 / (2*centre/radius - rho)
 		momentum := rho * next
 		old := -momentum
@@ -53,22 +56,22 @@ func (c *chebyshev) Step(b ops.Vec, x *method.Iterate) {
 }
 
 type preconditioned struct {
-	e method.Env
-	a *dist.SELL
-	m method.Preconditioner
+	e *local.Env
+	a linop.Op
+	m linop.Preconditioner
 	r ops.Vec
 }
 
 func (p *preconditioned) step(b ops.Vec, x *method.Iterate, keep, old, scale float64) {
 	e := p.e
-	e.ResidualTo(p.r, b, p.a, x)
+	method.ResidualTo(e, p.r, b, p.a, x)
 	next := method.Iterate{Vec: x.Spare, Zero: old == 0}
 	if old != 0 {
 		e.Scale(next.Vec, ops.Const(old), next.Vec)
 	}
-	e.Update(&next, ops.Const(scale), p.m.Apply(p.r))
+	next.Axpy(e, ops.Const(scale), p.m.Apply(p.r))
 	if !x.Zero {
-		e.Update(&next, ops.Const(keep), x.Vec)
+		next.Axpy(e, ops.Const(keep), x.Vec)
 	}
 	x.Swap()
 }
@@ -81,8 +84,8 @@ type polynomial struct {
 // Polynomial returns degree steps of x += τ(b − Ax). The 1/τ are the positive
 // roots of the Chebyshev polynomial T_{2·degree+1} in the variable √λ, moved so
 // that the lowest would be at zero and the end of their range at A's row-sum bound.
-func Polynomial(e method.Env, a *method.Operator, degree int) method.Stepper {
-	p := &polynomial{Jacobi: Jacobi{e, a.SELL, e.Filled(a.Rows, 1), 1}}
+func Polynomial(e *local.Env, a *linop.Assembled, degree int) method.Stepper {
+	p := &polynomial{Jacobi: Jacobi{e, a, e.Filled(a.Rows, 1), 1}}
 	bound := a.RowSumBound()
 	if bound == 0 {
 		return p

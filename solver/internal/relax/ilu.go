@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/weir/weir/solver/internal/csr"
+	"github.com/weir/weir/solver/internal/linop"
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/method"
 	"github.com/weir/weir/solver/internal/work"
 )
@@ -15,17 +17,17 @@ const tinyPivot = 1e-13
 // ILU returns the multicolour incomplete factorisation that agrees with A on all
 // of its pattern, ILU(0), or if diagonalOnly, the one that takes L and U from A
 // unchanged and agrees with it on the diagonal, DILU. The host does the elimination.
-func ILU(e method.Env, a *method.Operator, omega float64, diagonalOnly bool) method.Stepper {
-	c := e.Stages.Colour(e.Scope, a.Matrix.Matrix)
+func ILU(e *local.Env, a *linop.Assembled, omega float64, diagonalOnly bool) method.Stepper {
+	c := e.Stages.Colour(e.Scope, a.CSR.Matrix)
 	tmp := e.Sub()
 	defer tmp.Close()
 	classes := make([][]int32, len(c.Classes))
 	for k, rows := range c.Classes {
 		classes[k] = tmp.FetchInts(rows)
 	}
-	lower, upper, d := factor(tmp.Scope, tmp.FetchMatrix(a.Matrix.Matrix), tmp.FetchInts(c.Of), classes, diagonalOnly)
+	lower, upper, d := factor(tmp.Scope, tmp.FetchMatrix(a.CSR.Matrix), tmp.FetchInts(c.Of), classes, diagonalOnly)
 	return &triangular{
-		e: e, a: a.SELL, classes: c.Classes, omega: omega, backward: true, y: e.Vec(a.Rows),
+		e: e, a: a, classes: c.Classes, omega: omega, backward: true, y: e.Vec(a.Rows),
 		lower: e.PlaceMatrix(tmp.Scope, lower), upper: e.PlaceMatrix(tmp.Scope, upper), d: e.PlaceVec(tmp.Scope, d),
 	}
 }
@@ -48,6 +50,7 @@ func factor(s *work.Scope, a csr.Matrix, colour []int32, classes [][]int32, diag
 			largest = max(largest, math.Abs(v))
 		}
 		for _, k := range earlier {
+			// aᵢⱼ = aᵢⱼ − aᵢₖaₖⱼ/aₖₖ, wherever aᵢⱼ is in the pattern
 			multiplier := *row.Find(k) * d[k]
 			columns, values := upper.Row(int(k))
 			for p, j := range columns {
@@ -66,7 +69,8 @@ func factor(s *work.Scope, a csr.Matrix, colour []int32, classes [][]int32, diag
 		if math.Abs(pivot) <= tinyPivot*largest {
 			pivot = largest // a preconditioner that is wrong in one row still serves
 		}
-		if d[i] = 1 / pivot; math.IsInf(d[i], 0) {
+		d[i] = 1 / pivot
+		if math.IsInf(d[i], 0) {
 			d[i] = 0
 		}
 	}

@@ -3,15 +3,16 @@
 package relax
 
 import (
-	"github.com/weir/weir/solver/internal/dist"
+	"github.com/weir/weir/solver/internal/linop"
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/method"
 	"github.com/weir/weir/solver/internal/ops"
 )
 
 // Jacobi is the step x += ω·D∘(b − Ax), for any weights D.
 type Jacobi struct {
-	Env   method.Env
-	A     *dist.SELL
+	Env   *local.Env
+	A     linop.Relaxer
 	D     ops.Vec
 	Omega float64
 }
@@ -23,9 +24,9 @@ func (j *Jacobi) Step(b ops.Vec, x *method.Iterate) { j.step(b, x, 1, 0, 1) }
 // over the matrix, or none if x is zero. It leaves the former x in x.Spare.
 func (j *Jacobi) step(b ops.Vec, x *method.Iterate, keep, old, scale float64) {
 	if x.Zero {
-		j.Env.PointwiseMul(x.Spare, scale*j.Omega, j.D, b)
+		j.Env.Kernels.PointwiseMul(x.Spare, scale*j.Omega, j.D, b)
 	} else {
-		j.Env.Relax(x.Spare, keep, old, scale*j.Omega, j.D, b, j.A, x.Vec)
+		j.A.Relax(x.Spare, keep, old, scale*j.Omega, j.D, b, x.Vec)
 	}
 	x.Swap()
 }

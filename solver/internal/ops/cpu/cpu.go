@@ -158,9 +158,9 @@ func (k *kernels) spmv(a ops.SELL, c call) []float64 {
 	if k.job.Failed() {
 		return nil
 	}
-	if v, ok := a.Layout.(*csrView); ok {
-		c.loop, c.a, c.x = spmvRows, v.from, c.x.Slice(0, a.Cols)
-		return k.run(a.Rows, rowCost(v.from), c)
+	if m, ok := a.Layout.(*ops.Matrix); ok {
+		c.loop, c.a, c.x = spmvRows, *m, c.x.Slice(0, a.Cols)
+		return k.run(a.Rows, rowCost(*m), c)
 	}
 	c.loop, c.sell = spmvSlices, a.Layout.(*sell)
 	return k.run(c.sell.slices(), c.sell.cost, c)

@@ -25,9 +25,6 @@ const lanes = 8
 //
 // An SpMV reads 4½ bytes for an entry of a banded slice in single precision,
 // where compressed sparse rows take 12.
-//
-// The bits of a double differ by less than 2²⁹ from those of its single, widened.
-// With these rests beside the singles, one copy serves in both precisions and loses nothing.
 type sell struct {
 	rows, cols int
 	// Slice s has the steps from bounds[2s] and the indices from bounds[2s+1], up to those of the next.
@@ -35,10 +32,9 @@ type sell struct {
 	indices []int32
 	double  []float64 // the values, unless they are in
 	single  []float32
-	rest    []int32    // or nil; only vector code reads it
-	from    ops.Matrix // what Go multiplies by if there are rests; otherwise it may be gone
-	longest int        // the most steps in a slice
-	cost    int        // of a slice
+
+	longest int // the most steps in a slice
+	cost    int // of a slice
 }
 
 func (p *sell) slices() int { return (p.rows + lanes - 1) / lanes }
@@ -53,55 +49,35 @@ func (p *sell) wrap() ops.SELL { return ops.SELL{Rows: p.rows, Cols: p.cols, Lay
 
 func (k *kernels) ToSELL(s *work.Scope, m ops.Matrix, cols int, single bool) ops.SELL {
 	s = s.Direct()
-	return k.pack(s, shape(s, m, cols), single, false).wrap()
-}
-
-// csrView is a matrix where it lies, and the shape that every packed copy of it has.
-type csrView sell
-
-// View implements ops.Frugal.
-func (k *kernels) View(s *work.Scope, m ops.Matrix, cols int) ops.SELL {
-	return ops.SELL{Rows: m.Rows, Cols: cols, Layout: new(csrView(shape(s.Direct(), m, cols)))}
-}
-
-// PackBoth implements ops.Frugal.
-func (k *kernels) PackBoth(s *work.Scope, view ops.SELL) (double, single ops.SELL) {
-	exact := k.pack(s.Direct(), sell(*view.Layout.(*csrView)), true, useSIMD)
-	rounded := *exact
-	if rounded.rest = nil; exact.rest == nil && exact.single != nil {
-		return view, rounded.wrap()
-	}
-	return exact.wrap(), rounded.wrap()
-}
-
-// pack gives a shape its indices and values.
-func (k *kernels) pack(s *work.Scope, shape sell, single, rests bool) *sell {
-	p, m := &shape, shape.from
+	p := new(shape(s, m, cols))
 	if s.Failed() {
-		return p
+		return p.wrap()
 	}
 	values := lanes * int(p.bounds[len(p.bounds)-2])
 	p.indices = work.Make[int32](s, int(p.bounds[len(p.bounds)-1]))
 	if single {
 		rounded := s.Sub()
-		if p.single = work.Make[float32](rounded, values); rests {
-			p.rest = work.Make[int32](rounded, values)
-		}
+		p.single = work.Make[float32](rounded, values)
 		if p.round(s, m) {
-			return p
+			return p.wrap()
 		}
 		rounded.Close()
-		p.single, p.rest = nil, nil
+		p.single = nil
 	}
 	p.double = work.Make[float64](s, values)
 	k.UpdateSELL(p.wrap(), m)
-	return p
+	return p.wrap()
+}
+
+// View implements ops.Viewer.
+func (k *kernels) View(m ops.Matrix, cols int) ops.SELL {
+	return ops.SELL{Rows: m.Rows, Cols: cols, Layout: &m}
 }
 
 // shape chooses the kind of each slice. The result has no indices or values yet.
 func shape(s *work.Scope, m ops.Matrix, cols int) sell {
 	a := matrix(m)
-	p := sell{rows: a.Rows, cols: cols, from: m, cost: lanes * rowCost(m)}
+	p := sell{rows: a.Rows, cols: cols, cost: lanes * rowCost(m)}
 	p.bounds = work.Make[int64](s, 2*p.slices()+2)
 	s.Split(p.slices(), p.cost, func(_, lo, hi int) {
 		src := source{Matrix: a, cols: int32(cols)}
@@ -147,11 +123,9 @@ func (p *sell) round(s *work.Scope, m ops.Matrix) bool {
 		src := source{Matrix: matrix(m), cols: int32(p.cols)}
 		for s := lo; s < hi && !wide.Load(); s++ {
 			first, steps, indices := p.slice(s)
-			values, rest := scratch[worker*gap:][:steps*lanes], p.rest
-			if src.lay(s, indices, values); rest != nil {
-				rest = rest[first:][:len(values)]
-			}
-			if !toSingle(p.single[first:][:len(values)], rest, values) {
+			values := scratch[worker*gap:][:steps*lanes]
+			src.lay(s, indices, values)
+			if !toSingle(p.single[first:][:len(values)], values) {
 				wide.Store(true)
 			}
 		}

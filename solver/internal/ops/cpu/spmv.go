@@ -16,18 +16,13 @@ func spmvSlices(c *call, lo, hi int) (dot float64) {
 	for s := lo; s < hi; s++ {
 		var part float64
 		s, part = spmvSIMD(c, s, min(hi, p.rows/lanes))
-		if dot += part; s == hi {
+		dot += part
+		if s == hi {
 			break
 		}
 		var sums [lanes]float64
-		ax := sums[:min(lanes, p.rows-s*lanes)]
-		if p.rest != nil {
-			a := matrix(p.from)
-			csrTimes(ax, a.Offsets[s*lanes:], a.Columns, a.Values, x[:p.cols])
-		} else {
-			p.times(&sums, s, x)
-		}
-		dot += c.store(s*lanes, ax)
+		p.times(&sums, s, x)
+		dot += c.store(s*lanes, sums[:min(lanes, p.rows-s*lanes)])
 	}
 	return dot
 }

@@ -16,7 +16,6 @@ type spmvArgs struct {
 	bounds      *int64
 	indices     *int32
 	values      unsafe.Pointer
-	rest        *int32
 	single      bool
 	finish      epilogue
 	x, y, b, d  device.Ptr
@@ -33,7 +32,7 @@ func spmvSIMD(c *call, lo, hi int) (next int, dot float64) {
 	}
 	p := c.sell
 	r := spmvArgs{
-		unsafe.SliceData(p.bounds), unsafe.SliceData(p.indices), unsafe.Pointer(unsafe.SliceData(p.double)), unsafe.SliceData(p.rest),
+		unsafe.SliceData(p.bounds), unsafe.SliceData(p.indices), unsafe.Pointer(unsafe.SliceData(p.double)),
 		p.single != nil, c.finish, c.x.Ptr, c.y.Ptr, c.b.Ptr, c.d.Ptr, c.p, c.q, c.omega,
 	}
 	if r.single {
@@ -55,14 +54,14 @@ func csrTimes(ax []float64, offsets, columns []int32, values, x []float64) {
 	}
 }
 
-// toSingleAVX2 is toSinglePlain for whole steps, and also writes rest unless that is nil.
+// toSingleAVX2 is toSinglePlain for whole steps.
 //
 //go:noescape
-func toSingleAVX2(single []float32, rest []int32, values []float64, least, most float64) bool
+func toSingleAVX2(single []float32, values []float64, least, most float64) bool
 
-func toSingle(single []float32, rest []int32, values []float64) bool {
+func toSingle(single []float32, values []float64) bool {
 	if useSIMD {
-		return toSingleAVX2(single, rest, values, leastSingle, mostSingle)
+		return toSingleAVX2(single, values, leastSingle, mostSingle)
 	}
 	return toSinglePlain(single, values)
 }

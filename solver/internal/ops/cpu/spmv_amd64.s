@@ -4,7 +4,7 @@
 //	BX  the slice        R9  its indices Y11       the dot product's four sums
 //	CX  steps to go      R10 its values  Y12..Y14  p, q and omega
 //	DX  the row × 8, or  R11 its bounds
-//	    a narrow slice's part of x       R14       the way from a single to its rest, or zero
+//	    a narrow slice's part of x
 
 #include "textflag.h"
 #include "go_asm.h"
@@ -12,12 +12,9 @@
 // Each of these loads a step's values into Y2 and Y3, and moves on to the next.
 #define DOUBLES VMOVUPD (R10), Y2; VMOVUPD 32(R10), Y3; PREFETCHT0 1024(R10); ADDQ $64, R10
 #define SINGLES VCVTPS2PD (R10), Y2; VCVTPS2PD 16(R10), Y3; PREFETCHT0 1024(R10); ADDQ $32, R10
-#define EXACT \
-	VPMOVSXDQ (R10)(R14*1), Y8; VPMOVSXDQ 16(R10)(R14*1), Y9; PREFETCHT0 1024(R10)(R14*1); \
-	SINGLES; VPADDQ Y8, Y2, Y2; VPADDQ Y9, Y3, Y3
 
 // Each kind of slice has a loop for each kind of value.
-#define CHOOSE(singles, exact) TESTQ R14, R14; JNZ exact; CMPB spmvArgs_single(AX), $0; JNE singles
+#define CHOOSE(singles) CMPB spmvArgs_single(AX), $0; JNE singles
 
 #define BANDED(VALUES, loop) \
 loop: \
@@ -61,11 +58,7 @@ TEXT ·spmvAVX2(SB), NOSPLIT, $0-40
 	SHLQ $1, R10
 
 sized:
-	ADDQ  spmvArgs_values(AX), R10
-	MOVQ  spmvArgs_rest(AX), R14
-	TESTQ R14, R14
-	JZ    slice
-	SUBQ  spmvArgs_values(AX), R14
+	ADDQ spmvArgs_values(AX), R10
 
 slice:
 	VXORPD Y0, Y0, Y0
@@ -77,29 +70,26 @@ slice:
 	JZ   finish
 	CMPQ SI, CX
 	JNE  gathered
-	CHOOSE(bandedSingles, bandedExact)
+	CHOOSE(bandedSingles)
 	BANDED(DOUBLES, bandedDoubles)
 	BANDED(SINGLES, bandedSingles)
-	BANDED(EXACT, bandedExact)
 
 gathered:
 	LEAQ (CX*8), DI
 	CMPQ SI, DI
 	JGT  done
 	JLT  narrow
-	CHOOSE(gatheredSingles, gatheredExact)
+	CHOOSE(gatheredSingles)
 	GATHERED(WIDE, 32, DOUBLES, gatheredDoubles)
 	GATHERED(WIDE, 32, SINGLES, gatheredSingles)
-	GATHERED(WIDE, 32, EXACT, gatheredExact)
 
 narrow:
 	MOVL (R9), DX
 	ADDQ $4, R9
 	LEAQ (R8)(DX*8), DX
-	CHOOSE(narrowSingles, narrowExact)
+	CHOOSE(narrowSingles)
 	GATHERED(NARROW, 16, DOUBLES, narrowDoubles)
 	GATHERED(NARROW, 16, SINGLES, narrowSingles)
-	GATHERED(NARROW, 16, EXACT, narrowExact)
 
 finish:
 	MOVQ BX, DX

@@ -8,8 +8,6 @@ func rowsTimes(ax []float64, offsets, columns []int32, values, x []float64) {
 	rowsTimesPlain(ax, offsets, columns, values, x)
 }
 
-const useVectors = false
-
-func toSingle(single []float32, _ []int32, values []float64) bool {
+func toSingle(single []float32, values []float64) bool {
 	return toSinglePlain(single, values)
 }

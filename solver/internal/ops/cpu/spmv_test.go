@@ -65,9 +65,7 @@ func TestEachKindOfSliceGivesTheProductInGoAndInVectors(t *testing.T) {
 		a.Offsets = append(a.Offsets, int32(len(a.Columns)))
 	}
 	a.Offsets, a.Columns, a.Values = place(s, a.Offsets), place(s, a.Columns), place(s, a.Values)
-	view := k.(ops.Viewer).View(s, result(a), cols)
-	_, rounded := k.(ops.Viewer).PackBoth(s, view)
-	for way, on := range []ops.SELL{k.ToSELL(s, result(a), cols, false), k.ToSELL(s, result(a), cols, true), rounded} {
+	for way, on := range []ops.SELL{k.ToSELL(s, result(a), cols, false), k.ToSELL(s, result(a), cols, true)} {
 		assert.Equal(t, way > 0, on.Layout.(*sell).single != nil)
 		k.SpMV(vec(y), ops.Vec{}, 1, on, vec(x))
 		assert.Equal(t, want, y)
@@ -81,14 +79,14 @@ func TestEachKindOfSliceGivesTheProductInGoAndInVectors(t *testing.T) {
 		}
 	}
 	a.Values[7] = 1e300
-	_, rounded = k.(ops.Viewer).PackBoth(s, view)
+	rounded := k.ToSELL(s, result(a), cols, true)
 	assert.Nil(t, rounded.Layout.(*sell).single, "float32 cannot hold it")
 }
 
 // benchmarkSide makes both benchmarks' operands several times the size of a last-level cache.
 const benchmarkSide = 160
 
-// BenchmarkProduct counts the bytes that the packed matrix, x and y hold, each once.
+// BenchmarkProduct counts the bytes that the SELL matrix, x and y hold, each once.
 func BenchmarkProduct(b *testing.B) {
 	a, err := gallery.Poisson3D(benchmarkSide)
 	require.NoError(b, err)

@@ -6,6 +6,7 @@ import (
 	"github.com/weir/weir/comm"
 	"github.com/weir/weir/internal/hostmem"
 	"github.com/weir/weir/mr"
+	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/work"
 )
@@ -19,7 +20,7 @@ type Halo struct {
 	sendIndices []int32 // the own elements that are others' ghosts, in runs by user
 	sendRuns    []run
 
-	deviceIndices   ops.Ints // wanted, on the device
+	deviceIndices   ops.Ints // sendIndices, on the device
 	outgoing        ops.Vec
 	staging         mr.Block // pinned: what goes out, and then what comes in
 	sends, receives []comm.Message
@@ -53,17 +54,17 @@ func messages[T work.Element](list []T, runs []run) []comm.Message {
 }
 
 // sendRecv sends the runs of one list and fills those of another.
-func sendRecv[T work.Element](e Env, out []T, to []run, in []T, from []run) {
-	if e.canSend() {
-		e.Fail(e.Comm.Exchange(e.Context(), messages(out, to), messages(in, from), nil))
+func sendRecv[T work.Element](e *local.Env, out []T, to []run, in []T, from []run) {
+	if canSend(e) {
+		e.Fail(e.Comm.Exchange(e.Scope.Context(), messages(out, to), messages(in, from), nil))
 	}
 }
 
-// NoGhosts returns the space of l in which no rank has ghosts.
+// NoGhosts returns the halo of l in which no rank has ghosts.
 func (l Layout) NoGhosts() *Halo { return &Halo{Layout: l} }
 
-// newHalo returns the space of l that has all the listed elements.
-func (e Env) newHalo(l Layout, lists ...[]int64) *Halo {
+// newHalo returns the halo of l that has all the listed elements.
+func newHalo(e *local.Env, l Layout, lists ...[]int64) *Halo {
 	tmp := e.Sub()
 	defer tmp.Close()
 	n := 0
@@ -71,7 +72,7 @@ func (e Env) newHalo(l Layout, lists ...[]int64) *Halo {
 		n += len(list)
 	}
 	all := work.Make[int64](tmp.Scope, n)[:0]
-	if !e.canSend() {
+	if !canSend(e) {
 		return l.NoGhosts()
 	}
 	for _, list := range lists {
@@ -80,121 +81,123 @@ func (e Env) newHalo(l Layout, lists ...[]int64) *Halo {
 	all = slices.DeleteFunc(all, l.owns)
 	slices.Sort(all)
 	all = slices.Compact(all)
-	e.CheckEntries(l.LocalLen() + len(all))
+	e.Scope.CheckEntries(l.LocalLen() + len(all))
 
 	asked, given := make([]int32, e.Comm.Size()), make([]int32, e.Comm.Size())
 	for _, g := range all {
 		asked[l.owner(g)]++
 	}
-	if e.canSend() {
-		e.Fail(e.Comm.AllToAll(e.Context(), hostmem.Bytes(asked), hostmem.Bytes(given)))
+	if canSend(e) {
+		e.Fail(e.Comm.AllToAll(e.Scope.Context(), hostmem.Bytes(asked), hostmem.Bytes(given)))
 	}
 	if e.Failed() {
 		return l.NoGhosts()
 	}
-	s := &Halo{Layout: l, ghosts: work.Make[int64](e.Scope, len(all)), recvRuns: runs(asked), sendRuns: runs(given)}
-	copy(s.ghosts, all)
-	n = length(s.sendRuns)
+	h := &Halo{Layout: l, ghosts: work.Make[int64](e.Scope, len(all)), recvRuns: runs(asked), sendRuns: runs(given)}
+	copy(h.ghosts, all)
+	n = length(h.sendRuns)
 	theirs := work.Make[int64](tmp.Scope, n)
-	s.sendIndices, s.outgoing, s.staging = work.Make[int32](e.Scope, n), e.Vec(n), e.PinnedBytes(8*(n+len(all)))
-	if sendRecv(e, all, s.recvRuns, theirs, s.sendRuns); e.Failed() {
+	h.sendIndices, h.outgoing, h.staging = work.Make[int32](e.Scope, n), e.Vec(n), e.Scope.PinnedBytes(8*(n+len(all)))
+	sendRecv(e, all, h.recvRuns, theirs, h.sendRuns)
+	if e.Failed() {
 		return l.NoGhosts()
 	}
 	for k, g := range theirs {
-		s.sendIndices[k] = int32(g - l.First())
+		h.sendIndices[k] = int32(g - l.First())
 	}
-	s.deviceIndices = e.placeInts(nil, s.sendIndices)
-	staged := hostmem.Slice[float64](uint64(s.staging.Ptr), n+len(all))
-	s.sends, s.receives = messages(staged[:n], s.sendRuns), messages(staged[n:], s.recvRuns)
-	return s
+	h.deviceIndices = e.PlaceInts(nil, h.sendIndices)
+	staged := hostmem.Slice[float64](uint64(h.staging.Ptr), n+len(all))
+	h.sends, h.receives = messages(staged[:n], h.sendRuns), messages(staged[n:], h.recvRuns)
+	return h
 }
 
-// rangeHalo returns the space of l that has the elements from lo up to hi.
-func (e Env) rangeHalo(l Layout, lo, hi int64) *Halo {
+// rangeHalo returns the halo of l that has the elements from lo up to hi.
+func rangeHalo(e *local.Env, l Layout, lo, hi int64) *Halo {
 	tmp := e.Sub()
 	defer tmp.Close()
 	all := work.Make[int64](tmp.Scope, int(hi-lo))
 	for k := range all {
 		all[k] = lo + int64(k)
 	}
-	return e.newHalo(l, all)
+	return newHalo(e, l, all)
 }
 
-// FullHalo returns the space of l in which each rank that owns anything has everything.
-func (e Env) FullHalo(l Layout) *Halo {
-	return e.rangeHalo(l, 0, int64(l.GlobalLen()*min(l.LocalLen(), 1)))
+// FullHalo returns the halo of l in which each rank that owns anything has everything.
+func FullHalo(e *local.Env, l Layout) *Halo {
+	return rangeHalo(e, l, 0, int64(l.GlobalLen()*min(l.LocalLen(), 1)))
 }
 
 // Len is the number of own elements and ghosts.
-func (s *Halo) Len() int { return s.LocalLen() + len(s.ghosts) }
+func (h *Halo) Len() int { return h.LocalLen() + len(h.ghosts) }
 
 // Global is the place of element i in the whole.
-func (s *Halo) Global(i int32) int64 {
-	if int(i) < s.LocalLen() {
-		return s.First() + int64(i)
+func (h *Halo) Global(i int32) int64 {
+	if int(i) < h.LocalLen() {
+		return h.First() + int64(i)
 	}
-	return s.ghosts[int(i)-s.LocalLen()]
+	return h.ghosts[int(i)-h.LocalLen()]
 }
 
-// local undoes Global.
-func (s *Halo) local(g int64) int32 {
-	if s.owns(g) {
-		return int32(g - s.First())
+// index undoes Global.
+func (h *Halo) index(g int64) int32 {
+	if h.owns(g) {
+		return int32(g - h.First())
 	}
-	k, _ := slices.BinarySearch(s.ghosts, g)
-	return int32(s.LocalLen() + k)
+	k, _ := slices.BinarySearch(h.ghosts, g)
+	return int32(h.LocalLen() + k)
 }
 
 // isolated reports whether this rank has nothing to send or to receive.
-func (s *Halo) isolated() bool { return len(s.sendRuns)+len(s.recvRuns) == 0 }
+func (h *Halo) isolated() bool { return len(h.sendRuns)+len(h.recvRuns) == 0 }
 
-// Exchange brings the ghosts of v, which has s.Len elements, up to date.
-func (e Env) Exchange(s *Halo, v ops.Vec) {
-	if !s.isolated() && !e.Failed() {
-		e.exchangeInto(s, v.Slice(s.LocalLen(), v.Len), v, nil)
+// Exchange brings the ghosts of v, which has h.Len elements, up to date.
+func Exchange(e *local.Env, h *Halo, v ops.Vec) {
+	if !h.isolated() && !e.Failed() {
+		exchangeInto(e, h, v.Slice(h.LocalLen(), v.Len), v, nil)
 	}
 }
 
-// WithGhosts returns v with its ghosts in s after it, to be read.
-func (e Env) WithGhosts(s *Halo, v ops.Vec) ops.Vec {
-	if s.isolated() {
+// WithGhosts returns v with its ghosts in h after it, to be read.
+func WithGhosts(e *local.Env, h *Halo, v ops.Vec) ops.Vec {
+	if h.isolated() {
 		return v
 	}
-	long := e.Vec(s.Len())
+	long := e.Vec(h.Len())
 	e.Copy(long, v)
-	e.Exchange(s, long)
+	Exchange(e, h, long)
 	return long
 }
 
 // exchangeInto fills ghosts from the other ranks' x, and calls meanwhile while that is under way.
-func (e Env) exchangeInto(s *Halo, ghosts, x ops.Vec, meanwhile func() error) {
-	staged := ops.Vec{Ptr: s.staging.Ptr, Len: s.outgoing.Len + ghosts.Len}
-	e.Gather(s.outgoing, x, s.deviceIndices)
-	if e.Copy(staged, s.outgoing); e.canSend() {
+func exchangeInto(e *local.Env, h *Halo, ghosts, x ops.Vec, meanwhile func() error) {
+	staged := ops.Vec{Ptr: h.staging.Ptr, Len: h.outgoing.Len + ghosts.Len}
+	e.Kernels.Gather(h.outgoing, x, h.deviceIndices)
+	e.Copy(staged, h.outgoing)
+	if canSend(e) {
 		// This also waits for the last exchange's copy out of the block.
-		_, err := mr.HostBytes(e.Context(), e.Pinned, s.staging, e.Stream)
+		_, err := mr.HostBytes(e.Scope.Context(), e.Scope.Pinned, h.staging, e.Scope.Stream)
 		e.Fail(err)
 	}
-	if e.canSend() {
-		e.Fail(e.Comm.Exchange(e.Context(), s.sends, s.receives, meanwhile))
+	if canSend(e) {
+		e.Fail(e.Comm.Exchange(e.Scope.Context(), h.sends, h.receives, meanwhile))
 	}
-	e.Copy(ghosts, staged.Slice(s.outgoing.Len, staged.Len))
+	e.Copy(ghosts, staged.Slice(h.outgoing.Len, staged.Len))
 }
 
 // labelSpan is more labels than one rank can give out.
 const labelSpan = 1 << 31
 
 // FirstLabel is where this rank starts to number things whose Layout is not yet known.
-func (e Env) FirstLabel() float64 { return float64(e.Comm.Rank()) * labelSpan }
+func FirstLabel(rank int) float64 { return float64(rank) * labelSpan }
 
 // Localize takes labels of which this rank has given out count, from FirstLabel
-// on. It returns a space of the things labelled, and changes each label that is
+// on. It returns a halo of the things labelled, and changes each label that is
 // not negative to its index there.
-func (e Env) Localize(labels ops.Vec, count int) *Halo {
-	l := e.NewLayout(count)
-	s := l.NoGhosts()
+func Localize(e *local.Env, labels ops.Vec, count int) *Halo {
+	l := NewLayout(e, count)
+	h := l.NoGhosts()
 	if e.Alone() {
-		return s
+		return h
 	}
 	tmp := e.Sub()
 	defer tmp.Close()
@@ -206,12 +209,12 @@ func (e Env) Localize(labels ops.Vec, count int) *Halo {
 				foreign = append(foreign, global(label))
 			}
 		}
-		s = e.newHalo(l, foreign)
+		h = newHalo(e, l, foreign)
 		for i, label := range labels {
 			if label >= 0 {
-				labels[i] = float64(s.local(global(label)))
+				labels[i] = float64(h.index(global(label)))
 			}
 		}
 	})
-	return s
+	return h
 }

@@ -1,0 +1,28 @@
+package dense
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/floats"
+)
+
+// Orthonormalize is a step of modified Gram-Schmidt. It makes v a unit vector orthogonal
+// to those in basis, and returns its length along that new direction, which is zero if v
+// lay in their span. It adds v's part along each to parts. dot is the inner product.
+func Orthonormalize(v []float64, basis [][]float64, parts []float64, dot func(x, y []float64) float64) float64 {
+	before := math.Sqrt(dot(v, v))
+	for range 2 { // a second sweep removes what rounding left behind
+		for k, q := range basis {
+			// v = v − (q·v)q
+			part := dot(q, v)
+			floats.AddScaled(v, -part, q)
+			parts[k] += part
+		}
+	}
+	after := math.Sqrt(dot(v, v))
+	if !(after > 1e-10*before) {
+		return 0
+	}
+	floats.Scale(1/after, v)
+	return after
+}

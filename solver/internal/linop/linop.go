@@ -1,0 +1,80 @@
+// Package linop has the linear operators that methods work on: the interface that
+// a Krylov method needs, and the assembled matrix that multigrid and ILU need.
+// Applying an operator is collective, and so is whatever here takes an Env or
+// asks something of an [Assembled].
+package linop
+
+import (
+	"github.com/weir/weir/solver/internal/dist"
+	"github.com/weir/weir/solver/internal/local"
+	"github.com/weir/weir/solver/internal/ops"
+)
+
+// Op is a linear operator A.
+type Op interface {
+	// Layout is that of its rows.
+	Layout() dist.Layout
+	// Apply sets y = b + k·Ax. b may be absent or y itself, and x is neither.
+	Apply(y, b ops.Vec, k float64, x ops.Vec)
+}
+
+// Rows is the number of this rank's rows of a.
+func Rows(a Op) int { return a.Layout().LocalLen() }
+
+// Mul sets y = Ax.
+func Mul(y ops.Vec, a Op, x ops.Vec) { a.Apply(y, ops.Vec{}, 1, x) }
+
+// A Dotter is an Op that can do MulDot in one pass.
+type Dotter interface {
+	ApplyDot(dst ops.Scalar, y, x ops.Vec)
+}
+
+// MulDot sets y = Ax and dst = x·y.
+func MulDot(e *local.Env, dst ops.Scalar, y ops.Vec, a Op, x ops.Vec) {
+	if fused, ok := a.(Dotter); ok {
+		fused.ApplyDot(dst, y, x)
+		return
+	}
+	Mul(y, a, x)
+	dist.Dot(e, dst, x, y)
+}
+
+// A Relaxer is an Op that can do a step of Jacobi's or Chebyshev's iteration in one pass.
+type Relaxer interface {
+	// Relax sets y = keep·x + old·y + ω·d∘(b − Ax). y is not read if old is zero.
+	Relax(y ops.Vec, keep, old, omega float64, d, b, x ops.Vec)
+}
+
+// A Preconditioner is M⁻¹, for some M near A.
+type Preconditioner interface {
+	// Apply returns M⁻¹r, in a vector that the caller may only read, and only until
+	// it next changes r or calls Apply. It stops short if the solve is cancelled.
+	Apply(r ops.Vec) ops.Vec
+}
+
+// Identity is no preconditioner.
+type Identity struct{}
+
+// Apply implements Preconditioner.
+func (Identity) Apply(r ops.Vec) ops.Vec { return r }
+
+// Diagonal is the preconditioner z = K·D∘r, which it writes to Z.
+type Diagonal struct {
+	Env  *local.Env
+	K    float64
+	D, Z ops.Vec
+}
+
+// Apply implements Preconditioner.
+func (d *Diagonal) Apply(r ops.Vec) ops.Vec {
+	d.Env.Kernels.PointwiseMul(d.Z, d.K, d.D, r)
+	return d.Z
+}
+
+// Random returns a pseudo-random vector that depends on the seed and not on the
+// ranks. d is as in ops.Kernels.FillRandom.
+func Random(e *local.Env, l dist.Layout, seed int, d ops.Vec) ops.Vec {
+	v := e.Vec(l.LocalLen())
+	e.Kernels.FillRandom(v, int64(seed)<<32+l.First(), d)
+	return v
+}
