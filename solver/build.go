@@ -34,7 +34,9 @@ type builder struct {
 
 // outermost is method, and also returns what makes that follow a change of the matrix, or nil.
 func (b *builder) outermost(c Config, a *linop.Assembled) (_ method.Method, refresh func()) {
-	if a.IsView() && c.Scaling == "" { // a scaled method makes its own copy
+	// A scaled method makes its own copy. So does a rounded multigrid, which leaves the
+	// outermost method one product an iteration: too few to pay for a second copy.
+	if p := c.Preconditioner; a.IsView() && c.Scaling == "" && (p == nil || !p.AMG.SinglePrecision) {
 		a = a.Copy(false)
 		refresh = func() { a.Update(a.CSR) }
 	}

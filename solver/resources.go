@@ -124,8 +124,7 @@ func (r *Resources) open(ctx context.Context, o Options) (err error) {
 	if err := o.check(d); err != nil {
 		return err
 	}
-	ownStream := o.Stream == nil
-	if ownStream {
+	if o.Stream == nil {
 		if o.Stream, err = r.newStream(); err != nil {
 			return err
 		}
@@ -155,9 +154,8 @@ func (r *Resources) open(ctx context.Context, o Options) (err error) {
 	r.owned = append(r.owned, module)
 	return r.work(ctx, func() {
 		e.Kernels, e.Stages = gpu.New(e.Scope, module)
-		// A capture would catch others' work on a lent stream, and cannot hold the messages of several ranks.
-		if ownStream && e.Alone() {
-			e.Graphs = e.Kernels.(ops.Batcher)
+		if e.Alone() { // a graph cannot hold the messages of several ranks
+			e.Graphs = e.Kernels.(ops.CUDAGrapher)
 		}
 		r.start()
 	})

@@ -39,7 +39,7 @@ type level struct {
 	e        *local.Env
 	a        *linop.Assembled
 	smoother *method.Inner // or nil
-	graph    ops.Batch     // made by the first Step, which most levels never have
+	graph    ops.CUDAGraph // made by the first Step, which most levels never have
 
 	next *level // nil on the last
 	*transfer

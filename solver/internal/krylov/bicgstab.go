@@ -12,7 +12,7 @@ type bicgstab struct {
 	e               *local.Env
 	a               linop.Op
 	m               linop.Preconditioner
-	graph           ops.Batch
+	graph           ops.CUDAGraph
 	r, shadow, p, v ops.Vec
 	scalars         ops.Vec
 	onHost          [5]float64

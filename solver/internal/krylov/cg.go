@@ -21,7 +21,7 @@ type cg struct {
 	a        linop.Op
 	m        linop.Preconditioner
 	flexible bool
-	graph    ops.Batch
+	graph    ops.CUDAGraph
 	r, p     ops.Vec // the residual and the search direction
 	scalars  ops.Vec
 	onHost   [2]float64 // r·r and p·q

@@ -22,7 +22,7 @@ type gmres struct {
 	fit    leastSquares
 
 	// Each step of a cycle is a graph of its own, which is worth making only when it comes round again.
-	steps []ops.Batch
+	steps []ops.CUDAGraph
 	taken int // how many have come once
 }
 

@@ -21,7 +21,7 @@ type Env struct {
 	// OnHost says that the kernels can work on set-up's own memory, and set-up on theirs.
 	OnHost bool
 	// Graphs is nil where runs of kernels cannot be launched as CUDA graphs.
-	Graphs ops.Batcher
+	Graphs ops.CUDAGrapher
 	Call   *Call
 
 	// Scratch is for a reduction whose result is read at once, and Inbox for numbers that pass through the host.
@@ -132,11 +132,11 @@ func (e *Env) Defect(rows int) (f ops.Defect, row int) {
 }
 
 // NewCUDAGraph returns one that closes with e. It does nothing where there can be no graphs.
-func (e *Env) NewCUDAGraph() ops.Batch {
+func (e *Env) NewCUDAGraph() ops.CUDAGraph {
 	if e.Graphs == nil {
 		return noGraph{}
 	}
-	g := e.Graphs.NewBatch()
+	g := e.Graphs.NewCUDAGraph()
 	e.Scope.Keep(g)
 	return g
 }

@@ -75,7 +75,7 @@ func (in *Inner) Preconditioner(e *local.Env, iterations int) linop.Precondition
 type fromZero struct {
 	inner      *Inner
 	iterations int
-	graph      ops.Batch
+	graph      ops.CUDAGraph
 	start, x   Iterate // x is reset to start, so that every call makes the same launches
 }
 

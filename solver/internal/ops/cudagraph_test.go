@@ -10,15 +10,15 @@ import (
 
 func TestCUDAGraph(t *testing.T) {
 	everywhere(t, func(l *lab) {
-		grapher, ok := l.Kernels.(ops.Batcher)
+		grapher, ok := l.Kernels.(ops.CUDAGrapher)
 		if !ok {
 			return
 		}
-		outer, inner := grapher.NewBatch(), grapher.NewBatch()
+		outer, inner := grapher.NewCUDAGraph(), grapher.NewCUDAGraph()
 		x, spare, want := l.vec([]float64{0}), l.blank(1), 0.0
 		defer func() { l.scope.Fail(outer.Close()); l.scope.Fail(inner.Close()) }()
 		one := l.vec([]float64{1})
-		add := func(b ops.Batch, k float64, times int, then func()) (calls int) {
+		add := func(b ops.CUDAGraph, k float64, times int, then func()) (calls int) {
 			before := l.device.Stats().DriverCalls
 			b.Begin()
 			for range times {
@@ -45,7 +45,7 @@ func TestCUDAGraph(t *testing.T) {
 		add(outer, 1, 20, nested)
 		require.Less(l.t, add(outer, 1, 20, nested), few)
 
-		// A wait sees all that came before it, and a batch after it is a graph again.
+		// A wait sees all that came before it, and a run after it is a graph again.
 		add(inner, 7, 20, nothing)
 		add(outer, 1, 20, func() {
 			check()

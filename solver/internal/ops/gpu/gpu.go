@@ -31,13 +31,13 @@ const (
 	mailboxLen = 512
 )
 
-// kernels implements ops.Kernels, ops.Stages and ops.Batcher.
+// kernels implements ops.Kernels, ops.Stages and ops.CUDAGrapher.
 type kernels struct {
 	job     *work.Job
 	module  *device.Module
 	entries map[string]*core.Kernel // those used so far
 	next    launch                  // reused, so that a launch allocates nothing
-	open    *batch                  // or nil
+	open    *cudaGraph              // or nil
 	held    script                  // the steps since it began
 
 	partials, tickets ops.Vec  // see Totals in reduce.cuh

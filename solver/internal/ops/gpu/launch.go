@@ -96,7 +96,7 @@ func (l *launch) matrix(a ops.Matrix) *launch {
 }
 
 func (l *launch) graph(g ops.Graph) *launch {
-	return l.matrix(g.Matrix).vecs(g.Diagonal).ptr(g.Marks).size(g.Hub)
+	return l.matrix(g.Matrix).vecs(g.Diagonal).ptr(g.Marks).size(g.DenseRow)
 }
 
 // reduce runs a kernel whose last parameter is Totals, with those going to dst and the places after it.

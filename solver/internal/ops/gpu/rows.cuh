@@ -83,6 +83,8 @@ template <class Body> INLINE void each_row(Rows rows, const unsigned *offsets, c
         unsigned waiting = __ballot_sync(ALL_LANES, r < rows.n && is_long && row.leads());
         LOOP (bool live = r < rows.n && !is_long;; live = true) {
             if (live) body(row);
+            // Teams shuffle under their own masks, and need not finish together. What follows uses the full mask.
+            __syncwarp();
             if (!waiting) break;
             row = load(first + ((__ffs(waiting) - 1) >> rows.shift), WARP_SHIFT);
             waiting &= waiting - 1;

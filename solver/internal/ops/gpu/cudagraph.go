@@ -34,21 +34,21 @@ type graph struct {
 	script
 }
 
-// batch implements ops.Batch. While it is open, steps gather in kernels.held.
-type batch struct {
+// cudaGraph implements ops.CUDAGraph. While it is open, steps gather in kernels.held.
+type cudaGraph struct {
 	k      *kernels
 	graphs []graph // the one that was used last comes last
 }
 
-func (k *kernels) NewBatch() ops.Batch { return &batch{k: k} }
+func (k *kernels) NewCUDAGraph() ops.CUDAGraph { return &cudaGraph{k: k} }
 
-func (b *batch) Begin() {
+func (b *cudaGraph) Begin() {
 	if b.k.open == nil {
 		b.k.open = b
 	}
 }
 
-func (b *batch) End() {
+func (b *cudaGraph) End() {
 	k := b.k
 	if k.open != b {
 		return
@@ -63,7 +63,7 @@ func (b *batch) End() {
 }
 
 // graphOf finds or builds the graph of s. It is nil after a failure.
-func (b *batch) graphOf(s script) *stream.Graph {
+func (b *cudaGraph) graphOf(s script) *stream.Graph {
 	job := b.k.job
 	for i, g := range b.graphs {
 		if slices.Equal(g.steps, s.steps) && slices.Equal(g.words, s.words) {
@@ -98,7 +98,7 @@ func (s script) build(d *device.Device) (*stream.Graph, error) {
 }
 
 // keep closes all but the n graphs that were used last.
-func (b *batch) keep(n int) error {
+func (b *cudaGraph) keep(n int) error {
 	for len(b.graphs) > n {
 		if err := b.graphs[0].Close(); err != nil {
 			return err
@@ -108,9 +108,9 @@ func (b *batch) keep(n int) error {
 	return nil
 }
 
-func (b *batch) Close() error { return b.keep(0) }
+func (b *cudaGraph) Close() error { return b.keep(0) }
 
-// queue sends a step to the stream, unless a batch is open and holds it back.
+// queue sends a step to the stream, unless a cudaGraph is open and holds it back.
 func (k *kernels) queue(kernel *core.Kernel, blocks int, words ...uint64) {
 	k.held.steps = append(k.held.steps, step{kernel, blocks, len(words)})
 	k.held.words = append(k.held.words, words...)
@@ -119,7 +119,7 @@ func (k *kernels) queue(kernel *core.Kernel, blocks int, words ...uint64) {
 	}
 }
 
-// flush ends any batch, sends its steps one by one, and reports whether the job can go on.
+// flush ends any cudaGraph, sends its steps one by one, and reports whether the job can go on.
 func (k *kernels) flush() bool {
 	if !k.job.Failed() {
 		k.job.Fail(k.play(k.held))
