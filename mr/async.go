@@ -10,6 +10,7 @@ import (
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr/internal/ledger"
+	"github.com/weir/weir/mr/internal/pages"
 	"github.com/weir/weir/stream"
 )
 
@@ -96,7 +97,7 @@ func openAsync(d *device.Device, owned bool, get func(driver.GPU) (driver.Pool, 
 		return nil, err
 	}
 	a := &Async{dev: dev, pool: pool, owned: owned}
-	a.base = *newBase("async resource", Space{d, Device}, a.get, a.put)
+	a.base = base{space: Space{d, Device}, book: ledger.New[*pages.Range]("async resource", d), get: a.get, put: a.put, canMap: true}
 	return a, nil
 }
 
@@ -138,22 +139,30 @@ func (a *Async) put(p device.Ptr, size int, s *stream.Stream) error {
 }
 
 // Allocate implements Resource.
-func (a *Async) Allocate(size int, s *stream.Stream) (Block, error) { return a.base.Allocate(size, s) }
+func (a *Async) Allocate(size int, s *stream.Stream) (Block, error) {
+	return ledger.OrZero(a).base.Allocate(size, s)
+}
+
+// Grow implements Grower. Such a block has pages of its own, outside the
+// driver's pool, and its Free waits for the stream.
+func (a *Async) Grow(b Block, size, limit int, s *stream.Stream) (Block, error) {
+	return ledger.OrZero(a).base.Grow(b, size, limit, s)
+}
 
 // Free implements Resource.
-func (a *Async) Free(b Block, s *stream.Stream) error { return a.base.Free(b, s) }
+func (a *Async) Free(b Block, s *stream.Stream) error { return ledger.OrZero(a).base.Free(b, s) }
 
 // Space implements Resource.
-func (a *Async) Space() Space { return a.base.space }
+func (a *Async) Space() Space { return ledger.OrZero(a).base.space }
 
 // Verify implements Owner.
-func (a *Async) Verify(b Block) error { return a.base.Verify(b) }
+func (a *Async) Verify(b Block) error { return ledger.OrZero(a).base.Verify(b) }
 
 // UseOn implements Owner.
-func (a *Async) UseOn(b Block, s *stream.Stream) error { return a.base.UseOn(b, s) }
+func (a *Async) UseOn(b Block, s *stream.Stream) error { return ledger.OrZero(a).base.UseOn(b, s) }
 
 // Handle returns the CUmemoryPool, for other libraries to share until Close.
-func (a *Async) Handle() uintptr { return uintptr(a.pool) }
+func (a *Async) Handle() uintptr { return uintptr(ledger.OrZero(a).pool) }
 
 // state needs a.mu, which keeps the pool from being destroyed.
 func (a *Async) state() (reserved int, threshold uint64, err error) {
@@ -161,12 +170,13 @@ func (a *Async) state() (reserved int, threshold uint64, err error) {
 		return 0, 0, ledger.Closed("async resource")
 	}
 	reserved, threshold, err = a.dev.GPU().PoolState(a.pool)
-	a.peak = max(a.peak, reserved)
+	a.peak = max(a.peak, reserved+int(a.base.mapped.Load()))
 	return reserved, threshold, err
 }
 
 // ReleaseThreshold returns the pool's setting, as the driver has it.
 func (a *Async) ReleaseThreshold() (uint64, error) {
+	a = ledger.OrZero(a)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	_, threshold, err := a.state()
@@ -176,11 +186,12 @@ func (a *Async) ReleaseThreshold() (uint64, error) {
 // Stats implements Reporter. Reserved bytes are the whole driver pool's, and
 // their peak is the most seen by Stats and Trim. The driver tells no LargestFree.
 func (a *Async) Stats() Stats {
+	a = ledger.OrZero(a)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	st := a.base.Stats()
 	if reserved, _, err := a.state(); err == nil {
-		st.ReservedBytes = reserved
+		st.ReservedBytes = reserved + int(a.base.mapped.Load())
 	}
 	st.PeakReservedBytes = max(st.PeakReservedBytes, a.peak)
 	return st
@@ -191,6 +202,7 @@ func (a *Async) Trim(keep int) (int, error) {
 	if keep < 0 {
 		return 0, errs.Invalid("cannot keep %d bytes", keep)
 	}
+	a = ledger.OrZero(a)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	before, _, err := a.state()

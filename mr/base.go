@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr/internal/ledger"
+	"github.com/weir/weir/mr/internal/pages"
 	"github.com/weir/weir/stream"
 )
 
@@ -50,16 +52,20 @@ func FromFuncs(space Space, allocate func(size int, s *stream.Stream) (device.Pt
 	return newBase("resource", space, allocate, free), nil
 }
 
-// base is a resource that gets and puts each block by itself.
+// base is a resource that gets and puts each block by itself. Those that it
+// maps page by page have a range in its book.
 type base struct {
 	space Space
-	book  *ledger.Ledger[struct{}]
+	book  *ledger.Ledger[*pages.Range]
 	get   func(size int, s *stream.Stream) (device.Ptr, error)
 	put   func(p device.Ptr, size int, s *stream.Stream) error
+
+	canMap bool         // its kind of memory comes in pages too
+	mapped atomic.Int64 // the bytes behind its ranges
 }
 
 func newBase(name string, space Space, get func(int, *stream.Stream) (device.Ptr, error), put func(device.Ptr, int, *stream.Stream) error) *base {
-	return &base{space, ledger.New[struct{}](name, space.Device), get, put}
+	return &base{space: space, book: ledger.New[*pages.Range](name, space.Device), get: get, put: put}
 }
 
 func spaceOf(d *device.Device, k Kind) Space {
@@ -84,6 +90,7 @@ func newPlain(d *device.Device, k Kind) *base {
 			}
 			return dev.Free(kind, uint64(p), size)
 		})
+	r.canMap = k == Device || d.Info().Host
 	return r
 }
 
@@ -108,7 +115,7 @@ func (r *base) explain(size int, err error) error {
 }
 
 func (r *base) Allocate(size int, s *stream.Stream) (Block, error) {
-	b, err := r.book.Allocate(size, (*core.Stream)(s), func() (b ledger.Block, _ struct{}, err error) {
+	b, err := r.book.Allocate(size, (*core.Stream)(s), func() (b ledger.Block, _ *pages.Range, err error) {
 		p, err := r.get(size, s)
 		switch {
 		case err != nil:
@@ -119,13 +126,16 @@ func (r *base) Allocate(size int, s *stream.Stream) (Block, error) {
 		default:
 			b = r.book.Mint(p, size)
 		}
-		return b, struct{}{}, err
+		return b, nil, err
 	})
 	return Block(b), err
 }
 
 func (r *base) Free(b Block, s *stream.Stream) error {
-	return r.book.Free(ledger.Block(b), (*core.Stream)(s), func(_ struct{}, s *core.Stream) error {
+	return r.book.Free(ledger.Block(b), (*core.Stream)(s), func(mapped *pages.Range, s *core.Stream) error {
+		if mapped != nil {
+			return r.unmap(mapped, (*stream.Stream)(s))
+		}
 		return r.put(b.Ptr, b.Size, (*stream.Stream)(s))
 	})
 }

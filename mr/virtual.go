@@ -2,10 +2,11 @@ package mr
 
 import (
 	"errors"
-	"sync"
+	"fmt"
 
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/mr/internal/pages"
 	"github.com/weir/weir/stream"
@@ -23,51 +24,78 @@ func NewVirtual(d *device.Device) (Resource, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &virtual{mapper: mapper, unmapped: map[device.Ptr]int{}}
-	v.base = newBase("virtual resource", spaceOf(d, Device), v.get, v.put)
+	v := &virtual{newBase("virtual resource", spaceOf(d, Device), nil, nil), mapper}
+	v.canMap = true
 	return v, nil
 }
 
 type virtual struct {
 	*base
 	mapper pages.Mapper
-
-	mu       sync.Mutex
-	unmapped map[device.Ptr]int // how far a failed free got
 }
 
 // Mapper implements pages.Source.
 func (v *virtual) Mapper() pages.Mapper { return v.mapper }
 
-func (v *virtual) get(size int, _ *stream.Stream) (device.Ptr, error) {
-	if size > v.space.Device.Info().TotalBytes {
-		return 0, v.explain(size, ErrOutOfMemory)
-	}
-	whole := ledger.RoundUp(size, v.mapper.Size)
-	addr, err := v.mapper.Reserve(whole)
-	if err != nil {
-		return 0, v.explain(size, err)
-	}
-	if err := v.mapper.Map(addr, whole); err != nil {
-		return 0, errors.Join(v.explain(size, err), v.mapper.Unreserve(addr, whole))
-	}
-	return device.Ptr(addr), nil
+func (v *virtual) Allocate(size int, s *stream.Stream) (Block, error) {
+	b, err := v.book.Allocate(size, (*core.Stream)(s), func() (ledger.Block, *pages.Range, error) {
+		return v.extend(nil, size, size)
+	})
+	return Block(b), err
 }
 
-func (v *virtual) put(p device.Ptr, size int, s *stream.Stream) error {
+func (r *base) Grow(b Block, size, limit int, s *stream.Stream) (Block, error) {
+	grown, err := r.book.Grow(ledger.Block(b), size, limit, (*core.Stream)(s), func(mapped *pages.Range) (ledger.Block, *pages.Range, error) {
+		if !r.canMap {
+			return ledger.Block{}, nil, fmt.Errorf("%w: this resource's %v memory cannot be mapped page by page, so its blocks cannot grow",
+				errs.ErrUnsupported, r.space.Kind)
+		}
+		return r.extend(mapped, size, limit)
+	})
+	return Block(grown), err
+}
+
+// extend maps size bytes of a range or, given nil, of a new one for limit bytes.
+func (r *base) extend(mapped *pages.Range, size, limit int) (ledger.Block, *pages.Range, error) {
+	if size > r.space.Device.Info().TotalBytes {
+		return ledger.Block{}, mapped, r.explain(size, ErrOutOfMemory)
+	}
+	isNew := mapped == nil
+	if isNew {
+		var err error
+		if mapped, err = r.reserve(limit); err != nil {
+			return ledger.Block{}, nil, err
+		}
+	}
+	before := mapped.Mapped()
+	if err := r.explain(size-before, mapped.Extend(size)); err != nil {
+		if isNew {
+			err = errors.Join(err, mapped.Release())
+		}
+		return ledger.Block{}, mapped, err
+	}
+	r.mapped.Add(int64(mapped.Mapped() - before))
+	return r.book.Mint(device.Ptr(mapped.Addr), size), mapped, nil
+}
+
+func (r *base) reserve(limit int) (*pages.Range, error) {
+	mapper, err := pages.Open((*core.Device)(r.space.Device))
+	if err != nil {
+		return nil, err
+	}
+	mapped, err := mapper.NewRange(limit)
+	if errors.Is(err, ErrOutOfMemory) {
+		err = &OutOfMemoryError{Resource: fmt.Sprintf("the address space of %v", r.space.Device), Requested: limit}
+	}
+	return mapped, err
+}
+
+func (r *base) unmap(mapped *pages.Range, s *stream.Stream) error {
 	if err := finish(s); err != nil {
 		return err
 	}
-	whole := ledger.RoundUp(size, v.mapper.Size)
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	from := v.unmapped[p]
-	done, err := v.mapper.Unmap(uint64(p)+uint64(from), whole-from)
-	if err == nil {
-		err = v.mapper.Unreserve(uint64(p), whole)
-	}
-	if v.unmapped[p] = from + done; err == nil {
-		delete(v.unmapped, p)
-	}
+	before := mapped.Mapped()
+	err := mapped.Release()
+	r.mapped.Add(int64(mapped.Mapped() - before))
 	return err
 }

@@ -20,62 +20,46 @@ import (
 
 type none = struct{}
 
-// adaptor has the methods that all adaptors share. Close is not among them, as
-// a promoted method panics on the nil that a failed constructor returns.
-type adaptor[T any] struct{ layer layer.Layer[T] }
+// wrapper is an adaptor whose blocks lie inside larger ones from upstream.
+type wrapper struct{ layer layer.Layer[wrapping] }
 
-func (a *adaptor[T]) init(name string, upstream mr.Resource) (err error) {
-	a.layer, err = layer.New[T](name, upstream)
-	return err
+// wrapping is upstream's block, which has padding bytes more than were asked for.
+type wrapping struct {
+	whole   mr.Block
+	padding int
 }
 
-// Space implements mr.Resource.
-func (a *adaptor[T]) Space() mr.Space { return a.layer.Space() }
-
-// Upstream returns the resource that the adaptor was made over.
-func (a *adaptor[T]) Upstream() mr.Resource { return a.layer.Upstream }
-
-// wrapper is an adaptor whose blocks lie inside larger ones from upstream.
-type wrapper struct{ adaptor[mr.Block] }
-
-// wrap allocates padded bytes, and lends size of them at the address that place returns.
-func (w *wrapper) wrap(size, padded int, s *stream.Stream, place func(whole mr.Block) (device.Ptr, error)) (mr.Block, error) {
-	return w.layer.Lend(size, s, func() (b, whole mr.Block, err error) {
-		if whole, err = w.layer.Upstream.Allocate(padded, s); err != nil {
-			return b, whole, err
+// wrap asks upstream for the request and the padding; a block that grows keeps the
+// padding that it had. place gets upstream's block before and after, and
+// returns the address to lend.
+func (w *wrapper) wrap(q layer.Request, padding int, place func(before, whole mr.Block) (device.Ptr, error)) (mr.Block, error) {
+	return w.layer.Serve(q, func(old wrapping) (mr.Block, wrapping, error) {
+		if !q.IsNew() {
+			padding = old.padding
 		}
-		p, err := place(whole)
+		padded := q
+		// Upstream's block is larger already if an earlier growth failed in place.
+		padded.From, padded.Size, padded.Limit = old.whole, max(q.Size+padding, old.whole.Size), q.Limit+padding
+		whole, err := padded.Send(w.layer.Upstream)
 		if err != nil {
-			return b, whole, undo(err, w.layer.Upstream, whole, s)
+			return mr.Block{}, old, err
 		}
-		return mr.Block(w.layer.Mint(p, size)), whole, nil
+		p, err := place(old.whole, whole)
+		if err != nil && q.IsNew() {
+			err = undo(err, w.layer.Upstream, whole, q.Stream)
+		}
+		return mr.Block(w.layer.Mint(p, q.Size)), wrapping{whole, padding}, err
 	})
 }
 
 // unwrap calls put with upstream's block, on a stream ordered after all uses of b.
 func (w *wrapper) unwrap(b mr.Block, s *stream.Stream, put func(whole mr.Block, s *stream.Stream) error) error {
-	return w.layer.Free(ledger.Block(b), (*core.Stream)(s), func(whole mr.Block, s *core.Stream) error {
-		return put(whole, (*stream.Stream)(s))
+	return w.layer.Free(ledger.Block(b), (*core.Stream)(s), func(x wrapping, s *core.Stream) error {
+		return put(x.whole, (*stream.Stream)(s))
 	})
-}
-
-// Verify implements mr.Owner.
-func (w *wrapper) Verify(b mr.Block) error { return w.layer.Verify(ledger.Block(b)) }
-
-// UseOn implements mr.Owner.
-func (w *wrapper) UseOn(b mr.Block, s *stream.Stream) error {
-	return w.layer.UseOn(ledger.Block(b), (*core.Stream)(s))
 }
 
 // undo frees a block that cannot be handed out after all.
 func undo(cause error, r mr.Resource, b mr.Block, s *stream.Stream) error {
 	return errors.Join(cause, r.Free(b, s))
-}
-
-// made finishes a constructor.
-func made[T any](v *T, err error) (*T, error) {
-	if err != nil {
-		return nil, err
-	}
-	return v, nil
 }

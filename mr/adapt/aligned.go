@@ -1,9 +1,14 @@
 package adapt
 
 import (
+	"cmp"
+
 	"github.com/weir/weir/device"
+	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
+	"github.com/weir/weir/mr/internal/layer"
+	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/stream"
 )
 
@@ -27,31 +32,52 @@ func NewAligned(upstream mr.Resource, o AlignedOptions) (*Aligned, error) {
 	if o.Threshold < 0 {
 		return nil, errs.Invalid("aligned: the threshold %d is negative", o.Threshold)
 	}
-	a := &Aligned{to: max(o.To, mr.Alignment), threshold: o.Threshold}
-	return made(a, a.init("aligned adaptor", upstream))
+	l, err := layer.New[wrapping]("aligned adaptor", upstream)
+	if err != nil {
+		return nil, err
+	}
+	return &Aligned{wrapper{l}, max(o.To, mr.Alignment), o.Threshold}, nil
 }
 
 // Allocate implements mr.Resource.
 func (a *Aligned) Allocate(size int, s *stream.Stream) (mr.Block, error) {
+	return ledger.OrZero(a).serve(layer.Allocation(size, s))
+}
+
+// Grow implements mr.Grower.
+func (a *Aligned) Grow(b mr.Block, size, limit int, s *stream.Stream) (mr.Block, error) {
+	return ledger.OrZero(a).serve(layer.Growth(b, size, limit, s))
+}
+
+func (a *Aligned) serve(q layer.Request) (mr.Block, error) {
 	to := a.to
-	if size < a.threshold {
+	if max(q.Size, q.Limit) < a.threshold {
 		to = mr.Alignment
 	}
-	return a.wrap(size, size+to-mr.Alignment, s, func(whole mr.Block) (device.Ptr, error) {
+	return a.wrap(q, to-mr.Alignment, func(_, whole mr.Block) (device.Ptr, error) {
 		mask := device.Ptr(to - 1)
-		return (whole.Ptr + mask) &^ mask, nil
+		return cmp.Or(q.From.Ptr, (whole.Ptr+mask)&^mask), nil
 	})
 }
 
 // Free implements mr.Resource.
 func (a *Aligned) Free(b mr.Block, s *stream.Stream) error {
-	return a.unwrap(b, s, func(whole mr.Block, s *stream.Stream) error { return a.Upstream().Free(whole, s) })
+	return ledger.OrZero(a).unwrap(b, s, func(whole mr.Block, s *stream.Stream) error { return a.Upstream().Free(whole, s) })
+}
+
+// Space implements mr.Resource.
+func (a *Aligned) Space() mr.Space { return ledger.OrZero(a).layer.Space() }
+
+// Upstream returns the resource that a was made over.
+func (a *Aligned) Upstream() mr.Resource { return ledger.OrZero(a).layer.Upstream }
+
+// Verify implements mr.Owner.
+func (a *Aligned) Verify(b mr.Block) error { return ledger.OrZero(a).layer.Verify(ledger.Block(b)) }
+
+// UseOn implements mr.Owner.
+func (a *Aligned) UseOn(b mr.Block, s *stream.Stream) error {
+	return ledger.OrZero(a).layer.UseOn(ledger.Block(b), (*core.Stream)(s))
 }
 
 // Close refuses further allocations. With live blocks it returns device.ErrInUse.
-func (a *Aligned) Close() error {
-	if a == nil {
-		return nil
-	}
-	return a.layer.Close()
-}
+func (a *Aligned) Close() error { return ledger.OrZero(a).layer.Close() }

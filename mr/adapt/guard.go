@@ -14,6 +14,7 @@ import (
 	"github.com/weir/weir/internal/core/callers"
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
+	"github.com/weir/weir/mr/internal/layer"
 	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/stream"
 )
@@ -71,6 +72,7 @@ type freed struct {
 	block, whole mr.Block
 	stack        callers.Stack
 	poisoned     core.Mark
+	grew         bool // it only grew, and left its old end behind
 }
 
 // NewGuard makes a Guard over upstream. It has a stream of its own, so it must be closed before its device.
@@ -82,33 +84,47 @@ func NewGuard(upstream mr.Resource, o GuardOptions) (*Guard, error) {
 		return nil, errs.Invalid("guard: the quarantine of %d bytes is negative", o.Quarantine)
 	}
 	g := &Guard{zone: ledger.RoundUp(cmp.Or(o.Zone, 1), mr.Alignment), quarantine: cmp.Or(o.Quarantine, 4<<20)}
-	if err := g.init("guard", upstream); err != nil {
+	var err error
+	if g.layer, err = layer.New[wrapping]("guard", upstream); err != nil {
 		return nil, err
 	}
 	space := g.Space()
 	if space.Kind == mr.Host && !space.Device.Info().Host {
 		return nil, fmt.Errorf("%w: guard: work on %v cannot reach pageable host memory", errs.ErrUnsupported, space.Device)
 	}
-	return made(g, g.lab.open(space.Device, o.OnCorruption))
+	if err := g.lab.open(space.Device, o.OnCorruption); err != nil {
+		return nil, err
+	}
+	return g, nil
 }
 
 func (g *Guard) device() *core.Device { return (*core.Device)(g.Space().Device) }
 
 // Allocate implements mr.Resource.
 func (g *Guard) Allocate(size int, s *stream.Stream) (mr.Block, error) {
+	return ledger.OrZero(g).serve(layer.Allocation(size, s))
+}
+
+// Grow implements mr.Grower.
+func (g *Guard) Grow(b mr.Block, size, limit int, s *stream.Stream) (mr.Block, error) {
+	return ledger.OrZero(g).serve(layer.Growth(b, size, limit, s))
+}
+
+func (g *Guard) serve(q layer.Request) (mr.Block, error) {
+	s := q.Stream
 	if on := (*core.Stream)(s); on.Valid() && on.Capturing() != nil {
 		return mr.Block{}, fmt.Errorf("%w: a guard cannot fill red zones on %v", errs.ErrCapturing, s)
 	}
 	for round := 0; ; round++ {
 		before := g.flushed.Load()
-		b, refusal := g.allocate(size, s)
+		b, refusal := g.surround(q)
 		if !errors.Is(refusal, mr.ErrOutOfMemory) || round == ledger.Patience {
 			return b, refusal
 		}
 		// Upstream's Free may wait, so blocks with unfinished work go only if that could help.
 		oom, known := errors.AsType[*mr.OutOfMemoryError](refusal)
 		st := g.Stats()
-		helps := !known || oom.Available+st.ReservedBytes-st.LiveBytes >= size
+		helps := !known || oom.Available+st.ReservedBytes-st.LiveBytes >= q.Extra()
 		_, err := g.flush(0, func(f *freed) bool { return helps || passed(f) })
 		if err == nil && helps {
 			// Another goroutine may have taken the blocks that this request lacks.
@@ -120,22 +136,34 @@ func (g *Guard) Allocate(size int, s *stream.Stream) (mr.Block, error) {
 	}
 }
 
-func (g *Guard) allocate(size int, s *stream.Stream) (mr.Block, error) {
-	b, err := g.wrap(size, size+2*g.zone, s, func(whole mr.Block) (device.Ptr, error) {
-		p := whole.Ptr + device.Ptr(g.zone)
-		err := errors.Join(
-			s.Fill(whole.Ptr, g.zone, []byte{zoneByte}),
-			s.Fill(p, size, []byte{freshByte}),
-			s.Fill(p+device.Ptr(size), g.zone, []byte{zoneByte}))
-		if o := g.device().Observer(); o != nil {
-			o.Allocated(uint64(p), size) // poison does not count as written
+// surround gets the block, and fills it and its zones. When a block grows, the
+// zone at its end is checked, and moves.
+func (g *Guard) surround(q layer.Request) (mr.Block, error) {
+	s, old := q.Stream, q.From
+	return g.wrap(q, 2*g.zone, func(before, whole mr.Block) (p device.Ptr, err error) {
+		p = whole.Ptr + device.Ptr(g.zone)
+		if q.IsNew() {
+			err = s.Fill(whole.Ptr, g.zone, []byte{zoneByte})
+		} else {
+			err = g.lab.submit(&freed{block: old, stack: callers.Capture(), grew: true}, zoneByte, (*core.Stream)(s), extent{old.Size, g.zone})
+		}
+		// The old zone is overwritten last, so a failure leaves it whole.
+		if err == nil {
+			err = s.Fill(p+device.Ptr(q.Size), g.zone, []byte{zoneByte})
+		}
+		if err == nil {
+			err = s.Fill(p+device.Ptr(old.Size), q.Extra(), []byte{freshByte})
+		}
+		if err == nil || !q.IsNew() {
+			g.count(whole.Size - before.Size)
+		}
+		if o := g.device().Observer(); o != nil && q.IsNew() {
+			o.Allocated(uint64(p), q.Size) // poison does not count as written
+		} else if o != nil && err == nil {
+			o.Revived(uint64(p), q.Size)
 		}
 		return p, err
 	})
-	if b.Size > 0 {
-		g.count(size + 2*g.zone)
-	}
-	return b, err
 }
 
 func (g *Guard) count(bytes int) {
@@ -148,7 +176,7 @@ func (g *Guard) count(bytes int) {
 // Free implements mr.Resource.
 func (g *Guard) Free(b mr.Block, s *stream.Stream) error {
 	f := &freed{block: b, stack: callers.Capture()}
-	return g.unwrap(b, s, func(whole mr.Block, s *stream.Stream) error {
+	return ledger.OrZero(g).unwrap(b, s, func(whole mr.Block, s *stream.Stream) error {
 		f.whole = whole
 		return (*core.Stream)(s).Proxy(func(s *core.Stream) error { return g.retire(f, s) })
 	})
@@ -278,11 +306,26 @@ func (g *Guard) flush(keep int, may func(*freed) bool) (released int, err error)
 
 func passed(f *freed) bool { return f.poisoned.Known() }
 
+// Space implements mr.Resource.
+func (g *Guard) Space() mr.Space { return ledger.OrZero(g).layer.Space() }
+
+// Upstream returns the resource that g was made over.
+func (g *Guard) Upstream() mr.Resource { return ledger.OrZero(g).layer.Upstream }
+
+// Verify implements mr.Owner.
+func (g *Guard) Verify(b mr.Block) error { return ledger.OrZero(g).layer.Verify(ledger.Block(b)) }
+
+// UseOn implements mr.Owner.
+func (g *Guard) UseOn(b mr.Block, s *stream.Stream) error {
+	return ledger.OrZero(g).layer.UseOn(ledger.Block(b), (*core.Stream)(s))
+}
+
 // Trim implements mr.Trimmer. It ends the quarantine of blocks whose frees have passed.
 func (g *Guard) Trim(keep int) (released int, err error) {
 	if keep < 0 {
 		return 0, errs.Invalid("cannot keep %d bytes", keep)
 	}
+	g = ledger.OrZero(g)
 	for _, m := range g.marks() {
 		if _, err := m.Passed(); err != nil {
 			return 0, err
@@ -296,6 +339,7 @@ func (g *Guard) Trim(keep int) (released int, err error) {
 
 // Stats implements mr.Reporter. Reserved bytes include the zones and the quarantine.
 func (g *Guard) Stats() mr.Stats {
+	g = ledger.OrZero(g)
 	live := g.layer.Count()
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -306,6 +350,7 @@ func (g *Guard) Stats() mr.Stats {
 // ErrCorrupted for the damage found since the last Check. To catch a write after
 // a free, wait for the stream that may have made it first.
 func (g *Guard) Check(ctx context.Context) error {
+	g = ledger.OrZero(g)
 	if err := g.empty(ctx); err != nil {
 		return err
 	}
@@ -342,9 +387,7 @@ func marksOf(blocks []*freed) []core.Mark {
 // Close is a last Check: it has closed even when it returns ErrCorrupted. With
 // live blocks it returns device.ErrInUse.
 func (g *Guard) Close() error {
-	if g == nil {
-		return nil
-	}
+	g = ledger.OrZero(g)
 	err := g.layer.CloseWith(func() error {
 		if _, err := g.flush(0, func(*freed) bool { return true }); err != nil {
 			return err

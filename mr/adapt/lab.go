@@ -64,6 +64,9 @@ func (l *lab) submit(f *freed, want byte, s *core.Stream, extents ...extent) err
 	for _, e := range extents {
 		size += e.size
 	}
+	if size == 0 { // a block that never grew
+		return nil
+	}
 	room, err := l.room.Allocate(size, l.idle)
 	if err != nil {
 		return err
@@ -122,11 +125,13 @@ func (l *lab) damage(x sample) error {
 	got := hostmem.Slice[byte](uint64(x.copy.Ptr), x.copy.Size)
 	for _, e := range x.extents {
 		if i := slices.IndexFunc(got[:e.size], func(b byte) bool { return b != x.want }); i >= 0 {
-			when := "which was"
+			when := "which was freed"
 			if x.want == freedByte {
-				when = "after it was"
+				when = "after it was freed"
+			} else if x.of.grew {
+				when = "which then grew"
 			}
-			return fmt.Errorf("%w: a write at offset %d of the block of %d bytes at %#x, %s freed at:\n%s",
+			return fmt.Errorf("%w: a write at offset %d of the block of %d bytes at %#x, %s at:\n%s",
 				ErrCorrupted, e.offset+i, x.of.block.Size, x.of.block.Ptr, when, &x.of.stack)
 		}
 		got = got[e.size:]

@@ -6,6 +6,8 @@ import (
 
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
+	"github.com/weir/weir/mr/internal/layer"
+	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/stream"
 )
 
@@ -16,9 +18,9 @@ type LimitOptions struct {
 
 // Limit refuses a request that would take its live bytes past a maximum.
 type Limit struct {
-	adaptor[none]
-	max  int64
-	used atomic.Int64
+	layer layer.Layer[none]
+	max   int64
+	used  atomic.Int64
 }
 
 // NewLimit makes a Limit over upstream.
@@ -26,23 +28,36 @@ func NewLimit(upstream mr.Resource, o LimitOptions) (*Limit, error) {
 	if o.Max <= 0 {
 		return nil, errs.Invalid("limit: the maximum must be at least one byte, not %d", o.Max)
 	}
-	l := &Limit{max: int64(o.Max)}
-	return made(l, l.init("limit", upstream))
+	l, err := layer.New[none]("limit", upstream)
+	if err != nil {
+		return nil, err
+	}
+	return &Limit{layer: l, max: int64(o.Max)}, nil
 }
 
 // Allocate implements mr.Resource.
 func (l *Limit) Allocate(size int, s *stream.Stream) (mr.Block, error) {
-	return l.layer.Lend(size, s, func() (b mr.Block, _ none, err error) {
+	return ledger.OrZero(l).serve(layer.Allocation(size, s))
+}
+
+// Grow implements mr.Grower.
+func (l *Limit) Grow(b mr.Block, size, limit int, s *stream.Stream) (mr.Block, error) {
+	return ledger.OrZero(l).serve(layer.Growth(b, size, limit, s))
+}
+
+func (l *Limit) serve(q layer.Request) (mr.Block, error) {
+	return l.layer.Serve(q, func(none) (b mr.Block, _ none, err error) {
+		extra := int64(q.Extra())
 		for used := l.used.Load(); ; used = l.used.Load() {
-			if int64(size) > l.max-used {
-				return b, none{}, overLimit(fmt.Sprintf("limit (max %d bytes)", l.max), l.Space(), size, int(used), int(l.max-used))
+			if extra > l.max-used {
+				return b, none{}, overLimit(fmt.Sprintf("limit (max %d bytes)", l.max), l.Space(), q.Extra(), int(used), int(l.max-used))
 			}
-			if l.used.CompareAndSwap(used, used+int64(size)) {
+			if l.used.CompareAndSwap(used, used+extra) {
 				break
 			}
 		}
-		if b, err = l.Upstream().Allocate(size, s); err != nil {
-			l.used.Add(-int64(size))
+		if b, err = q.Send(l.Upstream()); err != nil {
+			l.used.Add(-extra)
 		}
 		return b, none{}, err
 	})
@@ -58,7 +73,7 @@ func overLimit(name string, space mr.Space, size, live, room int) error {
 
 // Free implements mr.Resource.
 func (l *Limit) Free(b mr.Block, s *stream.Stream) error {
-	return l.layer.Return(b, s, func(none) error {
+	return ledger.OrZero(l).layer.Return(b, s, func(none) error {
 		err := l.Upstream().Free(b, s)
 		if err == nil {
 			l.used.Add(-int64(b.Size))
@@ -68,12 +83,13 @@ func (l *Limit) Free(b mr.Block, s *stream.Stream) error {
 }
 
 // Live returns the bytes that count against the limit.
-func (l *Limit) Live() int { return int(l.used.Load()) }
+func (l *Limit) Live() int { return int(ledger.OrZero(l).used.Load()) }
+
+// Space implements mr.Resource.
+func (l *Limit) Space() mr.Space { return ledger.OrZero(l).layer.Space() }
+
+// Upstream returns the resource that l was made over.
+func (l *Limit) Upstream() mr.Resource { return ledger.OrZero(l).layer.Upstream }
 
 // Close refuses further allocations. With live blocks it returns device.ErrInUse.
-func (l *Limit) Close() error {
-	if l == nil {
-		return nil
-	}
-	return l.layer.Close()
-}
+func (l *Limit) Close() error { return ledger.OrZero(l).layer.Close() }

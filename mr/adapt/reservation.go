@@ -3,11 +3,10 @@ package adapt
 import (
 	"context"
 	"fmt"
-	"sync"
 
-	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
+	"github.com/weir/weir/mr/internal/layer"
 	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/stream"
 )
@@ -16,81 +15,140 @@ import (
 // that allocates within them. Jobs that reserve all they need at the start
 // cannot deadlock by each holding half.
 type Reservation struct {
-	adaptor[none]
-	tenant  *Tenant
-	bytes   quota
-	release sync.Once
+	layer  layer.Layer[none]
+	tenant *Tenant
+
+	// The budget's lock guards the rest.
+	bytes     quota
+	extending bool
+	closed    bool
 }
+
+var errBadReservation = errs.Invalid("a reservation needs a context, and a size that is not negative")
 
 // Reserve waits until the tenant and the budget have size bytes, first come
 // first served. If ctx ends first, it returns an error that matches ctx's,
 // and holds nothing. More than could ever be had is out of memory at once.
 func (t *Tenant) Reserve(ctx context.Context, size int) (*Reservation, error) {
 	if ctx == nil || size < 0 {
-		return nil, errs.Invalid("a reservation needs a context, and a size that is not negative")
-	}
-	if t.budget == nil {
-		return nil, core.ErrUnmade
-	}
-	if size > t.bytes.max {
-		return nil, t.refuse(size)
+		return nil, errBadReservation
 	}
 	r := &Reservation{tenant: t}
-	r.bytes.init(size)
-	if err := r.init(fmt.Sprintf("reservation of tenant %q", t.name), t.Upstream()); err != nil {
-		return nil, err
-	}
-	if err := t.countReservation(+1); err != nil {
-		return nil, err
-	}
-	err := t.bytes.wait(ctx, size)
-	if err == nil {
-		if err = t.budget.bytes.wait(ctx, size); err == nil {
-			return r, nil
+	err := t.locked(func() (err error) {
+		if err := t.checkOpen(); err != nil {
+			return err
 		}
-		t.bytes.give(size)
+		if size > t.bytes.max {
+			return t.refuse(size, "")
+		}
+		if err := ctx.Err(); err != nil {
+			return cancelled(t, size, err)
+		}
+		if r.layer, err = layer.New[none]("reservation of "+t.title, t.Upstream()); err != nil {
+			return err
+		}
+		t.reservations++
+		if err = r.await(ctx, size, false); err != nil {
+			t.reservations--
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
-	_ = t.countReservation(-1) // the tenant cannot close while this one is counted
-	return nil, fmt.Errorf("tenant %q, waiting for %d bytes of its budget: %w", t.name, size, err)
+	return r, nil
 }
 
-func (t *Tenant) countReservation(n int) error {
-	b := t.budget
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.tenants[t.name] != t {
-		return ledger.Closed(fmt.Sprintf("tenant %q", t.name))
+// Extend adds more bytes to the reservation. It waits for them as Reserve does,
+// but ahead of new reservations. If it fails, the reservation is as it was.
+//
+// Jobs that each wait for what another holds would deadlock, so a call that
+// could lead to that is out of memory at once: its job should finish with what
+// it has, or give up.
+func (r *Reservation) Extend(ctx context.Context, more int) error {
+	if ctx == nil || more < 0 {
+		return errBadReservation
 	}
-	t.reservations += n
+	t := ledger.OrZero(r).tenant
+	return t.locked(func() error {
+		switch {
+		case r.closed:
+			return ledger.Closed("reservation")
+		case r.extending:
+			return errExtending
+		case ctx.Err() != nil:
+			return cancelled(t, more, ctx.Err())
+		case more == 0:
+			return nil
+		}
+		r.extending = true
+		defer func() { r.extending = false }()
+		return r.await(ctx, more, true)
+	})
+}
+
+var errExtending = fmt.Errorf("the reservation is %w by a call of Extend", errs.ErrInUse)
+
+// Size returns the bytes that are set aside.
+func (r *Reservation) Size() (size int) {
+	_ = ledger.OrZero(r).tenant.locked(func() error { size = r.bytes.max; return nil })
+	return size
+}
+
+func (r *Reservation) debit(n int) error {
+	if n > r.bytes.room() {
+		r.tenant.contention.Refusals++
+		name := fmt.Sprintf("a reservation of %d bytes by %s", r.bytes.max, r.tenant.title)
+		return overLimit(name, r.Space(), n, r.bytes.taken, r.bytes.room())
+	}
+	r.bytes.taken += n
 	return nil
 }
 
-func (r *Reservation) refuse(size int) error {
-	name := fmt.Sprintf("a reservation of %d bytes by tenant %q", r.bytes.max, r.tenant.name)
-	return overLimit(name, r.Space(), size, r.bytes.max-r.bytes.room(), r.bytes.room())
-}
+func (r *Reservation) credit(n int) { r.bytes.taken -= n }
 
 // Allocate implements mr.Resource.
 func (r *Reservation) Allocate(size int, s *stream.Stream) (mr.Block, error) {
-	return r.layer.Lend(size, s, func() (mr.Block, none, error) { return r.tenant.draw(size, s, r.refuse, &r.bytes) })
+	return ledger.OrZero(r).serve(layer.Allocation(size, s))
+}
+
+// Grow implements mr.Grower.
+func (r *Reservation) Grow(b mr.Block, size, limit int, s *stream.Stream) (mr.Block, error) {
+	return ledger.OrZero(r).serve(layer.Growth(b, size, limit, s))
+}
+
+func (r *Reservation) serve(q layer.Request) (mr.Block, error) {
+	return r.layer.Serve(q, func(none) (mr.Block, none, error) { return r.tenant.draw(q, r) })
 }
 
 // Free implements mr.Resource. The bytes stay reserved.
 func (r *Reservation) Free(b mr.Block, s *stream.Stream) error {
-	return r.layer.Return(b, s, func(none) error { return r.tenant.refund(b, s, &r.bytes) })
+	return ledger.OrZero(r).layer.Return(b, s, func(none) error { return r.tenant.refund(b, s, r) })
 }
 
-// Close gives the bytes back to the budget. With live blocks it returns device.ErrInUse.
+// Space implements mr.Resource.
+func (r *Reservation) Space() mr.Space { return ledger.OrZero(r).layer.Space() }
+
+// Upstream returns the resource that r was made over.
+func (r *Reservation) Upstream() mr.Resource { return ledger.OrZero(r).layer.Upstream }
+
+// Close gives the bytes back to the budget. With live blocks, or while Extend
+// is waiting, it returns device.ErrInUse.
 func (r *Reservation) Close() error {
-	if r == nil {
+	if r == nil || r.tenant == nil {
 		return nil
 	}
-	err := r.layer.Close()
-	if t := r.tenant; err == nil && t != nil {
-		r.release.Do(func() {
-			giveAll(r.bytes.max, []*quota{&t.bytes, &t.budget.bytes})
-			err = t.countReservation(-1)
-		})
-	}
-	return err
+	return r.tenant.locked(func() error {
+		if r.extending {
+			return errExtending
+		}
+		if err := r.layer.Close(); err != nil || r.closed {
+			return err
+		}
+		r.closed = true
+		r.tenant.reservations--
+		r.tenant.credit(r.bytes.max)
+		r.bytes.max = 0
+		return nil
+	})
 }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
+	"github.com/weir/weir/mr/internal/layer"
+	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/stream"
 )
 
@@ -22,8 +24,8 @@ type RetryOptions struct {
 // Retry gives the program a chance to make room before a request fails. Errors
 // other than mr.ErrOutOfMemory, a lost device among them, are never retried.
 type Retry struct {
-	adaptor[none]
-	o RetryOptions
+	layer layer.Layer[none]
+	o     RetryOptions
 }
 
 // NewRetry makes a Retry over upstream.
@@ -32,16 +34,28 @@ func NewRetry(upstream mr.Resource, o RetryOptions) (*Retry, error) {
 		return nil, errs.Invalid("retry: OnOutOfMemory must be given, and Retries cannot be negative")
 	}
 	o.Retries = cmp.Or(o.Retries, 8)
-	r := &Retry{o: o}
-	return made(r, r.init("retry adaptor", upstream))
+	l, err := layer.New[none]("retry adaptor", upstream)
+	if err != nil {
+		return nil, err
+	}
+	return &Retry{l, o}, nil
 }
 
 // Allocate implements mr.Resource.
 func (r *Retry) Allocate(size int, s *stream.Stream) (mr.Block, error) {
-	return r.layer.Lend(size, s, func() (mr.Block, none, error) {
+	return ledger.OrZero(r).serve(layer.Allocation(size, s))
+}
+
+// Grow implements mr.Grower.
+func (r *Retry) Grow(b mr.Block, size, limit int, s *stream.Stream) (mr.Block, error) {
+	return ledger.OrZero(r).serve(layer.Growth(b, size, limit, s))
+}
+
+func (r *Retry) serve(q layer.Request) (mr.Block, error) {
+	return r.layer.Serve(q, func(none) (mr.Block, none, error) {
 		for left := r.o.Retries; ; left-- {
-			b, err := r.Upstream().Allocate(size, s)
-			if left == 0 || !errors.Is(err, mr.ErrOutOfMemory) || !r.o.OnOutOfMemory(size, err) {
+			b, err := q.Send(r.Upstream())
+			if left == 0 || !errors.Is(err, mr.ErrOutOfMemory) || !r.o.OnOutOfMemory(q.Extra(), err) {
 				return b, none{}, err
 			}
 		}
@@ -50,13 +64,14 @@ func (r *Retry) Allocate(size int, s *stream.Stream) (mr.Block, error) {
 
 // Free implements mr.Resource.
 func (r *Retry) Free(b mr.Block, s *stream.Stream) error {
-	return r.layer.Return(b, s, func(none) error { return r.Upstream().Free(b, s) })
+	return ledger.OrZero(r).layer.Return(b, s, func(none) error { return r.Upstream().Free(b, s) })
 }
 
+// Space implements mr.Resource.
+func (r *Retry) Space() mr.Space { return ledger.OrZero(r).layer.Space() }
+
+// Upstream returns the resource that r was made over.
+func (r *Retry) Upstream() mr.Resource { return ledger.OrZero(r).layer.Upstream }
+
 // Close refuses further allocations. With live blocks it returns device.ErrInUse.
-func (r *Retry) Close() error {
-	if r == nil {
-		return nil
-	}
-	return r.layer.Close()
-}
+func (r *Retry) Close() error { return ledger.OrZero(r).layer.Close() }

@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"github.com/weir/weir/mr"
+	"github.com/weir/weir/mr/internal/layer"
+	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/stream"
 )
 
@@ -18,20 +20,22 @@ type Counter struct {
 // Counts is bytes, as requested, and blocks.
 type Counts struct{ Bytes, Blocks Counter }
 
-func (c *Counts) allocated(size int) {
-	for _, x := range [...]struct {
-		*Counter
-		n int
-	}{{&c.Bytes, size}, {&c.Blocks, 1}} {
-		x.Current += x.n
-		x.Total += x.n
-		x.Peak = max(x.Peak, x.Current)
+func (c *Counter) add(n int) {
+	c.Current += n
+	c.Total += n
+	c.Peak = max(c.Peak, c.Current)
+}
+
+func (c *Counts) served(q layer.Request) {
+	c.Bytes.add(q.Extra())
+	if q.IsNew() {
+		c.Blocks.add(1)
 	}
 }
 
 // Stats counts what passes through it.
 type Stats struct {
-	adaptor[none]
+	layer layer.Layer[none]
 
 	mu   sync.Mutex // guards all the counts
 	all  Counts
@@ -43,17 +47,30 @@ type StatsOptions struct{}
 
 // NewStats makes a Stats over upstream.
 func NewStats(upstream mr.Resource, _ StatsOptions) (*Stats, error) {
-	r := new(Stats)
+	l, err := layer.New[none]("stats adaptor", upstream)
+	if err != nil {
+		return nil, err
+	}
+	r := &Stats{layer: l}
 	r.open = []*Counts{&r.all}
-	return made(r, r.init("stats adaptor", upstream))
+	return r, nil
 }
 
 // Allocate implements mr.Resource.
 func (r *Stats) Allocate(size int, s *stream.Stream) (mr.Block, error) {
-	return r.layer.Lend(size, s, func() (mr.Block, none, error) {
-		b, err := r.Upstream().Allocate(size, s)
+	return ledger.OrZero(r).serve(layer.Allocation(size, s))
+}
+
+// Grow implements mr.Grower.
+func (r *Stats) Grow(b mr.Block, size, limit int, s *stream.Stream) (mr.Block, error) {
+	return ledger.OrZero(r).serve(layer.Growth(b, size, limit, s))
+}
+
+func (r *Stats) serve(q layer.Request) (mr.Block, error) {
+	return r.layer.Serve(q, func(none) (mr.Block, none, error) {
+		b, err := q.Send(r.Upstream())
 		if err == nil {
-			r.each(func(c *Counts) { c.allocated(size) })
+			r.each(func(c *Counts) { c.served(q) })
 		}
 		return b, none{}, err
 	})
@@ -61,7 +78,7 @@ func (r *Stats) Allocate(size int, s *stream.Stream) (mr.Block, error) {
 
 // Free implements mr.Resource.
 func (r *Stats) Free(b mr.Block, s *stream.Stream) error {
-	return r.layer.Return(b, s, func(none) error {
+	return ledger.OrZero(r).layer.Return(b, s, func(none) error {
 		add := func(sign int) {
 			r.each(func(c *Counts) { c.Bytes.Current += sign * b.Size; c.Blocks.Current += sign })
 		}
@@ -75,13 +92,14 @@ func (r *Stats) Free(b mr.Block, s *stream.Stream) error {
 	})
 }
 
+// Space implements mr.Resource.
+func (r *Stats) Space() mr.Space { return ledger.OrZero(r).layer.Space() }
+
+// Upstream returns the resource that r was made over.
+func (r *Stats) Upstream() mr.Resource { return ledger.OrZero(r).layer.Upstream }
+
 // Close refuses further allocations. With live blocks it returns device.ErrInUse.
-func (r *Stats) Close() error {
-	if r == nil {
-		return nil
-	}
-	return r.layer.Close()
-}
+func (r *Stats) Close() error { return ledger.OrZero(r).layer.Close() }
 
 func (r *Stats) each(update func(*Counts)) {
 	r.mu.Lock()
@@ -93,6 +111,7 @@ func (r *Stats) each(update func(*Counts)) {
 
 // Counts returns the counts since r was made.
 func (r *Stats) Counts() Counts {
+	r = ledger.OrZero(r)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.all
@@ -107,6 +126,7 @@ type Scope struct {
 
 // Begin opens a scope.
 func (r *Stats) Begin() *Scope {
+	r = ledger.OrZero(r)
 	sc := &Scope{stats: r}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -116,7 +136,7 @@ func (r *Stats) Begin() *Scope {
 
 // Counts returns the counts so far.
 func (sc *Scope) Counts() Counts {
-	if sc.stats == nil {
+	if sc == nil || sc.stats == nil {
 		return Counts{}
 	}
 	sc.stats.mu.Lock()
@@ -126,7 +146,7 @@ func (sc *Scope) Counts() Counts {
 
 // End stops counting, and returns the counts. Later calls return the same.
 func (sc *Scope) End() Counts {
-	r := sc.stats
+	r := ledger.OrZero(sc).stats
 	if r == nil {
 		return Counts{}
 	}

@@ -78,6 +78,7 @@ func New(upstream mr.Resource, o Options) (*Arena, error) {
 
 // Allocate implements mr.Resource.
 func (a *Arena) Allocate(size int, s *stream.Stream) (mr.Block, error) {
+	a = ledger.OrZero(a)
 	bound := a.recent[s.ID()%uint64(len(a.recent))].Load()
 	if bound == nil || bound.stream != s {
 		var err error
@@ -214,8 +215,30 @@ func (g superblocks) Allocate(size int, s *stream.Stream) (mr.Block, error) {
 
 func (g superblocks) Free(b mr.Block, s *stream.Stream) error { return g.global.Free(b, s) }
 
+// Grow implements mr.Grower. The block's pages are its own, and count as reserved.
+func (a *Arena) Grow(b mr.Block, size, limit int, s *stream.Stream) (mr.Block, error) {
+	a = ledger.OrZero(a)
+	owner := &a.global
+	if b != (mr.Block{}) {
+		var err error
+		if owner, err = a.owner(b); err != nil {
+			return mr.Block{}, err
+		}
+	}
+	grow := func() (mr.Block, error) { return owner.Grow(b, size, limit, s) }
+	grown, err := grow()
+	if errors.Is(err, mr.ErrOutOfMemory) {
+		grown, err = a.shards().Insist(size-b.Size, grow)
+	}
+	if oom, ok := errors.AsType[*mr.OutOfMemoryError](err); ok {
+		oom.Live = a.Stats().LiveBytes // and not the superblocks
+	}
+	return grown, err
+}
+
 // Free implements mr.Resource. It never waits.
 func (a *Arena) Free(b mr.Block, s *stream.Stream) error {
+	a = ledger.OrZero(a)
 	if shard := a.shard(tlsf.IDOf(b.Tag)); shard != nil {
 		if err := shard.Free(b, s); err == nil || !errors.Is(err, mr.ErrInvalidFree) {
 			return err
@@ -223,34 +246,55 @@ func (a *Arena) Free(b mr.Block, s *stream.Stream) error {
 	} else if b == (mr.Block{}) {
 		return nil
 	}
-	return a.shards().Diagnose(name, b)
+	owner, err := a.owner(b)
+	if err != nil {
+		return err
+	}
+	return owner.Free(b, s)
+}
+
+// owner returns the allocator that a live block is from.
+func (a *Arena) owner(b mr.Block) (*suballoc.Allocator, error) {
+	if shard := a.shard(tlsf.IDOf(b.Tag)); shard != nil && shard.Verify(b) == nil {
+		return shard, nil
+	}
+	growable := a.global.Growable()
+	if growable.Has(ledger.Block(b)) {
+		return &a.global, nil
+	}
+	if holder := growable.Holder(b.Ptr); holder != (ledger.Block{}) {
+		return nil, ledger.Misuse(name, ledger.Block(b), holder)
+	}
+	return nil, a.shards().Diagnose(name, b)
 }
 
 // Space implements mr.Resource.
-func (a *Arena) Space() mr.Space { return a.global.Space() }
+func (a *Arena) Space() mr.Space { return ledger.OrZero(a).global.Space() }
 
 // Upstream returns the resource that the arena was made over.
-func (a *Arena) Upstream() mr.Resource { return a.global.Upstream() }
+func (a *Arena) Upstream() mr.Resource { return ledger.OrZero(a).global.Upstream() }
 
 // Verify implements mr.Owner.
 func (a *Arena) Verify(b mr.Block) error {
-	if shard := a.shard(tlsf.IDOf(b.Tag)); shard != nil && shard.Verify(b) == nil {
-		return nil
-	}
-	return a.shards().Diagnose(name, b)
+	_, err := ledger.OrZero(a).owner(b)
+	return err
 }
 
 // UseOn implements mr.Owner.
 func (a *Arena) UseOn(b mr.Block, s *stream.Stream) error {
-	if err := a.Verify(b); err != nil {
+	owner, err := ledger.OrZero(a).owner(b)
+	if err != nil {
 		return err
 	}
-	return a.shard(tlsf.IDOf(b.Tag)).UseOn(b, s)
+	return owner.UseOn(b, s)
 }
 
 // Stats implements mr.Reporter.
 func (a *Arena) Stats() mr.Stats {
-	st, global := a.shards().Stats(), a.global.Stats()
+	a = ledger.OrZero(a)
+	st, global, grown := a.shards().Stats(), a.global.Stats(), a.global.Growable().Count()
+	st.LiveBlocks += grown.Blocks
+	st.LiveBytes += grown.Bytes
 	st.ReservedBytes, st.PeakReservedBytes = global.ReservedBytes, global.PeakReservedBytes
 	st.LargestFree = max(st.LargestFree, global.LargestFree)
 	return st
@@ -258,6 +302,7 @@ func (a *Arena) Stats() mr.Stats {
 
 // Trim implements mr.Trimmer. It first takes back every idle superblock.
 func (a *Arena) Trim(keep int) (released int, err error) {
+	a = ledger.OrZero(a)
 	if keep >= 0 {
 		if _, err := a.shards().Trim(ledger.MaxSize); err != nil {
 			return 0, err
@@ -269,9 +314,7 @@ func (a *Arena) Trim(keep int) (released int, err error) {
 // Close gives all memory back to upstream, in order after every free. With live
 // blocks it returns device.ErrInUse, and the arena stays usable.
 func (a *Arena) Close() error {
-	if a == nil {
-		return nil
-	}
+	a = ledger.OrZero(a)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	shards := a.shards()

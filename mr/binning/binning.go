@@ -55,6 +55,11 @@ func (m *meter) Allocate(size int, s *stream.Stream) (mr.Block, error) {
 	return b, m.add(size, err)
 }
 
+func (m *meter) Grow(b mr.Block, size, limit int, s *stream.Stream) (mr.Block, error) {
+	grown, err := mr.Grow(m.Resource, b, size, limit, s)
+	return grown, m.add(size-b.Size, err)
+}
+
 func (m *meter) Free(b mr.Block, s *stream.Stream) error {
 	return m.add(-b.Size, m.Resource.Free(b, s))
 }
@@ -103,6 +108,7 @@ func (r *Binning) binFor(size int) *suballoc.Allocator {
 
 // Allocate implements mr.Resource.
 func (r *Binning) Allocate(size int, s *stream.Stream) (mr.Block, error) {
+	r = ledger.OrZero(r)
 	b, err := r.allocate(size, s)
 	if err == nil || !errors.Is(err, mr.ErrOutOfMemory) {
 		return b, err
@@ -121,10 +127,29 @@ func (r *Binning) allocate(size int, s *stream.Stream) (mr.Block, error) {
 	return mr.Block(b), err
 }
 
-// Free implements mr.Resource. It waits only if the block is too large for a bin, and upstream's Free waits.
+// Grow implements mr.Grower. Such a block goes straight upstream, whatever its size.
+func (r *Binning) Grow(b mr.Block, size, limit int, s *stream.Stream) (mr.Block, error) {
+	r = ledger.OrZero(r)
+	if bin := r.binFor(b.Size); bin != nil && b.Size > 0 && !r.large.Has(ledger.Block(b)) {
+		_, err := bin.Grow(b, size, limit, s) // which says why it cannot
+		return mr.Block{}, r.explain(b, err)
+	}
+	return r.bins.Insist(size-b.Size, func() (mr.Block, error) {
+		grown, err := r.large.Grow(ledger.Block(b), size, limit, (*core.Stream)(s), func(struct{}) (ledger.Block, struct{}, error) {
+			grown, err := r.upstream.Grow(b, size, limit, s)
+			return ledger.Block(grown), struct{}{}, err
+		})
+		return mr.Block(grown), err
+	})
+}
+
+// Free implements mr.Resource. It waits only if the block is in no bin, and upstream's Free waits.
 func (r *Binning) Free(b mr.Block, s *stream.Stream) error {
+	r = ledger.OrZero(r)
 	if bin := r.binFor(b.Size); bin != nil {
-		return r.explain(b, bin.Free(b, s))
+		if err := bin.Free(b, s); err == nil || !r.large.Has(ledger.Block(b)) {
+			return r.explain(b, err)
+		}
 	}
 	return r.explain(b, r.large.Free(ledger.Block(b), (*core.Stream)(s), func(_ struct{}, s *core.Stream) error {
 		return r.upstream.Free(b, (*stream.Stream)(s))
@@ -143,14 +168,15 @@ func (r *Binning) explain(b mr.Block, err error) error {
 }
 
 // Space implements mr.Resource.
-func (r *Binning) Space() mr.Space { return r.space }
+func (r *Binning) Space() mr.Space { return ledger.OrZero(r).space }
 
 // Upstream returns the resource that r was made over.
-func (r *Binning) Upstream() mr.Resource { return r.upstream.Resource }
+func (r *Binning) Upstream() mr.Resource { return ledger.OrZero(r).upstream.Resource }
 
 // Verify implements mr.Owner.
 func (r *Binning) Verify(b mr.Block) error {
-	if bin := r.binFor(b.Size); bin != nil {
+	r = ledger.OrZero(r)
+	if bin := r.binFor(b.Size); bin != nil && !r.large.Has(ledger.Block(b)) {
 		return r.explain(b, bin.Verify(b))
 	}
 	return r.explain(b, r.large.Verify(ledger.Block(b)))
@@ -158,7 +184,8 @@ func (r *Binning) Verify(b mr.Block) error {
 
 // UseOn implements mr.Owner.
 func (r *Binning) UseOn(b mr.Block, s *stream.Stream) error {
-	if bin := r.binFor(b.Size); bin != nil {
+	r = ledger.OrZero(r)
+	if bin := r.binFor(b.Size); bin != nil && !r.large.Has(ledger.Block(b)) {
 		return r.explain(b, bin.UseOn(b, s))
 	}
 	return r.explain(b, r.large.UseOn(ledger.Block(b), (*core.Stream)(s)))
@@ -166,6 +193,7 @@ func (r *Binning) UseOn(b mr.Block, s *stream.Stream) error {
 
 // Stats implements mr.Reporter.
 func (r *Binning) Stats() mr.Stats {
+	r = ledger.OrZero(r)
 	st, large := r.bins.Stats(), r.large.Count()
 	st.LiveBlocks += large.Blocks
 	st.LiveBytes += large.Bytes
@@ -180,13 +208,11 @@ func (r *Binning) Trim(keep int) (released int, err error) {
 	if keep < 0 {
 		return 0, errs.Invalid("cannot keep %d bytes", keep)
 	}
-	return r.bins.Trim(r.Stats().ReservedBytes - keep)
+	return ledger.OrZero(r).bins.Trim(r.Stats().ReservedBytes - keep)
 }
 
 // Close gives all memory back to upstream. With live blocks it returns device.ErrInUse.
 func (r *Binning) Close() error {
-	if r == nil {
-		return nil
-	}
+	r = ledger.OrZero(r)
 	return r.large.CloseWith(func() error { return r.bins.Close(name) })
 }

@@ -43,33 +43,37 @@ func initFixed(a *suballoc.Allocator, name string, upstream mr.Resource, o Fixed
 }
 
 // Allocate implements mr.Resource.
-func (f *Fixed) Allocate(size int, s *stream.Stream) (mr.Block, error) { return f.a.Allocate(size, s) }
+func (f *Fixed) Allocate(size int, s *stream.Stream) (mr.Block, error) {
+	return ledger.OrZero(f).a.Allocate(size, s)
+}
+
+// Grow implements mr.Grower. The block's pages are its own, and count as reserved.
+func (f *Fixed) Grow(b mr.Block, size, limit int, s *stream.Stream) (mr.Block, error) {
+	return ledger.OrZero(f).a.Grow(b, size, limit, s)
+}
 
 // Free implements mr.Resource. It never waits.
-func (f *Fixed) Free(b mr.Block, s *stream.Stream) error { return f.a.Free(b, s) }
+func (f *Fixed) Free(b mr.Block, s *stream.Stream) error { return ledger.OrZero(f).a.Free(b, s) }
 
 // Space implements mr.Resource.
-func (f *Fixed) Space() mr.Space { return f.a.Space() }
+func (f *Fixed) Space() mr.Space { return ledger.OrZero(f).a.Space() }
 
 // Upstream returns the resource that f was made over.
-func (f *Fixed) Upstream() mr.Resource { return f.a.Upstream() }
+func (f *Fixed) Upstream() mr.Resource { return ledger.OrZero(f).a.Upstream() }
 
 // Verify implements mr.Owner.
-func (f *Fixed) Verify(b mr.Block) error { return f.a.Verify(b) }
+func (f *Fixed) Verify(b mr.Block) error { return ledger.OrZero(f).a.Verify(b) }
 
 // UseOn implements mr.Owner.
-func (f *Fixed) UseOn(b mr.Block, s *stream.Stream) error { return f.a.UseOn(b, s) }
+func (f *Fixed) UseOn(b mr.Block, s *stream.Stream) error { return ledger.OrZero(f).a.UseOn(b, s) }
 
 // Stats implements mr.Reporter.
-func (f *Fixed) Stats() mr.Stats { return f.a.Stats() }
+func (f *Fixed) Stats() mr.Stats { return ledger.OrZero(f).a.Stats() }
 
 // Trim implements mr.Trimmer.
-func (f *Fixed) Trim(keep int) (released int, err error) { return f.a.Trim(keep) }
+func (f *Fixed) Trim(keep int) (released int, err error) { return ledger.OrZero(f).a.Trim(keep) }
 
 // Close gives all memory back to upstream. With live blocks it returns device.ErrInUse.
 func (f *Fixed) Close() error {
-	if f == nil {
-		return nil
-	}
-	return f.a.Close()
+	return ledger.OrZero(f).a.Close()
 }

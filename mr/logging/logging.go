@@ -5,7 +5,8 @@
 // written after it succeeds and a free before it happens, so an address is never
 // live twice. A request that ran out of memory is "allocate failure". Stream is
 // 0x1 for the default stream, and otherwise the stream's ID times 16, since
-// handles are reused. Zero-byte requests and misuse leave no line.
+// handles are reused. A block that grows in place is freed and allocated again at
+// its address. Zero-byte requests and misuse leave no line.
 package logging
 
 import (
@@ -25,6 +26,7 @@ import (
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/layer"
+	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/stream"
 )
 
@@ -91,12 +93,22 @@ func New(upstream mr.Resource, o Options) (*Logger, error) {
 
 // Allocate implements mr.Resource.
 func (l *Logger) Allocate(size int, s *stream.Stream) (mr.Block, error) {
-	return l.layer.Lend(size, s, func() (mr.Block, struct{}, error) {
-		b, err := l.layer.Upstream.Allocate(size, s)
+	return ledger.OrZero(l).serve(layer.Allocation(size, s))
+}
+
+// Grow implements mr.Grower.
+func (l *Logger) Grow(b mr.Block, size, limit int, s *stream.Stream) (mr.Block, error) {
+	return ledger.OrZero(l).serve(layer.Growth(b, size, limit, s))
+}
+
+func (l *Logger) serve(q layer.Request) (mr.Block, error) {
+	return l.layer.Serve(q, func(struct{}) (mr.Block, struct{}, error) {
+		b, err := q.Send(l.layer.Upstream)
 		if err == nil {
-			l.record(allocate, b, s)
+			l.record(free, q.From, q.Stream)
+			l.record(allocate, b, q.Stream)
 		} else if errors.Is(err, mr.ErrOutOfMemory) {
-			l.record(failure, mr.Block{Size: size}, s)
+			l.record(failure, mr.Block{Size: q.Extra()}, q.Stream)
 		}
 		return b, struct{}{}, err
 	})
@@ -104,7 +116,7 @@ func (l *Logger) Allocate(size int, s *stream.Stream) (mr.Block, error) {
 
 // Free implements mr.Resource.
 func (l *Logger) Free(b mr.Block, s *stream.Stream) error {
-	return l.layer.Return(b, s, func(struct{}) error {
+	return ledger.OrZero(l).layer.Return(b, s, func(struct{}) error {
 		l.record(free, b, s)
 		err := l.layer.Upstream.Free(b, s)
 		if err != nil {
@@ -115,6 +127,9 @@ func (l *Logger) Free(b mr.Block, s *stream.Stream) error {
 }
 
 func (l *Logger) record(action string, b mr.Block, s *stream.Stream) {
+	if b.Size == 0 {
+		return
+	}
 	s = (*stream.Stream)((*core.Stream)(s).Actual())
 	if l.slog != nil {
 		level := slog.LevelDebug
@@ -155,13 +170,14 @@ func (l *Logger) write(line []byte, flush bool) {
 }
 
 // Space implements mr.Resource.
-func (l *Logger) Space() mr.Space { return l.layer.Space() }
+func (l *Logger) Space() mr.Space { return ledger.OrZero(l).layer.Space() }
 
 // Upstream returns the resource that the logger was made over.
-func (l *Logger) Upstream() mr.Resource { return l.layer.Upstream }
+func (l *Logger) Upstream() mr.Resource { return ledger.OrZero(l).layer.Upstream }
 
 // Flush writes the lines so far, and returns the first error in writing any.
 func (l *Logger) Flush() error {
+	l = ledger.OrZero(l)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.flush()
@@ -180,9 +196,7 @@ func (l *Logger) flush() error {
 // Close flushes the log and closes its file. With live blocks it flushes, and
 // returns device.ErrInUse.
 func (l *Logger) Close() error {
-	if l == nil {
-		return nil
-	}
+	l = ledger.OrZero(l)
 	inUse := l.layer.Close()
 	l.mu.Lock()
 	defer l.mu.Unlock()

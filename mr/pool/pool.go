@@ -19,6 +19,7 @@ package pool
 
 import (
 	"github.com/weir/weir/mr"
+	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/mr/internal/suballoc"
 	"github.com/weir/weir/stream"
 )
@@ -42,35 +43,39 @@ func New(upstream mr.Resource, o Options) (*Pool, error) {
 }
 
 // Allocate implements mr.Resource.
-func (p *Pool) Allocate(size int, s *stream.Stream) (mr.Block, error) { return p.a.Allocate(size, s) }
+func (p *Pool) Allocate(size int, s *stream.Stream) (mr.Block, error) {
+	return ledger.OrZero(p).a.Allocate(size, s)
+}
+
+// Grow implements mr.Grower. The block's pages are its own, and count as reserved.
+func (p *Pool) Grow(b mr.Block, size, limit int, s *stream.Stream) (mr.Block, error) {
+	return ledger.OrZero(p).a.Grow(b, size, limit, s)
+}
 
 // Free implements mr.Resource. It never waits.
-func (p *Pool) Free(b mr.Block, s *stream.Stream) error { return p.a.Free(b, s) }
+func (p *Pool) Free(b mr.Block, s *stream.Stream) error { return ledger.OrZero(p).a.Free(b, s) }
 
 // Space implements mr.Resource.
-func (p *Pool) Space() mr.Space { return p.a.Space() }
+func (p *Pool) Space() mr.Space { return ledger.OrZero(p).a.Space() }
 
 // Upstream returns the resource that the pool was made over.
-func (p *Pool) Upstream() mr.Resource { return p.a.Upstream() }
+func (p *Pool) Upstream() mr.Resource { return ledger.OrZero(p).a.Upstream() }
 
 // Verify implements mr.Owner.
-func (p *Pool) Verify(b mr.Block) error { return p.a.Verify(b) }
+func (p *Pool) Verify(b mr.Block) error { return ledger.OrZero(p).a.Verify(b) }
 
 // UseOn implements mr.Owner.
-func (p *Pool) UseOn(b mr.Block, s *stream.Stream) error { return p.a.UseOn(b, s) }
+func (p *Pool) UseOn(b mr.Block, s *stream.Stream) error { return ledger.OrZero(p).a.UseOn(b, s) }
 
 // Stats implements mr.Reporter.
-func (p *Pool) Stats() mr.Stats { return p.a.Stats() }
+func (p *Pool) Stats() mr.Stats { return ledger.OrZero(p).a.Stats() }
 
 // Trim implements mr.Trimmer. A chunk is idle once all its blocks are freed, and
 // their streams have passed the frees.
-func (p *Pool) Trim(keep int) (released int, err error) { return p.a.Trim(keep) }
+func (p *Pool) Trim(keep int) (released int, err error) { return ledger.OrZero(p).a.Trim(keep) }
 
 // Close gives all memory back to upstream, in order after every free. With live
 // blocks it returns device.ErrInUse, and the pool stays usable.
 func (p *Pool) Close() error {
-	if p == nil {
-		return nil
-	}
-	return p.a.Close()
+	return ledger.OrZero(p).a.Close()
 }

@@ -93,18 +93,34 @@ func Build(d *device.Device, spec string) (*Stack, error) {
 
 // Allocate implements mr.Resource.
 func (st *Stack) Allocate(size int, s *stream.Stream) (mr.Block, error) {
-	if st.top == nil {
-		return mr.Block{}, core.ErrUnmade
-	}
-	if st.closed.Load() {
-		return mr.Block{}, ledger.Closed("stack")
+	if !st.open() {
+		return mr.Block{}, st.whyNotOpen()
 	}
 	return st.top.Allocate(size, s)
 }
 
+// Grow implements mr.Grower.
+func (st *Stack) Grow(b mr.Block, size, limit int, s *stream.Stream) (mr.Block, error) {
+	if !st.open() {
+		return mr.Block{}, st.whyNotOpen()
+	}
+	return mr.Grow(st.top, b, size, limit, s)
+}
+
+func (st *Stack) built() bool { return st != nil && st.top != nil }
+
+func (st *Stack) open() bool { return st.built() && !st.closed.Load() }
+
+func (st *Stack) whyNotOpen() error {
+	if st.built() {
+		return ledger.Closed("stack")
+	}
+	return core.ErrUnmade
+}
+
 // Free implements mr.Resource.
 func (st *Stack) Free(b mr.Block, s *stream.Stream) error {
-	if st.top == nil {
+	if !st.built() {
 		return core.ErrUnmade
 	}
 	return st.top.Free(b, s)
@@ -112,18 +128,18 @@ func (st *Stack) Free(b mr.Block, s *stream.Stream) error {
 
 // Space implements mr.Resource.
 func (st *Stack) Space() mr.Space {
-	if st.top == nil {
+	if !st.built() {
 		return mr.Space{}
 	}
 	return st.top.Space()
 }
 
 // Upstream returns the outermost layer.
-func (st *Stack) Upstream() mr.Resource { return st.top }
+func (st *Stack) Upstream() mr.Resource { return ledger.OrZero(st).top }
 
 // Layers returns the names of the layers, outermost first, and then the base's.
 func (st *Stack) Layers() (names []string) {
-	for _, t := range st.terms {
+	for _, t := range ledger.OrZero(st).terms {
 		names = append(names, t.name)
 	}
 	return names
@@ -131,6 +147,7 @@ func (st *Stack) Layers() (names []string) {
 
 // String returns a spec that builds the same stack.
 func (st *Stack) String() string {
+	st = ledger.OrZero(st)
 	parts := make([]string, len(st.terms))
 	for i, t := range st.terms {
 		parts[i] = t.String()
@@ -144,7 +161,7 @@ func (st *Stack) Trim(keep int) (released int, err error) {
 	if keep < 0 {
 		return 0, errs.Invalid("cannot keep %d bytes", keep)
 	}
-	for _, r := range st.layers {
+	for _, r := range ledger.OrZero(st).layers {
 		if t, ok := r.(mr.Trimmer); ok {
 			if released, err = t.Trim(keep); err != nil {
 				break
@@ -157,9 +174,7 @@ func (st *Stack) Trim(keep int) (released int, err error) {
 // Close closes every layer. With live blocks it returns device.ErrInUse, and
 // the stack stays usable.
 func (st *Stack) Close() (err error) {
-	if st == nil {
-		return nil
-	}
+	st = ledger.OrZero(st)
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	if st.closed.Load() {

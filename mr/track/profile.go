@@ -4,15 +4,10 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"reflect"
-	"runtime"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/google/pprof/profile"
 
-	"github.com/weir/weir/internal/core/callers"
 	"github.com/weir/weir/internal/errs"
 )
 
@@ -36,33 +31,6 @@ func (t *Tracker) WriteProfile(w io.Writer) error {
 		return fmt.Errorf("writing the profile: %w", err)
 	}
 	return nil
-}
-
-type frame struct {
-	function, file string
-	line           int
-}
-
-// module is the import path of Weir, with a final slash.
-var module = strings.TrimSuffix(reflect.TypeFor[Tracker]().PkgPath(), "mr/track")
-
-// relays reports whether f only passes on its caller's request.
-func (f frame) relays() bool {
-	name, ours := strings.CutPrefix(f.function, module)
-	return ours && !strings.HasSuffix(f.file, "_test.go") &&
-		slices.ContainsFunc([]string{"mr.", "mr/", "buffer.", "scalar."}, func(p string) bool { return strings.HasPrefix(name, p) })
-}
-
-// resolve returns a stack's frames, innermost first, from the first that wanted the memory.
-func resolve(stack *callers.Stack) (frames []frame) {
-	calls := runtime.CallersFrames(stack.PCs())
-	for more := stack[0] != 0; more; {
-		var call runtime.Frame
-		if call, more = calls.Next(); call.Function != "runtime.goexit" {
-			frames = append(frames, frame{call.Function, call.File, call.Line})
-		}
-	}
-	return frames[max(slices.IndexFunc(frames, func(f frame) bool { return !f.relays() }), 0):]
 }
 
 // A builder gives each frame one location, and each function one entry.

@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/weir/weir/internal/core/callers"
+	"github.com/weir/weir/mr/internal/ledger"
 )
 
 // Amount is a number of blocks, and their bytes as requested.
@@ -69,6 +70,14 @@ func (t *sites) allocated(stack *callers.Stack, size int) *site {
 	return s
 }
 
+// grown counts the bytes that one of a site's blocks has gained.
+func (t *sites) grown(s *site, extra int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s.allocated.Bytes += extra
+	t.change(s, Amount{0, extra})
+}
+
 // hold changes what a site has in use.
 func (t *sites) hold(s *site, by Amount) {
 	t.mu.Lock()
@@ -106,7 +115,7 @@ func (t *sites) sums() ([]*site, []Holder) {
 // Holders lists every call stack that has allocated, by the bytes that it has in
 // use and then by those that it had at the peak, most first.
 func (t *Tracker) Holders() []Holder {
-	all, holders := t.sites.sums()
+	all, holders := ledger.OrZero(t).sites.sums()
 	for i, s := range all {
 		if frames := s.frames(); len(frames) > 0 {
 			holders[i].Function, holders[i].Stack = frames[0].function, s.printed()

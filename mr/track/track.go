@@ -54,21 +54,38 @@ func New(upstream mr.Resource, o Options) (*Tracker, error) {
 // Allocate implements mr.Resource.
 func (t *Tracker) Allocate(size int, s *stream.Stream) (mr.Block, error) {
 	var stack callers.Stack
-	if t.stacks {
-		stack = callers.Capture()
+	if t = ledger.OrZero(t); t.stacks {
+		stack = capture()
 	}
-	return t.layer.Lend(size, s, func() (mr.Block, origin, error) {
-		b, err := t.layer.Upstream.Allocate(size, s)
-		if err != nil {
-			return b, origin{}, err
+	return t.serve(layer.Allocation(size, s), &stack)
+}
+
+// Grow implements mr.Grower. All of a block's bytes belong to the call that started it.
+func (t *Tracker) Grow(b mr.Block, size, limit int, s *stream.Stream) (mr.Block, error) {
+	var stack callers.Stack
+	if t = ledger.OrZero(t); t.stacks && b == (mr.Block{}) {
+		stack = capture()
+	}
+	return t.serve(layer.Growth(b, size, limit, s), &stack)
+}
+
+func (t *Tracker) serve(q layer.Request, stack *callers.Stack) (mr.Block, error) {
+	return t.layer.Serve(q, func(o origin) (mr.Block, origin, error) {
+		b, err := q.Send(t.layer.Upstream)
+		switch {
+		case err != nil:
+		case q.IsNew():
+			o = origin{q.Stream.ID(), t.sites.allocated(stack, q.Size)}
+		default:
+			t.sites.grown(o.site, q.Extra())
 		}
-		return b, origin{s.ID(), t.sites.allocated(&stack, size)}, nil
+		return b, o, err
 	})
 }
 
 // Free implements mr.Resource.
 func (t *Tracker) Free(b mr.Block, s *stream.Stream) error {
-	return t.layer.Return(b, s, func(o origin) error {
+	return ledger.OrZero(t).layer.Return(b, s, func(o origin) error {
 		// First, or another goroutine could get the same bytes and raise a false peak.
 		t.sites.hold(o.site, Amount{-1, -b.Size})
 		err := t.layer.Upstream.Free(b, s)
@@ -80,14 +97,14 @@ func (t *Tracker) Free(b mr.Block, s *stream.Stream) error {
 }
 
 // Space implements mr.Resource.
-func (t *Tracker) Space() mr.Space { return t.layer.Space() }
+func (t *Tracker) Space() mr.Space { return ledger.OrZero(t).layer.Space() }
 
 // Upstream returns the resource that the tracker was made over.
-func (t *Tracker) Upstream() mr.Resource { return t.layer.Upstream }
+func (t *Tracker) Upstream() mr.Resource { return ledger.OrZero(t).layer.Upstream }
 
 // Live lists the live blocks, by address.
 func (t *Tracker) Live() (live []Allocation) {
-	t.layer.Each(func(b ledger.Block, o origin) {
+	ledger.OrZero(t).layer.Each(func(b ledger.Block, o origin) {
 		live = append(live, Allocation{mr.Block(b), o.stream, o.site.printed()})
 	})
 	return live
@@ -96,9 +113,7 @@ func (t *Tracker) Live() (live []Allocation) {
 // Close refuses further allocations. With live blocks it returns a
 // device.ErrInUse that says where the first few were allocated.
 func (t *Tracker) Close() error {
-	if t == nil {
-		return nil
-	}
+	t = ledger.OrZero(t)
 	err := t.layer.Close()
 	if !errors.Is(err, errs.ErrInUse) || !t.stacks {
 		return err

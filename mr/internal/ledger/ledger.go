@@ -28,8 +28,10 @@ type Ledger[T any] struct {
 }
 
 type entry[T any] struct {
-	value T
-	uses  *core.Uses
+	value   T
+	uses    *core.Uses
+	limit   int  // the size that the block can grow to; zero if it cannot
+	growing bool // a call of Grow is in progress
 }
 
 // Count is what a ledger holds.
@@ -74,20 +76,27 @@ func (l *Ledger[T]) Allocate(size int, s *core.Stream, get func() (Block, T, err
 	var b Block
 	var value T
 	var err error
-	func() {
-		l.pending++
-		l.mu.Unlock()
-		defer func() { l.mu.Lock(); l.pending-- }()
-		b, value, err = get()
-	}()
+	l.unlocked(func() { b, value, err = get() })
 	if err != nil {
 		return Block{}, err
 	}
-	l.live[b] = entry[T]{value: value}
-	l.count.Blocks++
-	l.count.Bytes += size
-	l.count.PeakBytes = max(l.count.PeakBytes, l.count.Bytes)
+	l.enter(b, entry[T]{value: value})
 	return b, nil
+}
+
+// unlocked runs an allocation without the lock, and keeps Close out meanwhile.
+func (l *Ledger[T]) unlocked(get func()) {
+	l.pending++
+	l.mu.Unlock()
+	defer func() { l.mu.Lock(); l.pending-- }()
+	get()
+}
+
+func (l *Ledger[T]) enter(b Block, e entry[T]) {
+	l.live[b] = e
+	l.count.Blocks++
+	l.count.Bytes += b.Size
+	l.count.PeakBytes = max(l.count.PeakBytes, l.count.Bytes)
 }
 
 // Pass checks a free and calls put at once, for a resource whose upstream does
@@ -117,8 +126,10 @@ func (l *Ledger[T]) remove(b Block, s *core.Stream, free func(*entry[T]) error) 
 		return err
 	}
 	l.mu.Lock()
-	e, err := l.find(b)
-	delete(l.live, b)
+	e, err := l.findAtRest(b)
+	if err == nil {
+		delete(l.live, b)
+	}
 	l.mu.Unlock()
 	if err != nil {
 		return err
@@ -164,6 +175,15 @@ func (l *Ledger[T]) holder(p device.Ptr) Block {
 		}
 	}
 	return Block{}
+}
+
+// Has is Verify without the reason, which takes a search.
+func (l *Ledger[T]) Has(b Block) bool {
+	l = l.orEmpty()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_, ok := l.live[b]
+	return ok
 }
 
 // Verify fails unless b is live.

@@ -60,14 +60,16 @@ func Misuse(name string, b, holder Block) error {
 		why = fmt.Sprintf("that is %d bytes inside the %s's block of %d bytes at %#x", b.Ptr-holder.Ptr, name, holder.Size, holder.Ptr)
 	case holder.Size != b.Size:
 		why = fmt.Sprintf("the %s's block there has %d bytes", name, holder.Size)
+	case b.Tag == 0 && holder.Tag != 0:
+		why = "it has no tag: give back the whole Block that Allocate returned, not one made of its address and size"
 	default:
 		why = fmt.Sprintf("its tag is stale: it was freed already, or is not this %s's", name)
 	}
 	return fmt.Errorf("%w of %d bytes at %#x: %s", ErrInvalidFree, b.Size, b.Ptr, why)
 }
 
-// Holds reports whether an address is inside b.
-func (b Block) Holds(p device.Ptr) bool { return p-b.Ptr < device.Ptr(b.Size) }
+// Holds reports whether an address is inside b, or is that of a block that has yet to grow.
+func (b Block) Holds(p device.Ptr) bool { return p-b.Ptr < device.Ptr(max(b.Size, 1)) }
 
 // Listed is how many blocks InUse names.
 const Listed = 4
@@ -86,3 +88,14 @@ func InUse(name string, blocks, bytes int, some []Block) error {
 
 // Closed is the error for allocating from a closed resource.
 func Closed(name string) error { return fmt.Errorf("the %s is %w", name, errs.ErrClosed) }
+
+// OrZero returns p or, if it is nil, a zero value. A resource's methods start
+// with it, so the nil that a failed constructor returns acts as the zero value
+// does: it refuses requests, holds nothing, and closes. They are all written out,
+// since a method promoted from an embedded field panics on nil.
+func OrZero[T any](p *T) *T {
+	if p == nil {
+		return new(T)
+	}
+	return p
+}

@@ -80,6 +80,7 @@ type Allocator struct {
 	uses map[tlsf.Index]*core.Uses // of the blocks that have any declared
 	order
 	growth
+	growables
 }
 
 // Init makes a ready, and takes its initial memory.
@@ -111,6 +112,7 @@ func (a *Allocator) Init(c Config) error {
 	a.heap = tlsf.New(c.ID, min(c.Initial>>16, 1024))
 	a.idle = a.heap.NewList()
 	a.settled.L = &a.mu
+	a.growable = ledger.New[mr.Block](c.Name, a.space.Device)
 	unit := int(a.least)
 	if v, ok := c.Upstream.(pages.Source); ok && c.Block == 0 {
 		a.source, unit = newPageSource(a, v.Mapper()), v.Mapper().Size
@@ -245,6 +247,9 @@ func (a *Allocator) freeSlow(b mr.Block, s *core.Stream) error {
 	if err := s.On(a.dev); err != nil {
 		return err
 	}
+	if a.growable.Has(ledger.Block(b)) {
+		return a.freeGrowable(b, s)
+	}
 	m, graph, err := s.MarkOrGraph()
 	if err != nil {
 		return err
@@ -313,7 +318,7 @@ func (a *Allocator) holder(p device.Ptr) ledger.Block {
 			}
 		}
 	}
-	return ledger.Block{}
+	return a.growable.Holder(p)
 }
 
 func blockOf(n *tlsf.Node) ledger.Block {
@@ -322,6 +327,9 @@ func blockOf(n *tlsf.Node) ledger.Block {
 
 // Verify implements mr.Owner.
 func (a *Allocator) Verify(b mr.Block) error {
+	if a.growable.Has(ledger.Block(b)) {
+		return nil
+	}
 	a.lock()
 	defer a.mu.Unlock()
 	_, err := a.find(b)
@@ -332,6 +340,9 @@ func (a *Allocator) Verify(b mr.Block) error {
 func (a *Allocator) UseOn(b mr.Block, s *stream.Stream) error {
 	if err := (*core.Stream)(s).On(a.dev); err != nil {
 		return err
+	}
+	if a.growable.Has(ledger.Block(b)) {
+		return a.growable.UseOn(ledger.Block(b), (*core.Stream)(s))
 	}
 	a.lock()
 	defer a.mu.Unlock()
@@ -365,6 +376,7 @@ func (a *Allocator) someLive() (some []ledger.Block) {
 			break
 		}
 	}
+	a.growable.Each(func(b ledger.Block, _ mr.Block) { some = append(some, b) })
 	return some
 }
 
@@ -376,11 +388,12 @@ func (a *Allocator) Check() error {
 	if err != nil {
 		return err
 	}
-	blocks, bytes := 0, 0
+	grown := a.growable.Count()
+	blocks, bytes := grown.Blocks, grown.Bytes
 	for n := range a.heap.Lent() {
 		blocks, bytes = blocks+1, bytes+int(n.Note)
 	}
-	mapped := int(total) - a.source.unbacked()
+	mapped := int(total) - a.source.unbacked() + a.growableBytes
 	if blocks != a.liveBlocks || bytes != a.liveBytes || mapped != a.reserved || a.reserved > a.cfg.Max || a.growing != 0 {
 		return fmt.Errorf("the heap has %d blocks, %d live bytes and %d in all, but the counts are %d, %d and %d (and %d growing)",
 			blocks, bytes, mapped, a.liveBlocks, a.liveBytes, a.reserved, a.growing)

@@ -72,12 +72,17 @@ func (a *Allocator) settle() {
 	a.putLast()
 }
 
+// count notes bytes that have come from upstream, or gone back.
+func (a *Allocator) count(bytes int) {
+	a.reserved += bytes
+	a.peak = max(a.peak, a.reserved)
+	a.changes++
+}
+
 // adopt takes in new memory, as freed at a mark.
 func (a *Allocator) adopt(i tlsf.Index, m core.Mark) {
 	n := a.heap.At(i)
-	a.reserved += int(n.Size)
-	a.peak = max(a.peak, a.reserved)
-	a.changes++
+	a.count(int(n.Size))
 	if a.observer != nil {
 		a.observer.Reserved(n.Addr, int(n.Size))
 	}
@@ -104,34 +109,45 @@ func (a *Allocator) prime(size int) error {
 }
 
 // allocateSlow is entered with a.mu held, and releases it.
-func (a *Allocator) allocateSlow(size int, s *core.Stream) (mr.Block, error) {
+func (a *Allocator) allocateSlow(size int, s *core.Stream) (b mr.Block, err error) {
 	defer a.mu.Unlock()
-	n := a.nodeSize(size)
+	n := int(a.nodeSize(size))
+	met := func() (_ bool, err error) {
+		b, err = a.lendFree(size, s)
+		return b.Size != 0, err
+	}
+	err = a.persist(size, n, met, func() error { return a.source.grow(n, false, s) })
+	return b, err
+}
+
+// persist calls grow, which asks upstream for n bytes, and makes room when that
+// is refused, until the request for size bytes is met or nothing more can be done.
+func (a *Allocator) persist(size, n int, met func() (bool, error), grow func() error) error {
 	var refusal error // the latest, if nothing has changed since
 	for patience := ledger.Patience; ; {
-		if b, err := a.lendFree(size, s); err != nil || b.Size != 0 {
-			return b, err
+		if ok, err := met(); ok || err != nil {
+			return err
 		}
 		if refusal != nil {
-			return mr.Block{}, a.outOfMemory(size, refusal)
+			return a.outOfMemory(size, refusal)
 		}
 		before, crowded := a.changes, a.growing > 0
-		if refusal = a.source.grow(int(n), false, s); refusal == nil {
+		if refusal = grow(); refusal == nil {
 			continue
 		} else if !errors.Is(refusal, mr.ErrOutOfMemory) {
-			return mr.Block{}, refusal
+			return refusal
 		}
 		// What others are taking or giving back may be what this request lacks.
 		a.settle()
 		if a.changes == before && !crowded {
-			if b, err := a.lendFree(size, s); err != nil || b.Size != 0 {
-				return b, err
+			if ok, err := met(); ok || err != nil {
+				return err
 			}
 			if patience--; patience < 0 {
 				continue
 			}
-			if err := a.makeRoom(int(n), refusal); err != nil {
-				return mr.Block{}, err
+			if err := a.makeRoom(n, refusal); err != nil {
+				return err
 			}
 		}
 		if a.changes != before || crowded {
@@ -189,6 +205,9 @@ func (a *Allocator) pendingSpare() (spare int) {
 		_, size := a.source.spare(r, int(r.size))
 		spare += int(size)
 	}
+	for _, r := range a.retired {
+		spare += r.whole.Size
+	}
 	return spare
 }
 
@@ -233,11 +252,23 @@ func (a *Allocator) trim(keep int) (int, error) {
 	if err := a.poll(); err != nil {
 		return 0, err
 	}
+	if err := a.pollRetired(); err != nil {
+		return 0, err
+	}
 	return a.shed(a.reserved-keep, false)
 }
 
-// shed gives back want bytes if it can, from idle runs and perhaps pending ones.
-func (a *Allocator) shed(want int, pendingToo bool) (released int, err error) {
+// shed gives back want bytes if it can, of what is idle and perhaps of what is pending.
+func (a *Allocator) shed(want int, pendingToo bool) (int, error) {
+	retired, err := a.shedRetired(want, pendingToo)
+	if err != nil {
+		return retired, err
+	}
+	runs, err := a.shedRuns(want-retired, pendingToo)
+	return retired + runs, err
+}
+
+func (a *Allocator) shedRuns(want int, pendingToo bool) (released int, err error) {
 	if want <= 0 {
 		return 0, nil
 	}
@@ -274,8 +305,7 @@ func (a *Allocator) shed(want int, pendingToo bool) (released int, err error) {
 			done, nodes[0], err = a.source.release(nodes[0], s)
 			if done > 0 {
 				released += done
-				a.reserved -= done
-				a.changes++
+				a.count(-done)
 			}
 			if err != nil {
 				return err
