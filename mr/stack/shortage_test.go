@@ -36,7 +36,8 @@ func TestEachBadFreeIsExplained(t *testing.T) {
 			"512 bytes at .* has 1024 bytes":  w.r.Free(mr.Block{Ptr: b.Ptr, Size: 512, Tag: b.Tag}, w.a),
 			"4096 bytes at .* has 1024 bytes": w.r.Free(mr.Block{Ptr: b.Ptr, Size: 4096, Tag: b.Tag}, w.a),
 			"256 bytes inside":                w.r.Free(mr.Block{Ptr: b.Ptr + 256, Size: 1024, Tag: b.Tag}, w.a),
-			"tag is stale":                    w.r.Free(mr.Block{Ptr: b.Ptr, Size: 1024}, w.a),
+			"tag is stale":                    w.r.Free(mr.Block{Ptr: b.Ptr, Size: 1024, Tag: b.Tag + 1<<40}, w.a),
+			"it has no tag":                   w.r.Free(mr.Block{Ptr: b.Ptr, Size: 1024}, w.a),
 			"another resource's":              other.Free(b, w.a),
 		} {
 			require.ErrorIs(t, err, mr.ErrInvalidFree)

@@ -19,7 +19,6 @@ import (
 	"github.com/weir/weir/mr/pool"
 	"github.com/weir/weir/mr/stack"
 	"github.com/weir/weir/mr/track"
-	"github.com/weir/weir/sim"
 )
 
 func TestNoMethodPanicsOnANilOrZeroResource(t *testing.T) {
@@ -56,14 +55,4 @@ func TestNoMethodPanicsOnANilOrZeroResource(t *testing.T) {
 			}
 		}
 	}
-}
-
-func TestABlockWithNoTagIsNotCalledStale(t *testing.T) {
-	on(t, sim.Options{}, append([]string{"device", "stats > pool", "guard"}, suballocators...), func(t *testing.T, w world) {
-		b := testenv.Allocate(t, w.r, 1000, w.a)
-		err := w.r.Free(mr.Block{Ptr: b.Ptr, Size: b.Size}, w.a)
-		require.ErrorIs(t, err, mr.ErrInvalidFree)
-		require.ErrorContains(t, err, "it has no tag")
-		testenv.Free(t, w.r, w.a, b)
-	})
 }

@@ -56,14 +56,10 @@ func (m Mapper) Map(addr uint64, size int) error {
 	return m.dev.Map(addr, size, m.Size)
 }
 
-// Unmap takes the memory from behind a range that no queued work uses. It
-// returns how far it got, which is all the way or nowhere.
-func (m Mapper) Unmap(addr uint64, size int) (done int, err error) {
+// Unmap takes the memory from behind all of a range that no queued work uses, or none of it.
+func (m Mapper) Unmap(addr uint64, size int) error {
 	if size == 0 {
-		return 0, nil
+		return nil
 	}
-	if err := m.dev.Unmap(addr, size, m.Size); err != nil {
-		return 0, err
-	}
-	return size, nil
+	return m.dev.Unmap(addr, size, m.Size)
 }

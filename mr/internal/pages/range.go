@@ -40,11 +40,9 @@ func (r *Range) Extend(size int) error {
 // Release gives back the pages, which no queued work may use, and then the
 // addresses. After a failure it can be called again.
 func (r *Range) Release() error {
-	if r.mapped > 0 {
-		if _, err := r.mapper.Unmap(r.Addr, r.mapped); err != nil {
-			return err
-		}
-		r.mapped = 0
+	if err := r.mapper.Unmap(r.Addr, r.mapped); err != nil {
+		return err
 	}
+	r.mapped = 0
 	return r.mapper.Unreserve(r.Addr, r.reserved)
 }

@@ -79,7 +79,7 @@ func (c *chunkSource) spare(r run, _ int) (addr, size uint64) {
 	return 0, 0
 }
 
-func (c *chunkSource) release(i tlsf.Index, s *core.Stream) (int, tlsf.Index, error) {
+func (c *chunkSource) release(i tlsf.Index, s *core.Stream) error {
 	// Forget it first: upstream may hand the address out again before the lock is back.
 	b, _ := c.chunks.Delete(mr.Block{Ptr: device.Ptr(c.heap.At(i).Addr)})
 	if c.observer != nil {
@@ -87,10 +87,10 @@ func (c *chunkSource) release(i tlsf.Index, s *core.Stream) (int, tlsf.Index, er
 	}
 	if err := c.unlocked(0, func() error { return c.cfg.Upstream.Free(b, (*stream.Stream)(s)) }); err != nil {
 		c.chunks.ReplaceOrInsert(b)
-		return 0, i, err
+		return err
 	}
 	c.heap.Remove(i)
-	return b.Size, 0, nil
+	return nil
 }
 
 func (c *chunkSource) holds(addr uint64) (found bool) {

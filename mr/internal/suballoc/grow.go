@@ -26,9 +26,8 @@ type source interface {
 	// spare returns the part of a run that could go back, which may be none. It
 	// need not be more than want.
 	spare(r run, want int) (addr, size uint64)
-	// release gives back a taken node once s has finished. It returns how many
-	// bytes went, and the node that is left if not all did.
-	release(i tlsf.Index, s *core.Stream) (done int, rest tlsf.Index, err error)
+	// release gives back a taken node once s has finished.
+	release(i tlsf.Index, s *core.Stream) error
 	// close is called when nothing is reserved.
 	close() error
 	holds(addr uint64) bool
@@ -297,19 +296,16 @@ func (a *Allocator) shedRuns(want int, pendingToo bool) (released int, err error
 
 	// Upstream gets them on a stream that is ordered after every free in them.
 	after := a.dev.After(marks)
-	release := func(s *core.Stream) (err error) {
+	release := func(s *core.Stream) error {
 		a.lock()
 		defer a.mu.Unlock()
 		for ; len(nodes) > 0; nodes = nodes[1:] {
-			var done int
-			done, nodes[0], err = a.source.release(nodes[0], s)
-			if done > 0 {
-				released += done
-				a.count(-done)
-			}
-			if err != nil {
+			size := int(a.heap.At(nodes[0]).Size)
+			if err := a.source.release(nodes[0], s); err != nil {
 				return err
 			}
+			released += size
+			a.count(-size)
 		}
 		return nil
 	}

@@ -102,8 +102,7 @@ func (p *pageSource) mapAll(fill []span) error {
 	for k, f := range fill {
 		if err := p.mapper.Map(f.addr, int(f.size)); err != nil {
 			for _, done := range fill[:k] {
-				_, undo := p.mapper.Unmap(done.addr, int(done.size))
-				err = errors.Join(err, undo)
+				err = errors.Join(err, p.mapper.Unmap(done.addr, int(done.size)))
 			}
 			return err
 		}
@@ -148,19 +147,18 @@ func (p *pageSource) spare(r run, want int) (addr, size uint64) {
 	return base + end - size, size
 }
 
-func (p *pageSource) release(i tlsf.Index, s *core.Stream) (done int, rest tlsf.Index, err error) {
+func (p *pageSource) release(i tlsf.Index, s *core.Stream) error {
 	addr, size := p.heap.At(i).Addr, p.heap.At(i).Size
-	err = p.unlocked(0, func() (err error) {
-		if err = errs.UnlessLost(s.Sync(context.Background())); err == nil {
-			done, err = p.mapper.Unmap(addr, int(size))
+	err := p.unlocked(0, func() error {
+		if err := errs.UnlessLost(s.Sync(context.Background())); err != nil {
+			return err
 		}
-		return err
+		return p.mapper.Unmap(addr, int(size))
 	})
-	hole := p.heap.Put(p.holes, i, 0)
-	if err != nil {
-		rest = p.heap.Claim(hole, addr+uint64(done), size-uint64(done))
+	if err == nil {
+		p.heap.Put(p.holes, i, 0)
 	}
-	return done, rest, err
+	return err
 }
 
 func (p *pageSource) close() error {
