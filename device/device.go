@@ -90,6 +90,7 @@ type Info struct {
 	Multiprocessors int    // on host, logical CPUs
 	Major, Minor    int    // compute capability
 	DriverVersion   int    // 12040 for CUDA 12.4
+	SharedBytes     int    // the most shared memory that a block can have
 	UUID            string // "GPU-8c1f…", which CUDA_VISIBLE_DEVICES takes; empty on host
 	PCIAddress      string // "0000:3b:00.0", as under /sys/bus/pci/devices; empty on host
 	Note            string // why "auto" chose host
@@ -98,7 +99,7 @@ type Info struct {
 func publicInfo(i driver.Info) Info {
 	return Info{
 		Name: i.Name, Model: i.Model, TotalBytes: i.TotalBytes, Multiprocessors: i.Multiprocessors,
-		Major: i.Major, Minor: i.Minor, DriverVersion: i.DriverVersion, UUID: i.UUID, PCIAddress: i.PCIAddress,
+		Major: i.Major, Minor: i.Minor, DriverVersion: i.DriverVersion, SharedBytes: i.SharedBytes, UUID: i.UUID, PCIAddress: i.PCIAddress,
 	}
 }
 

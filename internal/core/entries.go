@@ -85,6 +85,6 @@ func parseParam(text string, at int) (Param, bool) {
 
 func noSuchKernel(name string, entries map[string][]Param) error {
 	names := slices.Sorted(maps.Keys(entries))
-	return errs.Invalid(`the module has no kernel %q (C++ names are mangled unless they are extern "C"); it has %d: %s`,
+	return errs.Invalid(`the module has no kernel %.60q (C++ names are mangled unless they are extern "C"); it has %d: %s`,
 		name, len(names), strings.Join(names[:min(len(names), 12)], ", "))
 }

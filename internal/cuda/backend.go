@@ -125,6 +125,7 @@ func (b *Backend) describe(f *frame, family string, ordinal int) (err error) {
 		Major:           attribute(AttrMajor),
 		Minor:           attribute(AttrMinor),
 		DriverVersion:   int(get(DriverGetVersion)),
+		SharedBytes:     attribute(AttrSharedOptIn),
 	}
 	b.canPrefetch = attribute(AttrConcurrentManaged) != 0
 	b.canMap = attribute(AttrVirtualMemory) != 0

@@ -111,7 +111,7 @@ func loseDevice(t *testing.T, s *standIn, fault Result) {
 	require.Same(t, b.Lost(), err)
 
 	givesBack := func(name string) bool {
-		return strings.HasPrefix(name, "Free") || strings.HasPrefix(name, "Destroy") || strings.HasPrefix(name, "Un")
+		return strings.HasPrefix(name, "Free") || strings.HasPrefix(name, "Destroy") || strings.HasPrefix(name, "Un") || name == "CloseImport"
 	}
 	for _, op := range operations {
 		failures := replies{}
@@ -148,4 +148,21 @@ func TestACardSaysWhatItLacks(t *testing.T) {
 	assert.NoError(t, b.Prefetch(anAddress, aSize, false, aStream))
 	assert.NoError(t, b.Advise(anAddress, aSize, driver.PreferDevice))
 	assert.Empty(t, s.calls())
+}
+
+func TestPinnedBlocksTogetherStayWithinTheHostsMemory(t *testing.T) {
+	s := newStandIn(t)
+	b := s.open(t, nil)
+	b.pinned.limit = 1000
+	s.expect(replies{"cuMemHostAlloc": uint64(OutOfMemory)})
+	_, err := b.Alloc(driver.Pinned, 600)
+	require.ErrorContains(t, err, "cuMemHostAlloc")
+	for range 2 {
+		s.expect(replies{"pp": anAddress})
+		_, err = b.Alloc(driver.Pinned, 600)
+		require.NoError(t, err)
+		_, err = b.Alloc(driver.Pinned, 401)
+		require.EqualError(t, err, "out of memory: the host has 1000 bytes in all, and 600 are pinned already")
+		require.NoError(t, b.Free(driver.Pinned, anAddress, 600))
+	}
 }

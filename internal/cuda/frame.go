@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 
+	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/hostmem"
 )
@@ -21,6 +22,7 @@ type frame struct {
 	pool     PoolProps
 	prop     AllocationProp
 	access   [maxPeers + 1]AccessDesc
+	ipc      driver.IPCHandle
 	copy2D   Memcpy2D
 	copy3D   Memcpy3D
 	kernel   KernelNode

@@ -4,10 +4,12 @@ package cuda
 
 import (
 	"fmt"
+	"runtime"
 	"sync"
 
 	"github.com/ebitengine/purego"
 
+	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/hostmem"
 )
@@ -19,7 +21,25 @@ var Load = sync.OnceValues(func() (Table, error) { return load("libcuda.so.1") }
 type library [NumFuncs]uintptr
 
 func (l *library) Call(f Func, args []uintptr) Result {
+	if runtime.GOARCH == "amd64" && (f == IPCOpenMemHandle || f == IPCOpenEventHandle) {
+		return l.callWithHandle(f, args)
+	}
 	r, _, _ := purego.SyscallN(l[f], args...)
+	return Result(r)
+}
+
+// callWithHandle passes by value the IPC handle that args[1] points to. On amd64 a
+// struct of that size goes on the stack, where the words after the sixth go, and
+// the other arguments close up. On arm64 the pointer is what C passes.
+func (l *library) callWithHandle(f Func, args []uintptr) Result {
+	const registers, words = 6, len(driver.IPCHandle{}) / 8
+	all := make([]uintptr, registers)
+	all[0] = args[0]
+	copy(all[1:], args[2:])
+	for i := range words {
+		all = append(all, *hostmem.At[uintptr](uint64(args[1]) + uint64(8*i)))
+	}
+	r, _, _ := purego.SyscallN(l[f], all...)
 	return Result(r)
 }
 

@@ -3,7 +3,8 @@
 // All of it goes through a Table of raw calls, whose arguments are machine
 // words exactly as the C functions take them. The real table is libcuda, loaded
 // at run time; the simulator is another. A pointer argument always points
-// outside Go's heap, so neither side has anything to pin.
+// outside Go's heap, so neither side has anything to pin. An IPC handle, which C
+// takes by value, is given as a pointer too.
 package cuda
 
 // Table makes driver calls on the caller's thread.
@@ -93,6 +94,15 @@ const (
 	MemPoolSetAccess
 	MemcpyPeerAsync
 	PointerGetAttribute
+	ModuleGetGlobal
+	FuncGetAttribute
+	FuncSetAttribute
+	OccupancyMaxPotentialBlockSize
+	IPCGetMemHandle
+	IPCOpenMemHandle
+	IPCCloseMemHandle
+	IPCGetEventHandle
+	IPCOpenEventHandle
 
 	NumFuncs
 )
@@ -177,6 +187,15 @@ var prototypes = [NumFuncs]struct{ name, params string }{
 	MemPoolSetAccess:                {"cuMemPoolSetAccess", "CUmemoryPool, const CUmemAccessDesc*, size_t"},
 	MemcpyPeerAsync:                 {"cuMemcpyPeerAsync", "CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t, CUstream"},
 	PointerGetAttribute:             {"cuPointerGetAttribute", "void*, CUpointer_attribute, CUdeviceptr"},
+	ModuleGetGlobal:                 {"cuModuleGetGlobal", "CUdeviceptr*, size_t*, CUmodule, const char*"},
+	FuncGetAttribute:                {"cuFuncGetAttribute", "int*, CUfunction_attribute, CUfunction"},
+	FuncSetAttribute:                {"cuFuncSetAttribute", "CUfunction, CUfunction_attribute, int"},
+	OccupancyMaxPotentialBlockSize:  {"cuOccupancyMaxPotentialBlockSize", "int*, int*, CUfunction, CUoccupancyB2DSize, size_t, int"},
+	IPCGetMemHandle:                 {"cuIpcGetMemHandle", "CUipcMemHandle*, CUdeviceptr"},
+	IPCOpenMemHandle:                {"cuIpcOpenMemHandle", "CUdeviceptr*, CUipcMemHandle, unsigned"},
+	IPCCloseMemHandle:               {"cuIpcCloseMemHandle", "CUdeviceptr"},
+	IPCGetEventHandle:               {"cuIpcGetEventHandle", "CUipcEventHandle*, CUevent"},
+	IPCOpenEventHandle:              {"cuIpcOpenEventHandle", "CUevent*, CUipcEventHandle"},
 }
 
 // String returns the function's C name.

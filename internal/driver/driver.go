@@ -21,11 +21,11 @@ type (
 	Stream uintptr
 	// Event is a point in a stream.
 	Event uintptr
-	// Module is loaded PTX.
+	// Module is loaded code.
 	Module uintptr
 	// Function is a kernel in a module.
 	Function uintptr
-	// Graph is captured work, ready to launch.
+	// Graph is recorded work, ready to launch.
 	Graph uintptr
 	// Pool is a memory pool of the driver's own.
 	Pool uintptr
@@ -56,6 +56,7 @@ type Info struct {
 	Multiprocessors int
 	Major, Minor    int
 	DriverVersion   int
+	SharedBytes     int // the most that a block can have
 	UUID            string
 	PCIAddress      string
 }
@@ -95,6 +96,9 @@ type Allocation struct {
 	Local      bool // that is the device which was asked
 	Exportable bool // to other processes
 }
+
+// IPCHandle names memory or an event to another process.
+type IPCHandle [64]byte
 
 // Node is a step of a graph: a launch or, with no Function, a copy.
 type Node struct {
@@ -160,9 +164,18 @@ type GPU interface {
 	Wait(s Stream, e Event) error
 	Elapsed(from, to Event) (time.Duration, error)
 
-	LoadModule(ptx string) (Module, error)
+	// LoadModule takes PTX, or a cubin or fatbin whose bounds have been checked.
+	LoadModule(image string) (Module, error)
 	UnloadModule(m Module) error
 	Function(m Module, name string) (Function, error)
+	// Variable finds a __device__ or __constant__ variable. Its size is zero if there is none.
+	Variable(m Module, name string) (addr uint64, size int, err error)
+	// AllowShared lets f's launches have all the shared memory that the card can
+	// give, and returns how much of that may be dynamic.
+	AllowShared(f Function) (dynamicBytes int, err error)
+	// Occupancy returns the block size that keeps most of f's threads resident,
+	// and the fewest blocks that fill the card.
+	Occupancy(f Function, sharedBytes int) (threads, blocks int, err error)
 	// Launch copies params, in which argument i starts at offsets[i].
 	Launch(f Function, g Grid, s Stream, params []byte, offsets []int) error
 
@@ -187,6 +200,15 @@ type GPU interface {
 	EnablePeerAccess(peer GPU) error
 	// CopyPeer is Copy for memory of any peers, whether or not access is enabled.
 	CopyPeer(dst uint64, to GPU, src uint64, from GPU, size int, s Stream) error
+
+	// ExportMemory takes the start of an Exportable allocation.
+	ExportMemory(addr uint64) (IPCHandle, error)
+	// ImportMemory counts the imports of one handle, and CloseImport undoes one of them.
+	ImportMemory(h IPCHandle) (uint64, error)
+	CloseImport(addr uint64) error
+	// NewSharedEvent makes an event that other processes can import. Each destroys its own.
+	NewSharedEvent() (Event, IPCHandle, error)
+	ImportEvent(h IPCHandle) (Event, error)
 
 	NewPool(releaseThreshold uint64) (Pool, error)
 	DefaultPool() (Pool, error)

@@ -127,6 +127,18 @@ static void say_access(const CUmemAccessDesc *p, size_t count) {
   for (size_t i = 0; i < count; i++) say(" {"), say_location(p[i].location), say(" flags=%d}", p[i].flags);
 }
 
+// An IPC handle's bytes count up from 1.
+ECHOER(out_handle) {
+  for (int i = 0; i < CU_IPC_HANDLE_SIZE; i++) (*(char *const *)at)[i] = i + 1;
+  say(" %s=out", name);
+}
+
+ECHOER(ipc_handle) {
+  size_t right = 0;
+  while (right < size && ((const char *)at)[right] == right + 1) right++;
+  say(" %s={%zu right bytes}", name, right);
+}
+
 #define BEGIN(name) const char *function = name; say("%s", function)
 #define END() say("\n"); return reply(function)
 #define ECHO(x) _Generic((x), \
@@ -137,6 +149,7 @@ static void say_access(const CUmemAccessDesc *p, size_t count) {
     const CUmemPoolProps *: pool_props, const CUmemAllocationProp *: allocation_prop, \
     const CUDA_MEMCPY2D *: copy_2d, const CUDA_MEMCPY3D *: copy_3d, const CUDA_KERNEL_NODE_PARAMS *: kernel_node, \
     CUgraphNode *: out64, const CUgraphNode *: first_node, const CUmemAccessDesc *: later, CUuuid *: later, \
+    CUipcMemHandle *: out_handle, CUipcEventHandle *: out_handle, CUipcMemHandle: ipc_handle, CUipcEventHandle: ipc_handle, \
     char *: later, const char **: later, void *: later, void **: later, \
     CUjit_option *: later, CUstreamCaptureMode *: later, \
     default: number)(#x, &x, sizeof x)
@@ -162,6 +175,7 @@ static int attribute(CUdevice_attribute a) {
   case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return 132;
   case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return 8;
   case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return 6;
+  case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return 99 << 10;
   case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS: return !reply("no prefetching");
   case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED: return !reply("no mapping");
   case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED: return !reply("no pools");

@@ -18,6 +18,15 @@ import (
 
 func named() string { return strings.ToLower(os.Getenv("WEIR_TEST_DEVICE")) }
 
+// A card's context is made when the first user opens it, which takes a tenth of a second
+// or more, and is destroyed when the last one closes it. So the named card stays open
+// for the life of the process, however a test opens its own. If it is missing, each says so.
+func init() {
+	if name := named(); strings.HasPrefix(name, "cuda") {
+		_, _ = device.Open(name)
+	}
+}
+
 // Each runs fn as a subtest on each device.
 func Each(t *testing.T, fn func(t *testing.T, d *device.Device)) {
 	t.Helper()

@@ -31,7 +31,7 @@ func (k *capture) record(e *event, s *stream) cuda.Result {
 	if k.spoiled {
 		return cuda.StreamCaptureInvalidated
 	}
-	e.record = record{capture: k, nodes: k.members[s]}
+	*e.record = record{capture: k, nodes: k.members[s]}
 	return cuda.Success
 }
 
@@ -88,6 +88,9 @@ func (c *call) spoilsCaptures() (spoiled bool) {
 		return false
 	}
 	for _, k := range c.captures {
+		if k.origin.context.process != c.process {
+			continue
+		}
 		own := k.thread == c.id && k.mode != cuda.CaptureModeRelaxed
 		if own || k.mode == cuda.CaptureModeGlobal && c.thread.mode == cuda.CaptureModeGlobal {
 			c.spoil(k, cuda.StreamCaptureUnsupported, "is not allowed in this thread's capture mode")

@@ -37,7 +37,10 @@ func TestCallsThatSpoilACaptureAreFindings(t *testing.T) {
 		"allocating":  func(c setup) { c.expect(cuda.StreamCaptureUnsupported, cuda.MemAlloc, c.out(), 256) },
 		"querying":    func(c setup) { c.expect(cuda.StreamCaptureUnsupported, cuda.EventQuery, c.before) },
 		"prefetching": func(c setup) { c.expect(cuda.StreamCaptureUnsupported, cuda.MemPrefetchAsync, c.managed, 8, 0, c.s) },
-		"a graph":     func(c setup) { c.expect(cuda.StreamCaptureUnsupported, cuda.GraphLaunch, c.graph, c.s) },
+		"setting a pool's attribute": func(c setup) {
+			c.expect(cuda.StreamCaptureUnsupported, cuda.MemPoolSetAttribute, c.pool, cuda.PoolReleaseThreshold, c.out())
+		},
+		"a graph": func(c setup) { c.expect(cuda.StreamCaptureUnsupported, cuda.GraphLaunch, c.graph, c.s) },
 		"graph memory": func(c setup) {
 			c.expect(cuda.StreamCaptureUnsupported, cuda.MemAllocFromPoolAsync, c.out(), 8, c.pool, c.s)
 		},

@@ -9,18 +9,22 @@ import (
 	"github.com/weir/weir/sim/internal/race"
 )
 
-// A context is a device, with its primary context: the only kind there is here.
+// A card is a device's memory, which all processes share.
+type card struct{ capacity, used uint64 }
+
+// A context is the primary context of a process on a device: the only kind there is here.
 type context struct {
+	*card
+	index    int // in Machine.contexts
+	process  int
 	ordinal  int
 	retained int
-	starts   int         // times that it has been made anew
 	fault    cuda.Result // sticky
 	order    race.Device
 
-	capacity, used uint64
-	peers          uint64 // a bit for each device that has enabled access to it
-	defaultPool    uintptr
-	shedding       []*pool // those that may hold more than their threshold
+	peers       uint64 // a bit for each device that has enabled access to it
+	defaultPool uintptr
+	shedding    []*pool // those that may hold more than their threshold
 
 	created   int // streams, ever
 	legacy    *stream
@@ -31,12 +35,25 @@ type context struct {
 
 const contextBase = 0xc0_0000
 
-func (x *context) String() string  { return fmt.Sprintf("sim:%d", x.ordinal) }
-func (x *context) handle() uintptr { return contextBase + uintptr(x.ordinal) }
+func (x *context) handle() uintptr { return contextBase + uintptr(x.index) }
 func (x *context) lost() bool      { return x.fault != cuda.Success }
 
-func (m *Machine) addContext(ordinal int, capacity uint64) {
-	x := &context{ordinal: ordinal, capacity: capacity, perThread: map[osthread.ID]*stream{}}
+func (x *context) String() string {
+	if x.process > 0 {
+		return fmt.Sprintf("sim:%d in process %d", x.ordinal, x.process)
+	}
+	return fmt.Sprintf("sim:%d", x.ordinal)
+}
+
+// addContext is called for each device of process 0, then for each of process 1, and so on.
+func (m *Machine) addContext() {
+	i := len(m.contexts)
+	x := &context{index: i, process: i / m.config.Devices, ordinal: i % m.config.Devices, perThread: map[osthread.ID]*stream{}}
+	if x.process == 0 {
+		x.card = &card{capacity: m.config.Capacity}
+	} else {
+		x.card = m.contexts[x.ordinal].card
+	}
 	x.legacy = m.newStream(x, "the default stream", false, nil)
 	x.blocking = m.detector.NewTimeline("", &x.order, nil)
 	m.contexts = append(m.contexts, x)
@@ -65,9 +82,9 @@ type thread struct {
 
 func (c *call) saveThread() {
 	if c.thread.top == nil && c.thread.mode == cuda.CaptureModeGlobal {
-		delete(c.threads, c.id)
+		delete(c.threads[c.process], c.id)
 	} else {
-		c.threads[c.id] = c.thread
+		c.threads[c.process][c.id] = c.thread
 	}
 }
 
@@ -105,20 +122,20 @@ func (c *call) ctxPop() cuda.Result {
 	return cuda.Success
 }
 
-// device returns the device that has an ordinal, or nil.
-func (m *Machine) device(ordinal int32) *context {
-	if ordinal < 0 || int(ordinal) >= len(m.contexts) {
+// device returns the calling process's context on the device that has an ordinal, or nil.
+func (c *call) device(ordinal int32) *context {
+	if ordinal < 0 || int(ordinal) >= c.config.Devices {
 		return nil
 	}
-	return m.contexts[ordinal]
+	return c.contexts[c.process*c.config.Devices+int(ordinal)]
 }
 
 // located returns the device that l names, or nil.
-func (m *Machine) located(l cuda.Location) *context {
+func (c *call) located(l cuda.Location) *context {
 	if l.Type != cuda.LocationDevice {
 		return nil
 	}
-	return m.device(l.ID)
+	return c.device(l.ID)
 }
 
 // onDevice calls fn for the device that argument i names.
@@ -139,9 +156,7 @@ func (c *call) init() cuda.Result {
 
 func (c *call) primaryCtxRetain() cuda.Result {
 	return c.onDevice(1, func(x *context) cuda.Result {
-		if x.retained++; x.retained == 1 {
-			x.starts++
-		}
+		x.retained++
 		return put(c, 0, x.handle())
 	})
 }

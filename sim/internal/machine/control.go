@@ -108,6 +108,9 @@ func (m *Machine) Leaks(allClosed bool) []race.Finding {
 	for _, r := range m.regions.Each(span.All) {
 		if r != nil && !r.freed {
 			kind := [...]string{plain: "device", pooled: "stream-ordered", mapped: "mapped", managed: "managed", pinned: "pinned"}[r.kind]
+			if len(r.imports) > 0 {
+				leak(&log, fmt.Sprintf("an import of %d bytes from %v was not closed", r.Len(), r.context), nil)
+			}
 			if allClosed || r.kind != pinned {
 				leak(&log, fmt.Sprintf("%d bytes of %s memory on %v were not freed", r.Len(), kind, r.context), r.made)
 			}

@@ -59,6 +59,8 @@ func (c *call) deviceGetAttribute() cuda.Result {
 			value = c.capability() / 10
 		case cuda.AttrMinor:
 			value = c.capability() % 10
+		case cuda.AttrSharedOptIn:
+			value = c.limits().blockShared
 		case cuda.AttrConcurrentManaged, cuda.AttrVirtualMemory, cuda.AttrMemoryPools:
 			value = 1
 		default:
@@ -74,7 +76,7 @@ func (c *call) deviceTotalMem() cuda.Result {
 
 func (c *call) pointerAttribute() cuda.Result {
 	r := c.regions.At(c.word(2))
-	if r == nil || r.freed {
+	if r == nil || r.freed || !r.knows(c.process) {
 		return cuda.InvalidValue
 	}
 	whole := r.Span
@@ -102,12 +104,4 @@ func (c *call) pointerAttribute() cuda.Result {
 		return put(c, 0, whole.Len())
 	}
 	return cuda.InvalidValue
-}
-
-// ContextsMade counts the times that a device's primary context has been made,
-// each of which takes a card a tenth of a second or more.
-func (m *Machine) ContextsMade(ordinal int) int {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.contexts[ordinal].starts
 }

@@ -29,7 +29,7 @@ func (c *call) submitFill(i int, unit uint64, word uint32, dst rows) cuda.Result
 		return cuda.InvalidValue
 	}
 	dst.width *= unit
-	if to := c.reachRows(dst); to == nil || to.context != s.context && to.devices&s.context.bit() == 0 {
+	if to := c.reachRows(dst); to == nil || !to.openTo(s.context) {
 		return cuda.InvalidValue
 	}
 	for bits := 8 * unit; bits < 32; bits *= 2 {

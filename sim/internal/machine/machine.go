@@ -27,10 +27,11 @@ const MaxDevices = 64
 
 // Config describes a machine.
 type Config struct {
-	Devices  int
-	Capacity uint64 // of each device
-	Seed     uint64 // zero runs all work as late as possible
-	Detect   bool
+	Devices   int
+	Processes int    // zero is one; each has a context on every device, up to MaxDevices in all
+	Capacity  uint64 // of each device
+	Seed      uint64 // zero runs all work as late as possible
+	Detect    bool
 	// What the devices and the driver say that they are. Zero is 7.0, and CUDA 12.0.
 	Major, Minor, DriverVersion int
 }
@@ -48,7 +49,7 @@ type Machine struct {
 	view    view
 
 	contexts []*context
-	threads  map[osthread.ID]thread // those that differ from a new one
+	threads  []map[osthread.ID]thread // for each process, those that differ from a new one
 	captures []*capture
 	scheduler
 
@@ -64,6 +65,7 @@ type Machine struct {
 	execs     handles[graph]
 	pools     handles[pool]
 	physicals handles[physical]
+	exports   map[uint64]any // the regions and events that have IPC handles
 	lastID    uint64
 }
 
@@ -83,7 +85,7 @@ type Stats struct {
 func New(c Config) *Machine {
 	m := &Machine{
 		config:       c,
-		threads:      map[osthread.ID]thread{},
+		exports:      map[uint64]any{},
 		space:        memory.NewSpace(),
 		regions:      span.NewMap[*region](),
 		reservations: span.NewMap[*reservation](),
@@ -104,8 +106,11 @@ func New(c Config) *Machine {
 	if c.Seed != 0 {
 		m.seed, m.random = c.Seed, rand.New(rand.NewPCG(c.Seed, 0))
 	}
-	for i := range c.Devices {
-		m.addContext(i, c.Capacity)
+	for range max(c.Processes, 1) {
+		m.threads = append(m.threads, map[osthread.ID]thread{})
+		for range c.Devices {
+			m.addContext()
+		}
 	}
 	return m
 }
@@ -115,6 +120,7 @@ type call struct {
 	*Machine
 	fn      cuda.Func
 	args    []uintptr
+	process int
 	id      osthread.ID
 	thread  thread
 	context *context // the thread's current one, or nil
@@ -211,6 +217,12 @@ var functions = [cuda.NumFuncs]struct {
 	cuda.MemAllocFromPoolAsync:   {(*call).allocAsync, inContext | output},
 	cuda.MemFreeAsync:            {(*call).freeAsync, inContext | givesBack},
 
+	cuda.IPCGetMemHandle:    {(*call).ipcGetMemHandle, inContext | uncaptured | output},
+	cuda.IPCOpenMemHandle:   {(*call).ipcOpenMemHandle, inContext | uncaptured | output},
+	cuda.IPCCloseMemHandle:  {(*call).ipcCloseMemHandle, synchronizing | inContext | uncaptured | givesBack},
+	cuda.IPCGetEventHandle:  {(*call).ipcGetEventHandle, inContext | output},
+	cuda.IPCOpenEventHandle: {(*call).ipcOpenEventHandle, inContext | output},
+
 	cuda.MemGetAllocationGranularity: {(*call).granularity, output},
 	cuda.MemAddressReserve:           {(*call).addressReserve, uncaptured | output},
 	cuda.MemAddressFree:              {(*call).addressFree, uncaptured | givesBack},
@@ -222,7 +234,9 @@ var functions = [cuda.NumFuncs]struct {
 }
 
 // Call implements cuda.Table.
-func (m *Machine) Call(fn cuda.Func, args []uintptr) cuda.Result {
+func (m *Machine) Call(fn cuda.Func, args []uintptr) cuda.Result { return m.callFrom(0, fn, args) }
+
+func (m *Machine) callFrom(process int, fn cuda.Func, args []uintptr) cuda.Result {
 	if fn == cuda.GetErrorName {
 		return errorName(cuda.Result(args[0]), args[1])
 	}
@@ -233,11 +247,11 @@ func (m *Machine) Call(fn cuda.Func, args []uintptr) cuda.Result {
 		return cuda.Unknown
 	}
 	f := functions[fn]
-	if x := m.threads[id].top; x != nil && m.synchronizes && f.needs&synchronizing != 0 {
+	if x := m.threads[process][id].top; x != nil && m.synchronizes && f.needs&synchronizing != 0 {
 		m.await(m.ends(x)...)
 	}
 	c := &m.current
-	*c = call{Machine: m, fn: fn, args: args, id: id, thread: m.threads[id]}
+	*c = call{Machine: m, fn: fn, args: args, process: process, id: id, thread: m.threads[process][id]}
 	c.context = c.thread.top
 
 	fault := cuda.Success
@@ -245,6 +259,8 @@ func (m *Machine) Call(fn cuda.Func, args []uintptr) cuda.Result {
 		fault = c.context.fault
 	}
 	switch {
+	case f.do == nil:
+		return cuda.NotSupported
 	case fault != cuda.Success && f.needs&givesBack == 0:
 		return fault
 	case f.needs&output != 0 && args[0] == 0:

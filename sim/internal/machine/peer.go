@@ -28,7 +28,7 @@ func (c *call) canAccessPeer() cuda.Result {
 
 // liveContext returns the context that argument i names, or reports that there is none.
 func (c *call) liveContext(i int) *context {
-	if n := c.args[i] - contextBase; n < uintptr(len(c.contexts)) && c.contexts[n].retained > 0 {
+	if n := c.args[i] - contextBase; n < uintptr(len(c.contexts)) && c.contexts[n].retained > 0 && c.contexts[n].process == c.process {
 		return c.contexts[n]
 	}
 	c.refuse(race.WrongContext, cuda.InvalidContext, "was given %#x, which is not a live context", c.args[i])
@@ -94,16 +94,18 @@ func (c *call) poolSetAccess() cuda.Result {
 	return cuda.Success
 }
 
+// openTo reports whether x's kernels may use r, once it exists.
+func (r *region) openTo(x *context) bool {
+	if r.kind == pooled {
+		return r.context == x || r.pool.peers&x.bit() != 0
+	}
+	return r.devices&x.bit() != 0
+}
+
 // visible reports whether a plain copy in x can find r. The driver stages one for
 // any memory from cuMemAlloc, but knows pages and pools only where they are open.
 func (r *region) visible(x *context) bool {
-	switch r.kind {
-	case mapped:
-		return r.devices&x.bit() != 0
-	case pooled:
-		return r.context == x || r.pool.peers&x.bit() != 0
-	}
-	return true
+	return r.openTo(x) || r.kind == plain && r.knows(x.process)
 }
 
 func (c *call) memcpyPeer() cuda.Result {

@@ -38,11 +38,14 @@ type region struct {
 	pool     *pool     // if pooled
 	freed    bool      // if pooled: its free is queued
 	physical *physical // if mapped
+
+	export  uint64           // the number in its IPC handle, if it has one
+	imports map[*context]int // how many times each has opened that
 }
 
 func (r *region) onHost() bool { return r.kind >= managed }
 
-func (x *context) bit() uint64 { return 1 << x.ordinal }
+func (x *context) bit() uint64 { return 1 << x.index }
 
 func (c *call) addRegion(r *region) {
 	r.born, r.made = c.queued, c.detector.Here()
@@ -154,7 +157,7 @@ func (c *call) allocOnHost(kind regionKind) cuda.Result {
 	if err != nil {
 		return cuda.OutOfMemory
 	}
-	return c.allocated(&region{Span: span.Of(addr, size), kind: kind, store: store, devices: anyDevice})
+	return c.allocated(&region{Span: span.Of(addr, size), kind: kind, store: store, devices: c.siblings(c.context)})
 }
 
 const anyDevice = ^uint64(0)
@@ -185,6 +188,12 @@ func (c *call) memFreeHost() cuda.Result {
 
 // free waits for nothing. Work that still needs r will fault.
 func (c *call) free(r *region) cuda.Result {
+	if r.context.process != c.process {
+		return cuda.InvalidValue
+	}
+	if result := c.unexport(r); result != cuda.Success {
+		return result
+	}
 	switch r.kind {
 	case plain:
 		r.context.used -= r.Len()

@@ -181,7 +181,11 @@ func (c *call) streamGetCtx() cuda.Result {
 type event struct {
 	context *context
 	timed   bool
-	record
+	*record
+
+	interprocess bool
+	export       uint64 // the number in its IPC handle, if it has one
+	origin       *event // if it is imported; the two have one record
 }
 
 // A record is what an event was last given. The zero one has passed.
@@ -196,16 +200,22 @@ type record struct {
 func (c *call) eventCreate() cuda.Result {
 	const blockingSync = 1
 	flags := uint32(c.args[1])
-	if flags&^(cuda.EventDisableTiming|blockingSync) != 0 {
+	timed, interprocess := flags&cuda.EventDisableTiming == 0, flags&cuda.EventInterprocess != 0
+	if flags&^(cuda.EventDisableTiming|cuda.EventInterprocess|blockingSync) != 0 || timed && interprocess {
 		return cuda.InvalidValue
 	}
-	return c.events.create(c, &event{context: c.context, timed: flags&cuda.EventDisableTiming == 0})
+	return c.events.create(c, &event{context: c.context, timed: timed, interprocess: interprocess, record: new(record)})
 }
 
-func (c *call) eventDestroy() cuda.Result { return c.events.destroy(c) }
+func (c *call) eventDestroy() cuda.Result {
+	if e := c.events.live[c.args[0]].object; e != nil {
+		delete(c.exports, e.export)
+	}
+	return c.events.destroy(c)
+}
 
 func (c *call) eventRecord() cuda.Result {
-	e := c.events.find(c, 0)
+	e := c.event(0)
 	if e == nil {
 		return cuda.InvalidHandle
 	}
@@ -219,7 +229,7 @@ func (c *call) eventRecord() cuda.Result {
 		return s.capture.record(e, s)
 	}
 	var t task
-	e.record = record{}
+	*e.record = record{}
 	if e.timed {
 		m, when := c.Machine, new(time.Duration)
 		e.time, t.run = when, func(*job) { *when = m.elapsed }
@@ -234,7 +244,7 @@ func (c *call) streamWaitEvent() cuda.Result {
 	if s == nil {
 		return r
 	}
-	e := c.events.find(c, 1)
+	e := c.event(1)
 	switch {
 	case e == nil:
 		return cuda.InvalidHandle
@@ -249,7 +259,7 @@ func (c *call) streamWaitEvent() cuda.Result {
 }
 
 func (c *call) eventQuery() cuda.Result {
-	e := c.events.find(c, 0)
+	e := c.event(0)
 	if e == nil {
 		return cuda.InvalidHandle
 	}
@@ -261,7 +271,7 @@ func (c *call) eventQuery() cuda.Result {
 func (c *call) eventSynchronize() cuda.Result {
 	r := c.eventQuery()
 	if r == cuda.Success {
-		c.events.find(c, 0).context.shed()
+		c.event(0).context.shed()
 	}
 	return r
 }
@@ -282,7 +292,7 @@ func (c *call) query(e *event) cuda.Result {
 }
 
 func (c *call) eventElapsed() cuda.Result {
-	from, to := c.events.find(c, 1), c.events.find(c, 2)
+	from, to := c.event(1), c.event(2)
 	if from == nil || to == nil || from.time == nil || to.time == nil {
 		return cuda.InvalidHandle
 	}

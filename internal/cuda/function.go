@@ -1,0 +1,48 @@
+package cuda
+
+import (
+	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/errs"
+	"github.com/weir/weir/internal/hostmem"
+)
+
+// Variable implements driver.GPU.
+func (b *Backend) Variable(m driver.Module, name string) (addr uint64, size int, err error) {
+	if len(name) >= maxParamBytes {
+		return 0, 0, errs.Invalid("a variable's name must be under %d bytes", maxParamBytes)
+	}
+	err = b.do(relaxed, func(f *frame) error {
+		f.blob[copy(f.blob[:], name)] = 0
+		r := b.raw(f, ModuleGetGlobal, f.result(0), f.result(1), uintptr(m), hostmem.Addr(&f.blob))
+		if r == NotFound {
+			return nil
+		}
+		addr, size = f.out[0], int(f.out[1])
+		return b.check(f, ModuleGetGlobal, r)
+	})
+	return addr, size, err
+}
+
+// AllowShared implements driver.GPU. The limit costs nothing by itself: the card
+// divides its memory by what each launch asks for.
+func (b *Backend) AllowShared(fn driver.Function) (dynamicBytes int, err error) {
+	err = b.do(relaxed, func(f *frame) error {
+		static, err := b.get(f, FuncGetAttribute, FuncStaticShared, uintptr(fn))
+		if err != nil {
+			return err
+		}
+		dynamicBytes = b.info.SharedBytes - int(static)
+		return b.call(f, FuncSetAttribute, uintptr(fn), FuncMaxDynamicShared, uintptr(dynamicBytes))
+	})
+	return dynamicBytes, err
+}
+
+// Occupancy implements driver.GPU.
+func (b *Backend) Occupancy(fn driver.Function, sharedBytes int) (threads, blocks int, err error) {
+	err = b.do(relaxed, func(f *frame) error {
+		err := b.call(f, OccupancyMaxPotentialBlockSize, f.result(0), f.result(1), uintptr(fn), 0, uintptr(sharedBytes), 0)
+		blocks, threads = int(f.out[0]), int(f.out[1])
+		return err
+	})
+	return threads, blocks, err
+}
