@@ -5,6 +5,10 @@
 // the allocation, and the free after that use. It does not order the data: a
 // stream that reads what another wrote must Wait for it.
 //
+// A View is a range of a buffer. Besides those that New makes, there are buffers
+// that grow in place (NewGrowable), that stand for another library's memory
+// (Wrap), and that move to the host when the device is full (Spiller).
+//
 // A buffer is safe from any goroutine. It must be closed: one that is dropped
 // is reported through device.Device.OnLeak, and its memory is not reused.
 package buffer
@@ -13,10 +17,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
-	"runtime"
-	"sync"
-	"sync/atomic"
 
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
@@ -30,43 +32,64 @@ import (
 
 // Buffer is n values of T, which is any type without Go pointers.
 type Buffer[T any] struct {
-	id       uint64 // orders the locks of two buffers
-	resource mr.Resource
-	origin   *origin
-	cleanup  runtime.Cleanup
-	pin      // held for reading by Stream.Launch
-
-	// mu guards the rest. An operation holds it for reading, so that the memory
-	// cannot be freed between noting a use and queueing it.
-	mu  sync.RWMutex
-	mem *memory // nil once closed
-	n   int
+	carrier
+	_ [0]*T // so that buffers of two types do not convert
 }
 
-type pin = core.Pin
-
-// origin is what a leak report needs. It must not point to the buffer.
-type origin struct {
-	dev   *core.Device
-	bytes atomic.Int64
-	stack callers.Stack
-}
-
-func (o *origin) report() {
-	if n := o.bytes.Load(); n > 0 {
-		o.dev.ReportLeak(core.Leak{Bytes: int(n), Stack: o.stack.String()})
-	}
-}
-
-var lastID atomic.Uint64
+type carrier = core.Carrier
 
 // New allocates n elements on s, and does not clear them. With a nil r it uses mr.Current.
 func New[T any](n int, s *stream.Stream, r mr.Resource) (*Buffer[T], error) {
-	if err := plain.Check(reflect.TypeFor[T]()); err != nil {
+	r, err := checkNew[T](n, s, r)
+	if err != nil {
 		return nil, err
 	}
+	mem, err := allocate(n, hostmem.SizeOf[T](), s, r)
+	if err != nil {
+		return nil, err
+	}
+	return newBuffer[T](&array{resource: r, mem: mem, n: n}, callers.Capture()), nil
+}
+
+// From allocates a copy of src on s. It has finished with src on return.
+func From[T any](src []T, s *stream.Stream, r mr.Resource) (*Buffer[T], error) {
+	return FromContext(context.Background(), src, s, r)
+}
+
+// FromContext is From, but gives up when ctx ends. A large copy waits for s.
+func FromContext[T any](ctx context.Context, src []T, s *stream.Stream, r mr.Resource) (*Buffer[T], error) {
+	if err := core.Cancelled(ctx); err != nil {
+		return nil, err
+	}
+	b, err := New[T](len(src), s, r)
+	if err != nil {
+		return nil, err
+	}
+	return b.filledBy(b.CopyFrom(ctx, src, s))
+}
+
+// checkElements fails unless n values of T can be on the device of s.
+func checkElements[T any](n int, s *stream.Stream) error {
+	if err := plain.Check(reflect.TypeFor[T]()); err != nil {
+		return err
+	}
 	if s.Device() == nil {
-		return nil, core.ErrNoStream
+		return core.ErrNoStream
+	}
+	return checkSize(n, hostmem.SizeOf[T]())
+}
+
+func checkSize(n, elemSize int) error {
+	if n < 0 || elemSize > 0 && n > math.MaxInt/elemSize {
+		return errs.Invalid("%d elements of %d bytes is negative or overflows", n, elemSize)
+	}
+	return nil
+}
+
+// checkNew checks a constructor's arguments, and returns the resource to use.
+func checkNew[T any](n int, s *stream.Stream, r mr.Resource) (mr.Resource, error) {
+	if err := checkElements[T](n, s); err != nil {
+		return nil, err
 	}
 	if r == nil {
 		r = mr.Current(s.Device())
@@ -80,24 +103,12 @@ func New[T any](n int, s *stream.Stream, r mr.Resource) (*Buffer[T], error) {
 	if space.Kind == mr.Host && !space.Device.Info().Host {
 		return nil, fmt.Errorf("%w: work on %v cannot reach pageable host memory; use mr.NewPinned", errs.ErrUnsupported, space.Device)
 	}
-	mem, err := allocate[T](n, s, r)
-	if err != nil {
-		return nil, err
-	}
-	b := &Buffer[T]{id: lastID.Add(1), resource: r, mem: mem, n: n}
-	b.origin = &origin{dev: (*core.Device)(space.Device), stack: callers.Capture()}
-	b.origin.bytes.Store(int64(mem.block.Size))
-	b.cleanup = runtime.AddCleanup(b, (*origin).report, b.origin)
-	return b, nil
+	return r, nil
 }
 
-// From allocates a copy of src on s. It has finished with src on return.
-func From[T any](src []T, s *stream.Stream, r mr.Resource) (*Buffer[T], error) {
-	b, err := New[T](len(src), s, r)
-	if err != nil {
-		return nil, err
-	}
-	return b.filledBy(b.CopyFrom(context.Background(), src, s))
+func newBuffer[T any](a *array, madeAt callers.Stack) *Buffer[T] {
+	a.init(reflect.TypeFor[T](), madeAt)
+	return &Buffer[T]{carrier: core.Carry(core.Operand{Of: a, Range: core.Range{Size: core.Whole}})}
 }
 
 // filledBy finishes a constructor, closing the new buffer if it could not be filled.
@@ -108,82 +119,83 @@ func (b *Buffer[T]) filledBy(err error) (*Buffer[T], error) {
 	return b, nil
 }
 
-var errClosed = fmt.Errorf("the buffer is %w", errs.ErrClosed)
-
-// read calls fn with the buffer held open.
-func (b *Buffer[T]) read(fn func() error) error {
-	if b == nil {
-		return errs.Invalid("no buffer was given")
+// whole is the view of all the elements, however many there are when it is used.
+func (b *Buffer[T]) whole() View[T] {
+	switch {
+	case b == nil:
+		return View[T]{}
+	case b.carrier == carrier{}:
+		return View[T]{core.Carry(core.Operand{Of: closedArray}), core.Whole}
 	}
-	b.mu.RLock()
-	defer b.mu.RUnlock()
-	if b.mem == nil {
-		return errClosed
-	}
-	return fn()
-}
-
-// lock shuts out launches and all operations, so that the memory can be freed or moved.
-func (b *Buffer[T]) lock() {
-	(*sync.RWMutex)(&b.pin).Lock()
-	b.mu.Lock()
-}
-
-func (b *Buffer[T]) unlock() {
-	b.mu.Unlock()
-	(*sync.RWMutex)(&b.pin).Unlock()
-}
-
-// peek returns the zero value for a buffer that is nil or closed.
-func peek[T, V any](b *Buffer[T], get func() V) (v V) {
-	_ = b.read(func() error { v = get(); return nil })
-	return v
+	return View[T]{b.carrier, core.Whole}
 }
 
 // Len returns the number of elements, and zero once closed.
-func (b *Buffer[T]) Len() int { return peek(b, func() int { return b.n }) }
+func (b *Buffer[T]) Len() int { return b.whole().Len() }
 
-// Cap returns how many elements fit without a new allocation.
-func (b *Buffer[T]) Cap() int { return peek(b, func() int { return b.mem.capacity }) }
+// Cap returns how many elements fit without more memory.
+func (b *Buffer[T]) Cap() int {
+	return peek(b.whole().array(), func(a *array) int { return a.mem.capacity })
+}
 
-// Ptr returns the address of the first element, which is good until Close or a
-// change of capacity. Declare its use on any other stream with UseOn.
-func (b *Buffer[T]) Ptr() device.Ptr { return peek(b, func() device.Ptr { return b.mem.block.Ptr }) }
+// Ptr returns the address of the first element, which is good until Close or
+// until the elements move. Declare its use on any other stream with UseOn.
+func (b *Buffer[T]) Ptr() device.Ptr { return b.whole().Ptr() }
 
 // Stream returns the stream that the buffer will be freed on.
 func (b *Buffer[T]) Stream() *stream.Stream {
-	return peek(b, func() *stream.Stream { return b.mem.home })
+	return peek(b.whole().array(), func(a *array) *stream.Stream { return a.mem.stream() })
 }
 
 // UseOn declares that work on s is about to use the buffer through its address.
-// The buffer's own methods, and Stream.Launch, do that themselves.
-func (b *Buffer[T]) UseOn(s *stream.Stream) error {
-	return b.read(func() error { return b.mem.useOn(s) })
-}
+// The buffer's own methods, Stream.Launch and Stream.UseWith do that themselves.
+func (b *Buffer[T]) UseOn(s *stream.Stream) error { return b.whole().UseOn(s) }
 
 // Close frees the buffer, in order after all its uses. It works when the
-// buffer's stream has closed, and waits only if its resource's Free does.
+// buffer's stream has closed, and waits only if its resource's Free does. If another
+// call that may wait is using the buffer, such as CopyTo, the free is made as that call ends.
 func (b *Buffer[T]) Close() error {
 	if b == nil {
 		return nil
 	}
-	b.lock()
-	defer b.unlock()
-	if b.mem == nil {
-		return nil
-	}
-	if err := b.mem.free(); err != nil {
-		return err
-	}
-	b.mem, b.n = nil, 0
-	b.cleanup.Stop()
-	return nil
+	return b.whole().array().close()
 }
 
-// at returns the address of n elements from index i, for use on s. It needs b.mu.
-func (b *Buffer[T]) at(i, n int, s *stream.Stream) (device.Ptr, error) {
-	if i < 0 || n < 0 || n > b.n || i > b.n-n {
-		return 0, errs.Invalid("%d elements from index %d are out of range for a buffer of %d", n, i, b.n)
-	}
-	return b.mem.block.Ptr + device.Ptr(i*hostmem.SizeOf[T]()), b.mem.useOn(s)
+// CopyTo copies the whole buffer to dst, which must be as long. It waits for s,
+// and dst is filled on return.
+func (b *Buffer[T]) CopyTo(ctx context.Context, dst []T, s *stream.Stream) error {
+	return b.whole().CopyTo(ctx, dst, s)
+}
+
+// CopyFrom queues a copy of src, which must be as long as the buffer. It has
+// finished with src on return.
+func (b *Buffer[T]) CopyFrom(ctx context.Context, src []T, s *stream.Stream) error {
+	return b.whole().CopyFrom(ctx, src, s)
+}
+
+// CopyToAt is CopyTo for the len(dst) elements from index i.
+func (b *Buffer[T]) CopyToAt(ctx context.Context, dst []T, i int, s *stream.Stream) error {
+	return b.whole().CopyToAt(ctx, dst, i, s)
+}
+
+// CopyFromAt is CopyFrom for the len(src) elements from index i.
+func (b *Buffer[T]) CopyFromAt(ctx context.Context, src []T, i int, s *stream.Stream) error {
+	return b.whole().CopyFromAt(ctx, src, i, s)
+}
+
+// Get waits for s, and returns element i.
+func (b *Buffer[T]) Get(ctx context.Context, i int, s *stream.Stream) (T, error) {
+	return b.whole().Get(ctx, i, s)
+}
+
+// Set queues a store of v in element i. It takes v now, never waits, and can be captured.
+func (b *Buffer[T]) Set(i int, v T, s *stream.Stream) error { return b.whole().Set(i, v, s) }
+
+// Fill is Set for every element.
+func (b *Buffer[T]) Fill(v T, s *stream.Stream) error { return b.whole().Fill(v, s) }
+
+// Clone makes a copy on s, with no spare capacity. With a nil r it comes from b's
+// resource or, if b wraps foreign memory, from mr.Current. s and r may be of another GPU.
+func (b *Buffer[T]) Clone(s *stream.Stream, r mr.Resource) (*Buffer[T], error) {
+	return b.whole().Clone(s, r)
 }

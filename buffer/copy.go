@@ -1,127 +1,101 @@
 package buffer
 
+// Copies from one buffer to another.
+
 import (
 	"context"
+	"fmt"
 
+	"github.com/weir/weir/internal/core"
+	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/hostmem"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/stream"
 )
 
-// CopyTo copies the whole buffer to dst, which must be as long. It waits for s,
-// and dst is filled on return.
-func (b *Buffer[T]) CopyTo(ctx context.Context, dst []T, s *stream.Stream) error {
-	if err := b.checkLen(len(dst)); err != nil {
-		return err
-	}
-	return b.CopyToAt(ctx, dst, 0, s)
-}
-
-// CopyFrom queues a copy of src, which must be as long as the buffer. It has
-// finished with src on return.
-func (b *Buffer[T]) CopyFrom(ctx context.Context, src []T, s *stream.Stream) error {
-	if err := b.checkLen(len(src)); err != nil {
-		return err
-	}
-	return b.CopyFromAt(ctx, src, 0, s)
-}
-
-func (b *Buffer[T]) checkLen(n int) error {
-	return b.read(func() error {
-		if n != b.n {
-			return errs.Invalid("the slice has %d elements and the buffer %d; CopyToAt and CopyFromAt copy a part", n, b.n)
-		}
-		return nil
-	})
-}
-
-// CopyToAt is CopyTo for the len(dst) elements from index i.
-func (b *Buffer[T]) CopyToAt(ctx context.Context, dst []T, i int, s *stream.Stream) error {
-	return b.read(func() error {
-		p, err := b.at(i, len(dst), s)
-		if err != nil {
-			return err
-		}
-		return s.Download(ctx, hostmem.Bytes(dst), p)
-	})
-}
-
-// CopyFromAt is CopyFrom for the len(src) elements from index i.
-func (b *Buffer[T]) CopyFromAt(ctx context.Context, src []T, i int, s *stream.Stream) error {
-	return b.read(func() error {
-		p, err := b.at(i, len(src), s)
-		if err != nil {
-			return err
-		}
-		return s.Upload(ctx, p, hostmem.Bytes(src))
-	})
-}
-
-// Get waits for s, and returns element i.
-func (b *Buffer[T]) Get(ctx context.Context, i int, s *stream.Stream) (T, error) {
-	var v [1]T
-	err := b.CopyToAt(ctx, v[:], i, s)
-	return v[0], err
-}
-
-// Set queues a store of v in element i. It takes v now, never waits, and can be captured.
-func (b *Buffer[T]) Set(i int, v T, s *stream.Stream) error {
-	return b.read(func() error { return b.fill(i, 1, v, s) })
-}
-
-// Fill is Set for every element.
-func (b *Buffer[T]) Fill(v T, s *stream.Stream) error {
-	return b.read(func() error { return b.fill(0, b.n, v, s) })
-}
-
-func (b *Buffer[T]) fill(i, n int, v T, s *stream.Stream) error {
-	p, err := b.at(i, n, s)
-	if err != nil {
-		return err
-	}
-	return s.Fill(p, n, hostmem.Bytes([]T{v}))
-}
-
 // Copy queues a copy of n elements, from src at index from to dst at index to.
-// The buffers are of s's device, and may be one if the ranges do not overlap.
+// The buffers may be one if the ranges do not overlap. They may be on any GPUs,
+// with or without peer access, and neither is reused before the copy has finished.
 func Copy[T any](dst *Buffer[T], to int, src *Buffer[T], from, n int, s *stream.Stream) error {
-	queue := func() error {
-		p, err := dst.at(to, n, s)
-		if err != nil {
-			return err
-		}
-		q, err := src.at(from, n, s)
-		if err != nil {
-			return err
-		}
-		return s.Copy(p, q, n*hostmem.SizeOf[T]())
-	}
-	if dst == src {
-		return dst.read(queue)
-	}
-	first, second := dst, src
-	if dst != nil && src != nil && src.id < dst.id {
-		first, second = src, dst
-	}
-	return first.read(func() error { return second.read(queue) })
+	return copyPart(dst.whole(), to, src.whole(), from, n, s)
 }
 
-// Clone makes a copy on s, with no spare capacity. With a nil r it comes from b's resource.
-func (b *Buffer[T]) Clone(s *stream.Stream, r mr.Resource) (*Buffer[T], error) {
-	var n int
-	err := b.read(func() error {
-		if n = b.n; r == nil {
-			r = b.resource
-		}
-		return nil
+// CopyAll is Copy for all the elements of two buffers or views of one length.
+func CopyAll[T any](dst, src Array[T], s *stream.Stream) error {
+	to, from := viewOf(dst), viewOf(src)
+	room, err := to.length()
+	if err != nil {
+		return err
+	}
+	n, err := from.length()
+	if err != nil {
+		return err
+	}
+	if n != room {
+		return errs.Invalid("the source has %d elements and the destination %d; Slice gives a part", n, room)
+	}
+	return copyPart(to, 0, from, 0, n, s)
+}
+
+func copyPart[T any](dst View[T], to int, src View[T], from, n int, s *stream.Stream) error {
+	dst, err := dst.part(to, n)
+	if err != nil {
+		return err
+	}
+	if src, err = src.part(from, n); err != nil {
+		return err
+	}
+	on, ops := (*core.Stream)(s), []core.Operand{dst.operand(), src.operand()}
+	return with(context.Background(), s, ops, core.Copying, func() error {
+		return on.CopyPeer(ops[0].Addr, dst.array().owner(on), ops[1].Addr, src.array().owner(on), ops[0].Size)
 	})
-	if err != nil {
-		return nil, err
+}
+
+// owner is the device that a copy on s names for the array. Every GPU can copy pinned and managed memory as its own.
+func (a *array) owner(s *core.Stream) *core.Device {
+	if a.kind == mr.Device {
+		return a.dev
 	}
-	c, err := New[T](n, s, r)
+	return s.Device()
+}
+
+// Copy2D queues a copy of rows × cols elements, in one driver call. A row of dst
+// starts dstStride elements after the one before, and likewise for src. The rows
+// must not overlap. Another GPU's buffer needs peer access.
+func Copy2D[T any](dst Array[T], dstStride int, src Array[T], srcStride, rows, cols int, s *stream.Stream) error {
+	to, err := viewOf(dst).rows(dstStride, rows, cols)
 	if err != nil {
-		return nil, err
+		return fmt.Errorf("the destination: %w", err)
 	}
-	return c.filledBy(Copy(c, 0, b, 0, n, s))
+	from, err := viewOf(src).rows(srcStride, rows, cols)
+	if err != nil {
+		return fmt.Errorf("the source: %w", err)
+	}
+	if rows == 1 { // the strides then mean nothing, and may be too large to count in bytes
+		dstStride, srcStride = cols, cols
+	}
+	size, ops := hostmem.SizeOf[T](), []core.Operand{to.operand(), from.operand()}
+	return with(context.Background(), s, ops, core.Work, func() error {
+		return (*core.Stream)(s).Copy2D(driver.Copy2D{
+			Dst: ops[0].Addr, DstPitch: dstStride * size, Src: ops[1].Addr, SrcPitch: srcStride * size,
+			Width: cols * size, Height: rows,
+		})
+	})
+}
+
+// rows returns the view from the start of the first row to the end of the last.
+func (v View[T]) rows(stride, rows, cols int) (View[T], error) {
+	n, err := v.length()
+	switch {
+	case err != nil:
+		return v, err
+	case rows < 0 || cols < 0 || stride < cols:
+		return v, errs.Invalid("there cannot be %d rows of %d elements at a stride of %d", rows, cols, stride)
+	case rows == 0 || cols == 0:
+		return v.part(0, 0)
+	case cols > n || rows-1 > (n-cols)/stride:
+		return v, errs.Invalid("%d rows of %d elements at a stride of %d are out of range for %s of %d", rows, cols, stride, v.noun(), n)
+	}
+	return v.part(0, (rows-1)*stride+cols)
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"reflect"
-	"sync"
 
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
@@ -38,21 +37,14 @@ func Cover(n int) Grid {
 	return Grid{Blocks: Dim{X: blocks}, Threads: Dim{X: 256}}
 }
 
-// Memory is an argument that stands for its address, as buffers and scalars do.
-// Launch calls UseOn, so that it is not freed under the kernel.
-type Memory interface {
-	Ptr() device.Ptr
-	UseOn(s *Stream) error
-}
-
 // Launch queues a kernel. The arguments are taken now, and checked against the
 // kernel's parameters. Each is one of:
 //
-//   - a buffer, a scalar or a device.Ptr, such as a block's, for a pointer;
+//   - a buffer, a view, a scalar or a device.Ptr, such as a block's, for a pointer;
 //   - any integer or bool, for an integer that it fits in;
 //   - a float32 or float64, for either;
 //   - a struct or array without Go pointers, for a struct of the same size.
-func (s *Stream) Launch(k *device.Kernel, g Grid, args ...any) error {
+func (s *Stream) Launch(k *device.Kernel, g Grid, args ...any) (err error) {
 	kernel := (*core.Kernel)(k)
 	if !s.core().Valid() {
 		return core.ErrNoStream
@@ -67,19 +59,37 @@ func (s *Stream) Launch(k *device.Kernel, g Grid, args ...any) error {
 	if err := kernel.CheckCount(len(args)); err != nil {
 		return err
 	}
-	defer core.Unpin(core.PinAll(make([]*sync.RWMutex, 0, 8), args))
 	params := kernel.Params()
+	for i, p := range params {
+		if _, ok := args[i].(Memory); ok && (p.Size != 8 || p.Type[0] == 'f') {
+			return fmt.Errorf("launching %s: argument %d: %w", kernel.Name(), i+1,
+				errs.Invalid("a %T stands for its address, and this .%s parameter is no pointer", args[i], p.Type))
+		}
+	}
+	held, err := s.hold(args, core.Work)
+	if err != nil {
+		return fmt.Errorf("launching %s: %w", kernel.Name(), err)
+	}
+	defer func() { err = errs.Also(err, held.release()) }()
 	var packed []byte
 	for i, p := range params {
+		arg := args[i]
+		if _, ok := arg.(Memory); ok {
+			arg = device.Ptr(held.ranges[i].Addr)
+		}
 		packed = append(packed, make([]byte, p.Offset-len(packed))...)
-		if packed, err = s.pack(packed, p, args[i]); err != nil {
+		if packed, err = pack(packed, p, arg); err != nil {
 			return fmt.Errorf("launching %s: argument %d: %w", kernel.Name(), i+1, err)
 		}
 	}
 	if g.Blocks.X == 0 {
 		return s.core().Ready(s.core().Device())
 	}
-	return s.core().LaunchPacked(kernel, grid, func(i int, dst []byte) { copy(dst, packed[params[i].Offset:]) })
+	return s.core().LaunchPacked(kernel, grid, func(i int, dst []byte) {
+		if copy(dst, packed[params[i].Offset:]); i == 0 { // under the stream's lock, so that no other launch comes between
+			s.core().Bound(sized(held.ranges))
+		}
+	})
 }
 
 // lower checks g against the limits of every card since compute capability 3.
@@ -105,16 +115,7 @@ func (d Dim) lower(limit Dim) (_ [3]uint32, ok bool) {
 }
 
 // pack appends the bytes of one argument.
-func (s *Stream) pack(dst []byte, p core.Param, arg any) ([]byte, error) {
-	if m, ok := arg.(Memory); ok {
-		if p.Size != 8 || p.Type[0] == 'f' {
-			return nil, errs.Invalid("a %T stands for its address, and this .%s parameter is no pointer", arg, p.Type)
-		}
-		if err := m.UseOn(s); err != nil {
-			return nil, err
-		}
-		arg = m.Ptr()
-	}
+func pack(dst []byte, p core.Param, arg any) ([]byte, error) {
 	word := func(bits uint64) ([]byte, error) {
 		return binary.LittleEndian.AppendUint64(dst, bits)[:len(dst)+p.Size], nil
 	}

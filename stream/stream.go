@@ -10,6 +10,7 @@ package stream
 
 import (
 	"context"
+	"slices"
 
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
@@ -153,12 +154,54 @@ func (s *Stream) Sync(ctx context.Context) error {
 
 // Use lends the CUstream to fn, with the thread locked and the device's context
 // current, for calls into other CUDA libraries. It counts as queued work. The
-// handle must not be kept. On host it is 0.
+// handle must not be kept; see Handle. On host it is 0.
 func (s *Stream) Use(fn func(handle uintptr) error) error {
 	if err := s.checkWith(fn == nil); err != nil {
 		return err
 	}
 	return s.core().Use(fn)
+}
+
+// Access is the memory that another library's work reads, and that it writes.
+// What it does both to goes in both lists.
+type Access struct{ Reads, Writes []Memory }
+
+// UseWith is Use for work on buffers, views and scalars, whose Ptr fn may call. They
+// are not freed, moved or spilled before that work has finished, and the simulator's
+// race detector counts it as reading and writing all of them, as a says.
+func (s *Stream) UseWith(a Access, fn func(handle uintptr) error) (err error) {
+	if err := s.checkWith(fn == nil); err != nil {
+		return err
+	}
+	var args []any
+	for _, m := range slices.Concat(a.Reads, a.Writes) {
+		if errs.Missing(m) {
+			return errs.Invalid("the Access has a nil in place of memory")
+		}
+		args = append(args, m)
+	}
+	held, err := s.hold(args, core.Lend)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errs.Also(err, held.release()) }()
+	return s.core().Use(func(handle uintptr) error {
+		err := fn(handle)
+		if err == nil {
+			s.core().Declare(sized(held.ranges[:len(a.Reads)]), sized(held.ranges[len(a.Reads):]))
+		}
+		return err
+	})
+}
+
+// Handle returns the CUstream, for a library that stores it. It is good until Close,
+// and 0 on host. Work may then be queued behind Weir's back, so from then on each free
+// on the stream costs an event. Do not let that library queue work during Capture.
+func (s *Stream) Handle() (uintptr, error) {
+	if !s.core().Valid() {
+		return 0, core.ErrNoStream
+	}
+	return s.core().Share()
 }
 
 // AfterFunc calls fn once the work so far has finished, with nil, or with the

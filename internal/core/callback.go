@@ -1,6 +1,10 @@
 package core
 
-import "context"
+import (
+	"context"
+
+	"github.com/weir/weir/internal/errs"
+)
 
 type callback struct {
 	after Mark
@@ -37,4 +41,32 @@ func (s *Stream) runCallbacks(c callback) {
 		c = s.callbacks[0]
 		s.mu.Unlock()
 	}
+}
+
+// Finally calls fn once the work so far has finished, or the device is lost: at once
+// if it can, and otherwise on a goroutine. s may be closed. The device's Close waits for fn.
+func (s *Stream) Finally(fn func()) error {
+	m, err := s.Mark()
+	if err != nil {
+		return err
+	}
+	switch passed, err := m.Passed(); {
+	case passed:
+		fn()
+	case errs.UnlessLost(err) != nil:
+		return err
+	default:
+		s.dev.finishing.Add(1)
+		go func() {
+			defer s.dev.finishing.Add(-1)
+			m.Outlast()
+			fn()
+		}()
+	}
+	return nil
+}
+
+// awaitFinally waits for the calls of Finally, unless an open stream could hold one back for ever.
+func (d *Device) awaitFinally() {
+	_ = Until(context.Background(), func() (bool, error) { return d.finishing.Load() == 0 || d.Stats().Streams > 0, nil })
 }

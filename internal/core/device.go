@@ -38,6 +38,7 @@ type Device struct {
 
 	lastJoined  atomic.Pointer[Stream] // what After last returned
 	peers       sync.Map               // the devices whose memory its kernels may use
+	finishing   atomic.Int64           // the calls of Finally that wait
 	synchronous atomic.Bool
 	oneAtATime  sync.Mutex // held around each piece of work while synchronous
 	closing     sync.Mutex // held for the length of Close
@@ -229,6 +230,7 @@ func (d *Device) Stats() Stats {
 func (d *Device) Close() error {
 	d.closing.Lock()
 	defer d.closing.Unlock()
+	d.awaitFinally()
 	if err := d.refuseNewUsers(); err != nil {
 		return err
 	}

@@ -27,6 +27,7 @@ type Graph struct {
 	last   Mark       // the latest launch; before the first, the end of the capture
 	held   []func() error
 	closed bool
+	stale  error // why it can no longer be launched
 }
 
 // Capturing returns the graph that s is being captured into, or nil.
@@ -140,6 +141,9 @@ func (g *Graph) Launch(s *Stream) error {
 	if closed {
 		return fmt.Errorf("the graph is %w", errs.ErrClosed)
 	}
+	if err := g.checkCurrent(); err != nil {
+		return err
+	}
 	if err := s.WaitMark(last); err != nil {
 		return err
 	}
@@ -147,6 +151,21 @@ func (g *Graph) Launch(s *Stream) error {
 		return err
 	}
 	return g.markLast(s)
+}
+
+// Outdate makes every later launch fail, because something that the graph uses has moved.
+func (g *Graph) Outdate(moved string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.stale == nil {
+		g.stale = errs.Invalid("the graph is stale: %s has moved since the capture; capture it again, or use a growable buffer", moved)
+	}
+}
+
+func (g *Graph) checkCurrent() error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.stale
 }
 
 func (g *Graph) lastLaunch() (last Mark, closed bool) {

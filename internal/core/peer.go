@@ -7,8 +7,8 @@ import (
 	"github.com/weir/weir/internal/errs"
 )
 
-// sameDriver reports whether d and other are GPUs of one driver.
-func (d *Device) sameDriver(other *Device) bool {
+// SameDriver reports whether d and other are GPUs of one driver.
+func (d *Device) SameDriver(other *Device) bool {
 	return d.gpu != nil && other.gpu != nil && d.gpu.Driver() == other.gpu.Driver()
 }
 
@@ -19,7 +19,7 @@ func (d *Device) CanAccessPeer(peer *Device) (bool, error) {
 			return false, err
 		}
 	}
-	if d == peer || !d.sameDriver(peer) {
+	if d == peer || !d.SameDriver(peer) {
 		return d == peer, nil
 	}
 	return d.gpu.CanAccessPeer(peer.gpu)
@@ -65,7 +65,7 @@ func (s *Stream) CopyPeer(dst uint64, to *Device, src uint64, from *Device, size
 		if err := owner.Check(); err != nil {
 			return err
 		}
-		if !d.sameDriver(owner) {
+		if !d.SameDriver(owner) {
 			return fmt.Errorf("%w: %s is on %s, which cannot copy the memory of %s", errs.ErrWrongDevice, s, d, owner)
 		}
 	}

@@ -45,6 +45,7 @@ type Stream struct {
 	pollAt    int // query the fences when there are this many
 	waited    [8]point
 	lent      int    // calls of Use in progress
+	shared    bool   // its handle has been given out for good
 	capture   *Graph // being captured
 	used      bool   // had work or a mark
 	params    []byte
@@ -212,6 +213,9 @@ func (s *Stream) Thread() osthread.ID {
 // Closed reports whether the stream refuses work for good.
 func (s *Stream) Closed() bool { return s.state.Load()&closed != 0 }
 
+// Finished reports whether the stream is closed, and the host has seen all of its work pass.
+func (s *Stream) Finished() bool { return s.Closed() && s.Seen() == s.seq() }
+
 func (s *Stream) String() string {
 	if !s.Valid() {
 		return "no stream"
@@ -267,7 +271,7 @@ func (s *Stream) admit() error {
 
 // checkForeign finds what others have done to a stream that they can reach.
 func (s *Stream) checkForeign() error {
-	if s.dev.gpu == nil || s.capture != nil || s.kind <= blocking && s.lent == 0 {
+	if s.dev.gpu == nil || s.capture != nil || s.kind <= blocking && s.lent == 0 && !s.shared {
 		return nil
 	}
 	if err := s.refuseForeignCapture(); err != nil || s.kind != borrowed {

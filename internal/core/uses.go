@@ -1,8 +1,11 @@
 package core
 
 import (
+	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/weir/weir/internal/errs"
 )
 
 // Uses is the streams and graphs that use a thing, so that giving it back can
@@ -27,7 +30,7 @@ func (u *Uses) Add(s *Stream) {
 		u.streams = map[*Stream]struct{}{}
 	}
 	if len(u.streams) >= max(16, u.pruneAt) {
-		maps.DeleteFunc(u.streams, func(s *Stream, _ struct{}) bool { return s.Closed() && s.Seen() == s.seq() })
+		maps.DeleteFunc(u.streams, func(s *Stream, _ struct{}) bool { return s.Finished() })
 		u.pruneAt = 2 * len(u.streams)
 	}
 	u.streams[s] = struct{}{}
@@ -38,6 +41,47 @@ func (u *Uses) AddGraphOf(s *Stream) {
 	if g := s.Capturing(); g != nil && !slices.Contains(u.graphs, g) {
 		u.graphs = append(slices.DeleteFunc(u.graphs, (*Graph).finished), g)
 	}
+}
+
+// Streams lists the streams that were added.
+func (u *Uses) Streams() []*Stream { return slices.Collect(maps.Keys(u.streams)) }
+
+// Graphs lists the graphs that were added.
+func (u *Uses) Graphs() []*Graph { return slices.Clone(u.graphs) }
+
+// Launches returns the mark of each graph's last launch, and whether one of them can be launched again.
+func (u *Uses) Launches() (marks []Mark, open bool) {
+	for _, g := range u.graphs {
+		last, closed := g.lastLaunch()
+		marks, open = append(marks, last), open || !closed
+	}
+	return marks, open
+}
+
+// InCapture reports whether one of the graphs is still being captured, on s or another user.
+func (u *Uses) InCapture(s *Stream) bool {
+	return slices.ContainsFunc(append(u.Streams(), s), func(s *Stream) bool { return slices.Contains(u.graphs, s.Capturing()) })
+}
+
+// HandTo orders the later work of next after s and after every use. It fails if an open graph is among the users.
+func (u *Uses) HandTo(next, s *Stream) error {
+	marks, open, err := u.marks(s)
+	if open != nil {
+		return fmt.Errorf("the memory is %w by a graph or a capture", errs.ErrInUse)
+	}
+	if err != nil {
+		return err
+	}
+	own, err := s.Mark()
+	if err != nil {
+		return err
+	}
+	for _, m := range append(marks, own) {
+		if err := next.WaitMark(m); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Release calls free with a stream that is ordered after s and after every use.
@@ -76,7 +120,7 @@ func (u *Uses) marks(s *Stream) (marks []Mark, open *Graph, err error) {
 		}
 		marks = append(marks, last)
 	}
-	for _, user := range append(slices.Collect(maps.Keys(u.streams)), s) {
+	for _, user := range append(u.Streams(), s) {
 		m, g, err := user.MarkOrGraph()
 		if g != nil || err != nil {
 			return nil, g, err

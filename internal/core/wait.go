@@ -4,9 +4,12 @@ package core
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"sync/atomic"
 	"time"
+
+	"github.com/weir/weir/internal/errs"
 )
 
 const (
@@ -62,6 +65,18 @@ func (m Mark) Wait(ctx context.Context) error {
 		return nil
 	}
 	return m.stream.dev.waiters.until(ctx, m.Passed)
+}
+
+// Outlast is Wait for a caller that can neither go on early nor give up. It asks
+// again after a failure, and ends early only on a lost device, where no work runs any more.
+func (m Mark) Outlast() {
+	if m.Known() {
+		return
+	}
+	_ = m.stream.dev.waiters.until(context.Background(), func() (bool, error) {
+		passed, err := m.Passed()
+		return passed || errors.Is(err, errs.ErrLost), nil
+	})
 }
 
 // Sync blocks the host until the stream's work so far has finished.

@@ -2,6 +2,7 @@
 package errs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -25,6 +26,14 @@ var (
 // Invalid returns an ErrInvalid with its cause.
 func Invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+// Also is errors.Join for a call's error and that of its clean-up. It wraps only when there are both.
+func Also(err, cleanup error) error {
+	if err == nil || cleanup == nil {
+		return cmp.Or(err, cleanup)
+	}
+	return errors.Join(err, cleanup)
 }
 
 // Missing reports whether an argument is nil, or a nil pointer in an interface,

@@ -37,3 +37,15 @@ func (s *Stack) String() string {
 	}
 	return b.String()
 }
+
+// Outside returns the file and line of the innermost call that is not in package buffer or scalar.
+func (s *Stack) Outside() string {
+	frames := runtime.CallersFrames(s.PCs())
+	for more := s[0] != 0; more; {
+		var f runtime.Frame
+		if f, more = frames.Next(); !strings.Contains(f.Function, "/weir/buffer.") && !strings.Contains(f.Function, "/weir/scalar.") {
+			return fmt.Sprintf("%s:%d", f.File, f.Line)
+		}
+	}
+	return "an unknown place"
+}
