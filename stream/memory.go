@@ -57,6 +57,10 @@ func (s *Stream) hold(args []any, p core.Purpose) (held heldMemory, err error) {
 	}
 	for k, i := range opArgs {
 		held.ranges[i] = ops[k].Range
+		// A graph may be launched when the buffer is longer than it is now.
+		if op, _ := core.OperandOf(args[i]); op.Size == core.Whole && p != core.Lend && s.core().Capturing() != nil {
+			held.ranges[i].Size = unsized
+		}
 	}
 	for _, i := range others {
 		m, _ := args[i].(Memory)
