@@ -21,8 +21,8 @@ type Kind string
 
 // The kinds of Finding.
 const (
-	// Race is two uses of the same bytes, by streams or the host, that nothing
-	// orders. Two reads do not race, nor do two atomic operations.
+	// Race is two uses of the same bytes, by streams, the host or the warps of one
+	// launch, that nothing orders. Two reads do not race, nor do two atomic operations.
 	Race = Kind(race.Race)
 	// EarlyFree is memory freed or unmapped, or a module unloaded, without being
 	// ordered after work that uses it.
@@ -31,8 +31,8 @@ const (
 	SharedRace = Kind(race.SharedRace)
 	// UseAfterFree is work queued on, or the host touching, a block already freed.
 	UseAfterFree = Kind(race.UseAfterFree)
-	// OutOfBounds is a use of memory that a resource holds but has not lent, or
-	// work that runs past its block's end into the next.
+	// OutOfBounds is a use of memory that a resource holds but has not lent, or work
+	// that strays into another block, or past the length of a buffer that it was given.
 	OutOfBounds = Kind(race.OutOfBounds)
 	// Unwritten is a kernel or the host reading bytes that were never given a value.
 	Unwritten = Kind(race.Unwritten)

@@ -18,6 +18,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 
@@ -47,6 +48,18 @@ type Options struct {
 	// NoDetector turns off the checks of ordering and of blocks. Faults, misused
 	// handles and leaks are still found.
 	NoDetector bool
+	// Major and Minor are the devices' compute capability, as 8 and 6 are of 8.6.
+	// If they are given, PTX that such a card would refuse is refused. Otherwise
+	// the devices say 7.0, and take PTX for any target.
+	Major, Minor int
+	// DriverVersion is as 12040 is for CUDA 12.4. If it is given, PTX that is too
+	// new for such a driver is refused. Otherwise it says 12000, and takes any.
+	DriverVersion int
+	// Profile counts what each launch does, for GPU.Profiles.
+	Profile bool
+	// Stdout gets what kernels print, as each one ends. It must not call Weir.
+	// If it is nil, Test logs the text and New drops it.
+	Stdout io.Writer
 }
 
 // GPU is a simulated driver and its devices.
@@ -66,9 +79,16 @@ func New(o Options) (*GPU, error) {
 	if o.Capacity < 0 || o.Capacity > maxCapacity {
 		return nil, errs.Invalid("a simulated device has from 1 byte to 16 TiB, not %d bytes", o.Capacity)
 	}
+	if (o.Major != 0 || o.Minor != 0) && (o.Major < 5 || o.Major > 99 || o.Minor < 0 || o.Minor > 9) {
+		return nil, errs.Invalid("%d.%d is not a compute capability from 5.0 on; for 8.6, give Major 8 and Minor 6", o.Major, o.Minor)
+	}
+	if o.DriverVersion != 0 && (o.DriverVersion < 1000 || o.DriverVersion > 99990) {
+		return nil, errs.Invalid("%d is not a driver version; for CUDA 12.4, give 12040", o.DriverVersion)
+	}
 	count := max(o.Devices, 1)
 	g := &GPU{machine: machine.New(machine.Config{
 		Devices: count, Capacity: uint64(cmp.Or(o.Capacity, defaultCapacity)), Seed: o.Seed, Detect: !o.NoDetector,
+		Major: o.Major, Minor: o.Minor, DriverVersion: o.DriverVersion, Profile: o.Profile, Stdout: o.Stdout,
 	})}
 	for i := range count {
 		backend, err := cuda.Open(g.machine, "sim", i)

@@ -32,6 +32,9 @@ func Test(t TB, o Options) *GPU {
 		}
 		o.Seed = seed
 	}
+	if o.Stdout == nil {
+		o.Stdout = logWriter{t}
+	}
 	g, err := New(o)
 	if err != nil {
 		t.Fatalf("sim: %v", err)
@@ -47,4 +50,11 @@ func Test(t TB, o Options) *GPU {
 		}
 	})
 	return g
+}
+
+type logWriter struct{ t TB }
+
+func (w logWriter) Write(text []byte) (int, error) {
+	w.t.Logf("%s", text)
+	return len(text), nil
 }

@@ -49,7 +49,18 @@ func (b *Backend) Function(m driver.Module, name string) (driver.Function, error
 		fn, err = b.get(f, ModuleGetFunction, uintptr(m), hostmem.Addr(&f.blob))
 		return err
 	})
+	if e, ok := b.table.(Explainer); ok && err != nil {
+		if reason := e.Refusal(uintptr(m), name); reason != nil {
+			err = fmt.Errorf("%w: %w", reason, err)
+		}
+	}
 	return driver.Function(fn), err
+}
+
+// Explainer is a Table that may load a module and yet refuse some of its kernels, as the simulator does.
+type Explainer interface {
+	// Refusal returns the reason for refusing a kernel, or nil.
+	Refusal(module uintptr, kernel string) error
 }
 
 // arguments copies a kernel's arguments, and returns the address of a list of their addresses.

@@ -106,7 +106,7 @@ func (m *Machine) Leaks(allClosed bool) []race.Finding {
 		leak(&log, fmt.Sprintf("a block of %d bytes was not freed", size), made)
 	})
 	for _, r := range m.regions.Each(span.All) {
-		if r != nil && !r.freed {
+		if r != nil && !r.freed && !r.variable {
 			kind := [...]string{plain: "device", pooled: "stream-ordered", mapped: "mapped", managed: "managed", pinned: "pinned"}[r.kind]
 			if len(r.imports) > 0 {
 				leak(&log, fmt.Sprintf("an import of %d bytes from %v was not closed", r.Len(), r.context), nil)

@@ -82,7 +82,7 @@ func (c *call) addNode(work func() (task, cuda.Result)) cuda.Result {
 func (c *call) addKernelNode() cuda.Result {
 	return c.addNode(func() (task, cuda.Result) {
 		p, _ := get[cuda.KernelNode](c, 4)
-		return c.kernelTask(c.context, p)
+		return c.kernelTask(c.context, p, nil)
 	})
 }
 

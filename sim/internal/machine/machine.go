@@ -11,6 +11,7 @@ package machine
 
 import (
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"sync"
 
@@ -34,6 +35,9 @@ type Config struct {
 	Detect    bool
 	// What the devices and the driver say that they are. Zero is 7.0, and CUDA 12.0.
 	Major, Minor, DriverVersion int
+
+	Profile bool
+	Stdout  io.Writer // for printf; nil drops it
 }
 
 // Machine is one driver and its devices.
@@ -47,6 +51,9 @@ type Machine struct {
 	blocking
 	current call
 	view    view
+
+	standIns map[string]StandIn
+	profiles []Profile
 
 	contexts []*context
 	threads  []map[osthread.ID]thread // for each process, those that differ from a new one

@@ -38,6 +38,7 @@ type region struct {
 	pool     *pool     // if pooled
 	freed    bool      // if pooled: its free is queued
 	physical *physical // if mapped
+	variable bool      // of a module, which frees it
 
 	export  uint64           // the number in its IPC handle, if it has one
 	imports map[*context]int // how many times each has opened that
@@ -54,7 +55,7 @@ func (c *call) addRegion(r *region) {
 
 // regionAt returns the live region that starts at addr, or nil.
 func (m *Machine) regionAt(addr uint64) *region {
-	if r := m.regions.At(addr); r != nil && r.Lo == addr && !r.freed {
+	if r := m.regions.At(addr); r != nil && r.Lo == addr && !r.freed && !r.variable {
 		return r
 	}
 	return nil

@@ -1,6 +1,8 @@
 package machine
 
 import (
+	"fmt"
+
 	"github.com/weir/weir/sim/internal/memory"
 	"github.com/weir/weir/sim/internal/ptx"
 	"github.com/weir/weir/sim/internal/race"
@@ -16,6 +18,7 @@ type view struct {
 	byBase  map[uint64]*window
 	windows []*window // in the order they were opened
 	spare   []*window // with clear bitmaps
+	extents []ptx.Extent
 }
 
 type window struct {
@@ -55,18 +58,47 @@ func (v *view) Window(addr uint64) *ptx.Window {
 	return &w.Window
 }
 
-// close gives the kernel's accesses to the detector. Read has only loads that
-// came before the kernel's own stores, so it goes first; atomics may follow them.
+// A use is a thread's access to an address.
+type use struct {
+	site  ptx.Site
+	addr  uint64
+	write bool
+}
+
+func (u use) String() string {
+	return fmt.Sprintf("the %s at %#x is by %v", verb(u.write), u.addr, u.site)
+}
+
+func verb(write bool) string {
+	if write {
+		return "write"
+	}
+	return "read"
+}
+
+// declareAccesses gives the kernel's accesses to the detector. Read has only loads
+// that came before the kernel's own stores, so it goes first; atomics may follow them.
+func (v *view) declareAccesses(report *ptx.Report) {
+	var w *window
+	op := v.job.op
+	op.Witness = func(addr uint64, mode race.Mode) fmt.Stringer {
+		if site, ok := report.Who(&w.Window, addr, mode != race.Read); ok {
+			return use{site, addr, mode != race.Read}
+		}
+		return nil
+	}
+	for _, w = range v.windows {
+		op.AccessBits(w.Base, w.Read, race.Read)
+		op.AccessBits(w.Base, w.Written, race.Write)
+		op.AccessBits(w.Base, w.Atomic, race.Atomic)
+	}
+}
+
 func (v *view) close() {
 	for _, w := range v.windows {
-		if op := v.job.op; op != nil {
-			op.AccessBits(w.Base, w.Read, race.Read)
-			op.AccessBits(w.Base, w.Written, race.Write)
-			op.AccessBits(w.Base, w.Atomic, race.Atomic)
-			clear(w.Read)
-			clear(w.Written)
-			clear(w.Atomic)
-		}
+		clear(w.Read)
+		clear(w.Written)
+		clear(w.Atomic)
 		delete(v.byBase, w.Base)
 		if w.Data = nil; len(v.spare) < maxSpareWindows {
 			v.spare = append(v.spare, w)

@@ -30,11 +30,11 @@ func (m *machine) access(w *warp, f *frame, in *instr, mask uint32) {
 			}
 		}
 	}
-	if in.strong {
-		m.patience -= pollCost
-		if m.Detect {
-			m.races.signal(w.index, in.op)
-		}
+	if in.manner&strong != 0 {
+		m.strongAccess(w, in, addrs, offset, lanes)
+	}
+	if m.prog.profiled && !in.rest {
+		m.countAccess(in, addrs, offset, lanes)
 	}
 
 	once := in.op == opLoad && f.uniform[in.src[0]]
@@ -44,17 +44,28 @@ func (m *machine) access(w *warp, f *frame, in *instr, mask uint32) {
 			m.badAccess(Misaligned, w, in, lanes[0], addr)
 			return
 		}
-		win := m.window(f, in, lanes[0], addr)
-		if !win.holds(addr, in.size) {
+		win, at := m.window(f, in, lanes[0], addr)
+		if !win.holds(at, in.size) {
 			m.badAccess(IllegalAddress, w, in, lanes[0], addr)
 			return
 		}
-		t := transfer{win, addrs, offset - win.Base, lanes}
-		switch sp := space(addr >> spaceShift); {
-		case sp == spaceLocal:
+		t := transfer{win: win, addrs: addrs, delta: offset + (at - addr) - win.Base, lanes: lanes}
+		sp := space(addr >> spaceShift)
+		switch sp {
+		case spaceLocal:
 			t.lanes, once = lanes[:1], false
-		case sp == spaceShared && m.Detect:
-			m.races.access(w.index, in, &t, m.sharedAt[variableIndex(sp, addr)])
+		case spaceParam:
+		case spaceShared:
+			if m.Detect {
+				m.watchShared(w, in, &t, variableIndex(sp, addr))
+			}
+		default:
+			if once {
+				t.lanes = lanes[:1]
+			}
+			if m.Detect {
+				m.watchGlobal(w, f, in, &t, sp)
+			}
 		}
 		if once { // every lane loads the same word, and what is worked out from it is then done once too
 			t.lanes = lanes[:1]
@@ -63,7 +74,33 @@ func (m *machine) access(w *warp, f *frame, in *instr, mask uint32) {
 			return
 		}
 		lanes = lanes[t.run(f, in):]
+		if (in.op == opStore || t.changed) && sp.global() {
+			m.spin.polls = 0
+		}
 	}
+}
+
+// strongAccess notes an access through which threads may be waiting for each other.
+func (m *machine) strongAccess(w *warp, in *instr, addrs *column, offset uint64, lanes []uint8) {
+	m.patience -= pollCost
+	if addr := addrs[lanes[0]] + offset; in.op != opStore && in.mode != oneWay && space(addr>>spaceShift).global() {
+		m.spin.poll(in.line, addr)
+	}
+	if m.Detect {
+		m.signal(w.index, in, addrs, offset, lanes)
+	}
+}
+
+// accessFor makes an access on behalf of a custom step, whose addresses and data need not be in registers.
+func (m *machine) accessFor(w *warp, f *frame, in *instr, addrs, data *column, mask uint32) {
+	if mask == 0 || m.fault != nil {
+		return
+	}
+	step, p := *in, m.proxy
+	step.src, step.d, step.loose = sources(1, 2), 2, false
+	p.caller, p.regs[1], p.regs[2] = f, *addrs, *data
+	m.access(w, p, &step, mask)
+	*data = p.regs[2]
 }
 
 func (m *machine) badAccess(kind FaultKind, w *warp, in *instr, lane uint8, addr uint64) {
@@ -77,6 +114,14 @@ type transfer struct {
 	addrs *column
 	delta uint64 // from an address to an offset in the window
 	lanes []uint8
+
+	changed bool // by an atomic
+}
+
+// offset returns a lane's place in the window, and whether the transfer can serve it.
+func (t *transfer) offset(lane uint8, size uint64) (uint64, bool) {
+	offset, end := t.addrs[lane%warpSize]+t.delta, uint64(len(t.win.Data))
+	return offset, offset&(size-1) == 0 && offset <= end-size
 }
 
 // run returns the number of lanes that it served.
@@ -209,6 +254,7 @@ func update[T word](t *transfer, f *frame, in *instr) int {
 		}
 		old := uint64(data[i])
 		data[i], d[lane] = T(in.scalar(old, b[lane], c[lane])), old
+		t.changed = t.changed || uint64(data[i]) != old
 		if at, own := recordBits(i, size); t.win.Atomic != nil {
 			recordBytes(t.win.Atomic)[at] |= own
 		}

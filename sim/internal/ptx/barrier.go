@@ -44,7 +44,7 @@ func (m *machine) arrive(w *warp) {
 	b.votes += votes
 	b.voters += bits.OnesCount32(w.live)
 	if m.Detect && b.needed != 0 {
-		m.races.arrive(id, w.index)
+		m.sync.offer(id, w.index, m.tick())
 	}
 	if in.mode == barrierArrive {
 		m.release(w, b)
@@ -63,7 +63,7 @@ func (m *machine) complete(id uint32) {
 		return
 	}
 	if m.Detect {
-		m.races.depart(id, b.waiting, b.needed == 0 || b.waiting == m.running)
+		m.sync.depart(id, b.waiting, b.needed == 0 || b.waiting == m.running, m.tick())
 	}
 	for warps := b.waiting; warps != 0; warps &= warps - 1 {
 		m.release(&m.warps[lowest(warps)], b)
@@ -115,8 +115,8 @@ func (m *machine) deadlock() {
 		}
 	}
 	blame := func(a, b waiter, lanes uint32, what string) {
-		m.stop(Deadlock, a.w, a.p.instr(), a.p.mask, "%s thread %s, which waits at line %d",
-			what, triple(m.threadIndex(b.w.index*warpSize+lowest(lanes))), b.p.instr().line)
+		m.stop(Deadlock, a.w, a.p.instr(), a.p.mask, "%s thread %s, which waits at %s",
+			what, triple(m.threadIndex(b.w.index*warpSize+lowest(lanes))), m.prog.where(b.p.instr().line))
 	}
 	for _, a := range all {
 		if in := a.p.instr(); in.op != opBarrier {

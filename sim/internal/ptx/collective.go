@@ -106,10 +106,13 @@ func (m *machine) exchange(w *warp, g *meeting) (flags uint32) {
 	switch g.in.op {
 	case opShuffle:
 		return g.shuffle(&m.scratch, m.list(g.lanes))
+	case opReduce:
+		g.reduce(&m.scratch)
+		return 0
 	case opSyncWarp:
 		for left := g.lanes; m.Detect && left != 0; {
 			group := uint32(g.members[lowest(left)]) & g.lanes
-			m.races.syncLanes(w.index, group, group == w.live)
+			m.sync.warps[w.index].syncLanes(w.index, group, group == w.live, m.tick())
 			left &^= group
 		}
 		return 0
@@ -134,6 +137,21 @@ func (m *machine) exchange(w *warp, g *meeting) (flags uint32) {
 		flags |= uint32(bit(flag)) << lane
 	}
 	return flags
+}
+
+// reduce gives each lane the sum, or the like, of its members' values.
+func (g *meeting) reduce(out *column) {
+	for left := g.lanes; left != 0; {
+		group := uint32(g.members[lowest(left)]) & g.lanes
+		total := g.a[lowest(group)]
+		for others := group & (group - 1); others != 0; others &= others - 1 {
+			total = g.in.scalar(total&b32.mask(), g.a[lowest(others)], 0)
+		}
+		for lanes := group & left; lanes != 0; lanes &= lanes - 1 {
+			out[lowest(lanes)] = total
+		}
+		left &^= group
+	}
 }
 
 // shuffle gives each lane the value of another, or poison if that one takes no part.

@@ -1,6 +1,7 @@
 package ptx
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -14,7 +15,6 @@ type statement struct {
 	mods     []string
 	args     []operand
 	used     int
-	guard    pred
 }
 
 // decoders maps the first word of an instruction to what decodes it.
@@ -28,7 +28,8 @@ var decoders = func() map[string]func(*decoder) {
 	add("add sub mul mad div abs neg min max", (*decoder).arithmetic)
 	add("addc subc madc rem sad mul24 mad24", (*decoder).integerOnly)
 	add("dp4a dp2a", (*decoder).dotProduct)
-	add("vabsdiff4", (*decoder).byteDistance)
+	add("vadd vsub vabsdiff vmin vmax vshl vshr", (*decoder).video)
+	add("vadd2 vsub2 vabsdiff2 vmin2 vmax2 vadd4 vsub4 vabsdiff4 vmin4 vmax4", (*decoder).video)
 	add("fma rcp sqrt rsqrt sin cos lg2 ex2 tanh copysign", (*decoder).floatOnly)
 	add("and or xor not cnot", (*decoder).logic)
 	add("shl shr", (*decoder).shift)
@@ -43,46 +44,85 @@ var decoders = func() map[string]func(*decoder) {
 	add("cvta isspacep", (*decoder).addressSpace)
 	add("ld ldu st", (*decoder).loadStore)
 	add("atom red", (*decoder).atomic)
-	add("membar fence nanosleep prefetch prefetchu", (*decoder).ordering)
+	add("membar fence", (*decoder).fence)
+	add("nanosleep prefetch prefetchu applypriority discard createpolicy griddepcontrol", (*decoder).hint)
+	add("cp", (*decoder).asyncCopy)
+	add("mbarrier", (*decoder).memoryBarrier)
+	add("wmma", (*decoder).wmma)
+	add("mma", (*decoder).mma)
+	add("ldmatrix stmatrix", (*decoder).matrixRows)
+	add("movmatrix", (*decoder).moveMatrix)
 	add("bra brx", (*decoder).branch)
 	add("ret exit trap brkpt", (*decoder).terminator)
 	add("call", (*decoder).call)
 	add("bar barrier", (*decoder).barrier)
-	add("shfl vote match activemask", (*decoder).warpWide)
+	add("shfl vote match redux activemask", (*decoder).warpWide)
+	add("elect", (*decoder).elect)
 	return m
 }()
 
-// instruction parses the operands of an instruction and decodes it.
+// instruction parses the operands of an instruction and decodes it. One that is not supported becomes a trap, and
+// refuses the kernels that reach it.
 func (d *decoder) instruction(mnemonic string, guard pred) {
 	words := strings.Split(mnemonic, ".")
-	d.statement = statement{at: d.last, mnemonic: mnemonic, base: words[0], mods: words[1:], args: d.args[:0], guard: guard}
-	decode := decoders[d.base]
-	if decode == nil {
-		d.unsupported()
+	d.statement = statement{at: d.last, mnemonic: mnemonic, base: words[0], mods: words[1:], args: d.args[:0]}
+	d.checkTarget(words)
+	if decoders[d.base] == nil {
+		d.skipPast(";")
+	} else {
+		d.list(";", func() { d.args = append(d.args, d.operand()) })
 	}
-	d.list(";", func() { d.args = append(d.args, d.operand()) })
+	count := len(d.code)
+	if d.prog.profiled {
+		d.emit(instr{op: opCustom, custom: (*machine).countInstruction})
+	}
 	first := len(d.code)
-	decode(d)
-	if len(d.mods) > 0 {
-		d.unsupported()
+	if refusal := d.decode(); refusal != nil {
+		d.fn.refusal = cmp.Or(d.fn.refusal, refusal)
+		d.code = d.code[:count]
+		d.emit(instr{op: opTrap})
+		return
 	}
-	if d.used < len(d.args) {
-		d.refuse("too many operands")
+	steps := d.code[first:]
+	if d.prog.profiled && (d.base == "bra" || d.base == "brx") {
+		step := &d.code[count]
+		step.custom, step.p, step.src = (*machine).countBranch, guard, steps[len(steps)-1].src
 	}
 
 	// The machine guards only simple steps. A branch leads round the rest, which also keeps the guard from being
 	// changed halfway through.
-	steps := d.code[first:]
-	if guard != (pred{}) && (len(steps) > 1 || len(steps) == 1 && steps[0].op > opBranch) {
-		for i := range steps {
-			steps[i].guard = pred{}
-		}
+	switch {
+	case guard == pred{} || len(steps) == 0:
+	case len(steps) == 1 && steps[0].op <= opBranch:
+		steps[0].guard = guard
+	default:
 		skip := instr{op: opBranch, guard: guard.not(), targets: []int32{int32(len(d.code) + 1)}, line: int32(d.at)}
 		d.code = slices.Insert(d.code, first, skip)
 	}
 }
 
-func (d *decoder) unsupported() { d.failAt(d.at, "instruction %s is not supported", d.mnemonic) }
+// decode emits the steps of the statement, or returns why it is not supported. A statement that is wrong in a form
+// that is understood is malformed, and refuses the whole text.
+func (d *decoder) decode() (refusal *SyntaxError) {
+	defer func() {
+		r := recover()
+		if e, ok := r.(*SyntaxError); ok && (e.unsupported || len(d.mods) > 0) {
+			refusal = e
+		} else if r != nil {
+			panic(r)
+		}
+	}()
+	decode := decoders[d.base]
+	d.require(decode != nil)
+	decode(d)
+	d.require(len(d.mods) == 0)
+	if d.used < len(d.args) {
+		d.refuse("too many operands")
+	}
+	return nil
+}
+
+func (d *decoder) unsupported() { panic(notSupported(d.at, "instruction "+d.mnemonic)) }
 
 func (d *decoder) refuse(format string, args ...any) {
 	d.failAt(d.at, "%s: "+format, append([]any{d.mnemonic}, args...)...)
@@ -230,8 +270,17 @@ func (d *decoder) constantIn(s slot) (uint64, bool) {
 	return d.registers[s].value, d.registers[s].kind == inputConstant
 }
 
+// immediate returns an operand that must be a number.
+func (d *decoder) immediate(i int) uint64 {
+	v, fixed := d.constantIn(d.src(i, b32))
+	if !fixed {
+		d.wrongOperand(d.arg(i), "a number")
+	}
+	return v
+}
+
 func (d *decoder) emit(in instr) {
-	in.guard, in.line = d.guard, int32(d.at)
+	in.line = int32(d.at)
 	d.code = append(d.code, in)
 }
 
@@ -257,6 +306,35 @@ func (d *decoder) apply(dst slot, f scalar, src ...slot) slot {
 	return dst
 }
 
+// A step that needs more operands or results than an instr has takes them from, and leaves them in, machine.staged.
+// No other path runs in between, since none of these steps waits.
+
+// stage emits steps that copy columns to machine.staged, from index first on.
+func (d *decoder) stage(first int, columns ...slot) {
+	for i, s := range columns {
+		d.emit(instr{op: opCustom, src: sources(s), custom: func(m *machine, _ *warp, f *frame, in *instr, _ uint32) {
+			m.staged[first+i] = f.regs[in.src[0]]
+		}})
+	}
+}
+
+// unstage emits steps that copy the first columns of machine.staged to registers.
+func (d *decoder) unstage(t dataType, registers []operand) {
+	for i, o := range registers {
+		d.emit(instr{op: opCustom, d: d.target(o, t), custom: func(m *machine, _ *warp, f *frame, in *instr, mask uint32) {
+			f.writable(in.d).copyLanes(&m.staged[i], m.list(mask))
+		}})
+	}
+}
+
+// values returns the columns of a vector of n values of type t.
+func (d *decoder) values(vector operand, n int, t dataType) (columns []slot) {
+	for _, o := range d.elements(vector, n) {
+		columns = append(columns, d.value(o, t))
+	}
+	return columns
+}
+
 // plain completes and emits a step whose result and n operands are all of type t.
 func (d *decoder) plain(in instr, t dataType, n int) {
 	for i := range n {
@@ -272,7 +350,9 @@ func (d *decoder) plainScalar(f scalar, t dataType, n int) {
 
 // arithmetic decodes the instructions that exist for both integers and floats.
 func (d *decoder) arithmetic() {
-	if t := d.takeType(kindInteger | kindFloat | kindHalfPair); t.kind&kindInteger != 0 {
+	if half, ok := takeFrom(d, integerPairs); ok {
+		d.integerPair(half)
+	} else if t := d.takeType(kindInteger | kindFloat | kindPair); t.kind&kindInteger != 0 {
 		d.integer(t)
 	} else {
 		d.floating(t)
@@ -280,4 +360,4 @@ func (d *decoder) arithmetic() {
 }
 
 func (d *decoder) integerOnly() { d.integer(d.takeType(kindInteger)) }
-func (d *decoder) floatOnly()   { d.floating(d.takeType(kindFloat | kindHalfPair)) }
+func (d *decoder) floatOnly()   { d.floating(d.takeType(kindFloat | kindPair)) }

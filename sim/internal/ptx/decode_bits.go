@@ -92,7 +92,7 @@ func (d *decoder) bitField() {
 			if length == 0 {
 				return 0
 			}
-			field := dataType{t.kind, min(uint(length), 64)}
+			field := sized(t.kind, min(uint(length), 64))
 			if t.signed() {
 				return field.extend(uint64(int64(t.extend(a)) >> start))
 			}
@@ -123,10 +123,7 @@ func (d *decoder) wordOp() {
 			return join(lo, hi) >> limit(n)
 		}, t, 3)
 	case "lop3":
-		table, fixed := d.constantIn(d.src(4, t))
-		if !fixed {
-			d.refuse("the truth table must be a number")
-		}
+		table := d.immediate(4)
 		d.plainScalar(func(a, b, c uint64) (v uint64) {
 			for row := range uint64(8) {
 				v |= -(table >> row & 1) & (a ^ (row>>2 - 1)) & (b ^ (row>>1&1 - 1)) & (c ^ (row&1 - 1))
@@ -146,7 +143,7 @@ func (d *decoder) wordOp() {
 		d.plainScalar(func(start, n, _ uint64) uint64 { return lowBits(limit(n)) << limit(start) }, t, 2)
 	case "szext":
 		limit := needFrom(d, countLimits)
-		d.plainScalar(func(a, n, _ uint64) uint64 { return dataType{t.kind, limit(n)}.extend(a) }, t, 2)
+		d.plainScalar(func(a, n, _ uint64) uint64 { return sized(t.kind, limit(n)).extend(a) }, t, 2)
 	}
 }
 

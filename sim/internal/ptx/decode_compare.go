@@ -29,9 +29,9 @@ var (
 func (d *decoder) comparison() {
 	var result dataType
 	if d.base == "set" {
-		result = d.takeType(kindInteger | kindFloat | kindHalfPair)
+		result = d.takeType(kindInteger | kindFloat | kindPair)
 	}
-	t := d.takeType(kindScalar | kindHalfPair)
+	t := d.takeType(kindScalar | kindPair)
 	elem := t.element()
 	rel, ok := takeFrom(d, integerRelations)
 	switch {
@@ -45,7 +45,7 @@ func (d *decoder) comparison() {
 	a, b := d.src(1, t), d.src(2, t)
 	how := d.take("and", "or", "xor")
 	if d.base == "setp" && how == "" && d.arg(0).kind != operandPair {
-		d.require(t == elem || t.kind != kindHalfPair)
+		d.require(t == elem || t.kind != kindPair)
 		d.compare(d.predicateTarget(d.arg(0)), rel, elem, a, b, ftz)
 		return
 	}
@@ -54,7 +54,7 @@ func (d *decoder) comparison() {
 	first := d.tempPred()
 	second := first.not()
 	d.compare(first, rel, elem, a, b, ftz)
-	if t.kind == kindHalfPair {
+	if t.kind == kindPair {
 		second = d.tempPred()
 		d.compare(second, rel, elem, d.shiftDown(d.temp(), a, 16), d.shiftDown(d.temp(), b, 16), ftz)
 	}
@@ -75,7 +75,7 @@ func (d *decoder) comparison() {
 		truth = result.element().round(1, 0, toNearest)
 	}
 	yes, no := d.constant(truth), d.constant(0)
-	if t.kind != kindHalfPair {
+	if t.kind != kindPair {
 		d.choose(d.dst(result), first, yes, no)
 		return
 	}
@@ -98,7 +98,7 @@ func (d *decoder) compare(out pred, rel relation, t dataType, a, b slot, ftz boo
 		in.op = opEqual
 	case !float:
 		in.op, in.src[2] = opLess, d.constant(t.bias())
-	case ftz || t == f16 || rel&greater != 0:
+	case ftz || t.bits == 16 || rel&greater != 0:
 		d.test(out, func(a, b, _ uint64) uint64 {
 			if ftz {
 				a, b = t.flush(a), t.flush(b)

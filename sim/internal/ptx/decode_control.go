@@ -1,5 +1,7 @@
 package ptx
 
+import "slices"
+
 func (d *decoder) branch() {
 	d.take("uni")
 	in, labels := instr{op: opBranch}, []operand{d.arg(0)}
@@ -102,6 +104,7 @@ var (
 	shuffleModes      = map[string]uint8{"up": shuffleUp, "down": shuffleDown, "bfly": shuffleXor, "idx": shuffleIndex}
 	voteModes         = map[string]uint8{"all": voteAll, "any": voteAny, "uni": voteUniform, "ballot": voteBallot}
 	matchModes        = map[string]uint8{"any": matchAny, "all": matchAll}
+	reductions        = []string{"add", "min", "max", "and", "or", "xor"}
 )
 
 func (d *decoder) barrier() {
@@ -141,7 +144,7 @@ func (d *decoder) barrier() {
 
 // warpWide decodes the instructions that pass values among the lanes of a warp.
 func (d *decoder) warpWide() {
-	t := d.takeType(kindBits | kindPred)
+	t := d.takeType(kindBits | kindInteger | kindPred)
 	if d.base == "activemask" {
 		d.require(t == b32)
 		d.emit(instr{op: opActiveMask, d: d.dst(t)})
@@ -159,6 +162,12 @@ func (d *decoder) warpWide() {
 		d.require(t.bits >= 32)
 		in.op, in.mode, in.imm = opMatch, needFrom(d, matchModes), t.mask()
 		in.src = [4]slot{0: d.src(1, t), 3: d.src(2, b32)}
+	case "redux":
+		operation := d.take(reductions...)
+		d.require(t.bits == 32 && operation != "")
+		in.op, in.scalar = opReduce, atomicUpdate(operation, t)
+		in.imm = uint64(slices.Index(reductions, operation))<<8 | uint64(t.kind) // only like meets like
+		in.src = [4]slot{0: d.src(1, t), 3: d.src(2, b32)}
 	case "vote":
 		in.op, in.mode = opVote, needFrom(d, voteModes)
 		in.p, in.src[3] = d.predicate(d.arg(1)), d.src(2, b32)
@@ -169,3 +178,15 @@ func (d *decoder) warpWide() {
 	in.d, in.out = d.target(value, b32), d.predicateTarget(flag)
 	d.emit(in)
 }
+
+// elect decodes elect.sync, which picks the lowest of the members.
+func (d *decoder) elect() {
+	d.require(d.has("sync"))
+	leader, elected := d.pair()
+	in := instr{op: opReduce, scalar: atomicUpdate("min", b32), d: d.target(leader, b32), out: discard}
+	in.src = [4]slot{0: d.lane(), 3: d.src(1, b32)}
+	d.emit(in)
+	d.compare(d.predicateTarget(elected), equal, b32, in.d, d.lane(), false)
+}
+
+func (d *decoder) lane() slot { return d.input(input{kind: inputLane}) }

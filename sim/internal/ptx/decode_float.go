@@ -4,7 +4,6 @@ import "math"
 
 var (
 	floatRoundings = map[string]rounding{"rn": toNearest, "rz": toZero, "rm": toNegative, "rp": toPositive}
-	wholeRoundings = map[string]rounding{"rni": toNearest, "rzi": toZero, "rmi": toNegative, "rpi": toPositive}
 
 	// floatLoops are the instructions that have loops of their own when they round to nearest, for f32 and f64.
 	floatLoops = map[string][2]opcode{
@@ -37,7 +36,7 @@ func (d *decoder) floating(whole dataType) {
 		mode, given := takeFrom(d, floatRoundings)
 		d.require(given || d.base == "add" || d.base == "sub" || d.base == "mul" || d.base == "div" && t == f32 && d.has("full"))
 		f, n = d.rounded(t, mode)
-		if loops, ok := floatLoops[d.base]; ok && mode == toNearest && !ftz && !sat && t != f16 {
+		if loops, ok := floatLoops[d.base]; ok && mode == toNearest && !ftz && !sat && t.bits >= 32 {
 			d.plain(instr{op: loops[t.bits/64]}, t, n)
 			return
 		}
@@ -46,21 +45,19 @@ func (d *decoder) floating(whole dataType) {
 		f = flushed(t, f)
 	}
 	if sat {
-		inner := f
-		f = func(a, b, c uint64) uint64 { return t.saturate(inner(a, b, c)) }
+		f = then(f, t.saturate)
 	}
-	if whole.kind == kindHalfPair {
+	if t.bits == 16 && d.has("relu") {
+		f = then(f, t.rectify)
+	}
+	if whole.kind == kindPair {
 		f = paired(f)
 	}
 	d.plainScalar(f, whole, n)
 }
 
-// element returns the type of each half of a pair, and any other type as it is.
-func (t dataType) element() dataType {
-	if t.kind == kindHalfPair {
-		return f16
-	}
-	return t
+func then(f scalar, last func(uint64) uint64) scalar {
+	return func(a, b, c uint64) uint64 { return last(f(a, b, c)) }
 }
 
 func flushed(t dataType, f scalar) scalar {
@@ -102,16 +99,27 @@ func (d *decoder) unrounded(t dataType) (scalar, int) {
 		return func(a, b, _ uint64) uint64 { return a&sign | b&^sign }, 2
 	}
 	least, spreadNaN := d.base == "min", d.has("NaN")
-	return func(a, b, _ uint64) uint64 {
+	pick := func(a, b, _ uint64) uint64 {
 		switch x, y := t.float(a), t.float(b); {
 		case math.IsNaN(x) && math.IsNaN(y), spreadNaN && (math.IsNaN(x) || math.IsNaN(y)):
-			return sign - 1
+			return t.nan()
 		case math.IsNaN(x):
 			return b
 		case math.IsNaN(y), (x < y || x == y && a&sign != 0) == least: // -0 is less than +0
 			return a
 		}
 		return b
+	}
+	if !d.has("xorsign") {
+		return pick, 2
+	}
+	d.require(d.has("abs"))
+	return func(a, b, _ uint64) uint64 {
+		v := pick(a&^sign, b&^sign, 0)
+		if math.IsNaN(t.float(v)) {
+			return v
+		}
+		return v | (a^b)&sign
 	}, 2
 }
 
@@ -133,78 +141,4 @@ func (d *decoder) approximate(t dataType, ftz bool) (scalar, int) {
 		keep <<= 32
 	}
 	return func(a, _, _ uint64) uint64 { return t.round(f(t.float(a&keep)), 0, toNearest) & keep }, 1
-}
-
-func (d *decoder) convert() {
-	const kinds = kindInteger | kindFloat
-	to, from := d.takeType(kinds), d.takeType(kinds)
-	dst, src := d.dst(to), d.src(1, from)
-	ftz, sat := d.has("ftz"), d.has("sat")
-	if to.kind != kindFloat && from.kind != kindFloat {
-		d.resize(dst, src, to, from, sat)
-		return
-	}
-	wholeMode, toWhole := takeFrom(d, wholeRoundings)
-	mode, rounds := takeFrom(d, floatRoundings)
-	d.require(rounds == (to.kind == kindFloat && (from.kind != kindFloat || to.bits < from.bits)))
-	d.require(toWhole == (to.kind != kindFloat) || to == from)
-	if mode == toNearest && !ftz && !sat {
-		switch {
-		case to == f64 && from == f32:
-			d.assign(dst, opF32ToF64, src)
-			return
-		case to == f32 && from == f64:
-			d.assign(dst, opF64ToF32, src)
-			return
-		}
-	}
-
-	d.apply(dst, func(v, _, _ uint64) uint64 {
-		if ftz && from == f32 {
-			v = from.flush(v)
-		}
-		if from.kind != kindFloat {
-			v = to.fromInteger(from.extend(v), from.signed(), mode)
-		} else {
-			x := from.float(v)
-			if toWhole {
-				x = wholeMode.whole(x)
-			}
-			switch {
-			case to.kind == kindFloat:
-				v = to.round(x, 0, mode)
-			case !math.IsNaN(x):
-				return to.toInteger(x)
-			case from == f64 || to.bits == 64:
-				return to.extend(to.topBit())
-			default:
-				return 0
-			}
-		}
-		if ftz && to == f32 {
-			v = to.flush(v)
-		}
-		if sat {
-			v = to.saturate(v)
-		}
-		return v
-	}, src)
-}
-
-// resize converts between integer types. A register wider than the type gets the result extended to its width.
-func (d *decoder) resize(dst, src slot, to, from dataType, sat bool) {
-	switch exact := d.arg(0).bits == to.bits; {
-	case sat:
-		d.apply(dst, func(v, _, _ uint64) uint64 { return to.clamp(from.extend(v), from.signed()) }, src)
-	case !exact:
-		d.apply(dst, func(v, _, _ uint64) uint64 { return to.extend(from.extend(v)) }, src)
-	case to.bits <= from.bits:
-		d.assign(dst, opMove, src)
-	case from == s32:
-		d.assign(dst, opMadWideS, src, d.constant(1), d.constant(0))
-	case from.signed():
-		d.emit(instr{op: opShrS, imm: uint64(64 - from.bits), d: dst, src: sources(src, d.constant(0))})
-	default:
-		d.assign(dst, opAnd, src, d.constant(from.mask()))
-	}
 }

@@ -1,6 +1,9 @@
 package ptx
 
-import "math/bits"
+import (
+	"math"
+	"math/bits"
+)
 
 func (d *decoder) integer(t dataType) {
 	d.require(t.bits >= 16)
@@ -17,11 +20,38 @@ func (d *decoder) integer(t dataType) {
 		d.plainScalar(func(a, _, _ uint64) uint64 { return distance(t, a, 0) }, t, 1)
 	case "sad":
 		d.plainScalar(func(a, b, c uint64) uint64 { return distance(t, a, b) + c }, t, 3)
-	case "min":
-		d.plain(instr{op: opMin, imm: t.mask(), src: [4]slot{2: d.constant(t.bias())}}, t, 2)
-	case "max":
-		d.plain(instr{op: opMax, imm: t.mask(), src: [4]slot{2: d.constant(t.bias())}}, t, 2)
+	case "min", "max":
+		op := opMin
+		if d.base == "max" {
+			op = opMax
+		}
+		if len(d.mods) > 0 {
+			d.plainScalar(d.extreme(t), t, 2)
+		} else {
+			d.plain(instr{op: op, imm: t.mask(), src: [4]slot{2: d.constant(t.bias())}}, t, 2)
+		}
 	}
+}
+
+var integerPairs = map[string]dataType{"u16x2": dataTypes["u16"], "s16x2": dataTypes["s16"]}
+
+// integerPair decodes add, min and max on two halves of type t.
+func (d *decoder) integerPair(t dataType) {
+	f := func(a, b, _ uint64) uint64 { return a + b }
+	if d.base != "add" {
+		f = d.extreme(t)
+	}
+	d.plainScalar(paired(f), b32, 2)
+}
+
+// extreme returns min or max, which with .relu give 0 for a negative result.
+func (d *decoder) extreme(t dataType) scalar {
+	d.require((d.base == "min" || d.base == "max") && t.bits <= 32)
+	f, floor := videoOperations[d.base], int64(math.MinInt64)
+	if d.has("relu") {
+		floor = 0
+	}
+	return func(a, b, _ uint64) uint64 { return uint64(max(f(int64(t.extend(a)), int64(t.extend(b))), floor)) }
 }
 
 // addOrSubtract finishes an instruction whose last step is a ± b, which may saturate and may take or leave a carry.
@@ -151,23 +181,5 @@ func (d *decoder) dotProduct() {
 			sum += left.extend(a>>(i*left.bits)) * right.extend(b>>(skip+i*8))
 		}
 		return sum
-	}, b32, 3)
-}
-
-// byteDistance decodes vabsdiff4, the one video instruction that nvcc emits, on whole registers.
-func (d *decoder) byteDistance() {
-	u8, sums := dataType{kindUnsigned, 8}, d.has("add")
-	for range 3 {
-		d.require(d.takeType(kindUnsigned).bits == 32)
-	}
-	d.plainScalar(func(a, b, sum uint64) (packed uint64) {
-		for at := 0; at < 32; at += 8 {
-			v := distance(u8, a>>at, b>>at)
-			packed, sum = packed|v<<at, sum+v
-		}
-		if sums {
-			return sum
-		}
-		return packed
 	}, b32, 3)
 }

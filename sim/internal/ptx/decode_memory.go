@@ -5,16 +5,25 @@ import (
 	"strings"
 )
 
-var vectorWidths = map[string]int{"v2": 2, "v4": 4}
+var vectorWidths = map[string]int{"v2": 2, "v4": 4, "v8": 8}
+
+// vectorType removes the type and the vector width from the modifiers. A .b128 is two .b64s.
+func (d *decoder) vectorType(kinds kind) (t dataType, width int) {
+	if d.has("b128") {
+		return b64, 2
+	}
+	width, _ = takeFrom(d, vectorWidths)
+	return d.takeType(kinds), max(width, 1)
+}
 
 func (d *decoder) move() {
-	t := d.takeType(kindScalar | kindPred)
+	t, width := d.vectorType(kindScalar | kindPair | kindPred)
 	to, from := d.arg(0), d.arg(1)
-	switch width, vector := takeFrom(d, vectorWidths); {
-	case vector:
+	switch {
+	case width > 1:
 		var held []slot
-		for _, o := range d.elements(from, width) {
-			held = append(held, d.compute(opMove, d.value(o, t)))
+		for _, s := range d.values(from, width, t) {
+			held = append(held, d.compute(opMove, s))
 		}
 		for i, o := range d.elements(to, width) {
 			d.assign(d.target(o, t), opMove, held[i])
@@ -51,7 +60,7 @@ func (d *decoder) fraction(t dataType, vector operand) dataType {
 	if n != 2 && n != 4 || t.bits/n < 8 {
 		d.refuse("cannot split %d bits into %d parts", t.bits, n)
 	}
-	return dataType{kindBits, t.bits / n}
+	return sized(kindBits, t.bits/n)
 }
 
 func (d *decoder) elements(o operand, width int) []operand {
@@ -132,35 +141,65 @@ func (d *decoder) access(op opcode, t dataType, i int) instr {
 	return in
 }
 
+// scope takes the modifier that says among which threads an access or a fence is ordered.
+func (d *decoder) scope() manner {
+	if scope := d.take("cta", "cluster", "gl", "gpu", "sys"); scope == "cta" || scope == "cluster" {
+		return blockScope
+	}
+	return 0
+}
+
 // order takes the modifiers that say how an access is ordered and cached. The machine runs one access at a time, so
 // they matter only to the search for races, for which a release is a fence and then a strong access.
-func (d *decoder) order() (strong bool) {
-	order := d.take("weak", "volatile", "relaxed", "acquire", "release", "acq_rel")
-	d.take("cta", "gpu", "sys")
-	d.take("nc")
-	d.take("ca", "cg", "cs", "lu", "cv", "wb", "wt")
-	d.mods = slices.DeleteFunc(d.mods, func(mod string) bool {
-		return strings.HasPrefix(mod, "L1::") || strings.HasPrefix(mod, "L2::") && mod != "L2::cache_hint"
-	})
-	if order == "release" || order == "acq_rel" {
-		d.emit(instr{op: opFence})
+func (d *decoder) order() manner {
+	order, scope := d.take("weak", "volatile", "relaxed", "acquire", "release", "acq_rel"), d.scope()
+	if order == "" && d.take("cg", "cv", "wt") != "" { // going past the L1 cache is the older way to be relaxed
+		order = "relaxed"
 	}
-	return order != "" && order != "weak"
+	d.cacheHints()
+	if order == "release" || order == "acq_rel" {
+		d.emit(instr{op: opFence, manner: scope})
+	}
+	if order == "" || order == "weak" {
+		return scope
+	}
+	return strong | scope
 }
+
+// cacheHints takes the modifiers that only concern caches, and the policy that may be the last operand.
+func (d *decoder) cacheHints() {
+	if d.has("L2::cache_hint") && len(d.args) > 0 {
+		d.args = d.args[:len(d.args)-1]
+	}
+	d.take("nc")
+	d.take("mmio")
+	d.take("ca", "cg", "cs", "lu", "cv", "wb", "wt")
+	d.mods = slices.DeleteFunc(d.mods, func(mod string) bool { return strings.HasPrefix(mod, "L1::") || strings.HasPrefix(mod, "L2::") })
+}
+
+// accessOperands returns the places of the address and the data among the operands of a load or a store.
+func accessOperands(op opcode) (address, data int) {
+	if op == opLoad {
+		return 1, 0
+	}
+	return 0, 1
+}
+
+// advance moves an access on to the next element of its vector.
+func (in *instr) advance() { in.imm, in.align, in.rest = in.imm+uint64(in.size), in.size, true }
 
 // loadStore decodes ld, ldu and st, with a step for each element of a vector.
 func (d *decoder) loadStore() {
-	t := d.takeType(kindScalar | kindHalfPair)
-	width, _ := takeFrom(d, vectorWidths)
-	width = max(width, 1)
-	d.require(width*t.bytes() <= 16)
-	strong := d.order()
-	op, address, data := opLoad, 1, 0
+	t, width := d.vectorType(kindScalar | kindPair)
+	d.require(width*t.bytes() <= 32)
+	manner := d.order()
+	op := opLoad
 	if d.base == "st" {
-		op, address, data = opStore, 0, 1
+		op = opStore
 	}
+	address, data := accessOperands(op)
 	in := d.access(op, t, address)
-	in.strong, in.align = strong, in.align*uint8(width)
+	in.manner, in.align = manner, in.align*uint8(width)
 	parts := d.elements(d.arg(data), width)
 	if op == opLoad && slices.ContainsFunc(parts[:width-1], func(o operand) bool { return o.slot == in.src[0] }) {
 		in.src[0] = d.compute(opMove, in.src[0])
@@ -176,7 +215,7 @@ func (d *decoder) loadStore() {
 			in.d = d.target(o, t)
 			d.emit(in)
 		}
-		in.imm, in.align = in.imm+uint64(in.size), in.size
+		in.advance()
 	}
 }
 
@@ -193,7 +232,7 @@ func (d *decoder) pass(op opcode, r passedReg) {
 	size := uint8(r.param.Size)
 	in := instr{op: op, space: spaceLocal, size: size, align: size, imm: paramArea + uint64(r.param.Offset)}
 	in.src[0] = d.input(input{kind: inputFrame})
-	if t := (dataType{kindBits, 8 * uint(size)}); op == opLoad {
+	if t := (sized(kindBits, 8*uint(size))); op == opLoad {
 		in.d = d.target(r.reg, t)
 	} else {
 		in.src[1] = d.value(r.reg, t)
@@ -201,84 +240,18 @@ func (d *decoder) pass(op opcode, r passedReg) {
 	d.emit(in)
 }
 
-// atomic decodes atom and red.
-func (d *decoder) atomic() {
-	t := d.takeType(kindScalar | kindHalfPair)
-	d.require(t.bits >= 16)
-	d.order()
-	first := 0
-	if d.base == "atom" {
-		first = 1
+// fence decodes fence and membar.
+func (d *decoder) fence() {
+	if d.has("proxy") { // every access here goes the same way to memory
+		d.mods = nil
+		return
 	}
-	in := d.access(opAtomic, t, first)
-	in.strong, in.src[1] = true, d.src(first+1, t)
-	operation := d.take("add", "and", "or", "xor", "exch", "cas", "inc", "dec", "min", "max")
-	if operation == "cas" {
-		in.src[2] = d.src(first+2, t)
+	d.take("mbarrier_init")
+	order, scope := d.take("sc", "acq_rel", "acquire", "release"), d.scope()
+	if order != "acquire" {
+		d.emit(instr{op: opFence, manner: scope})
 	}
-	if in.d = d.temp(); d.base == "atom" {
-		in.d = d.dst(t)
-	}
-	if elem := t.element(); elem.kind == kindFloat {
-		d.require(operation == "add" && d.has("noftz") == (elem == f16))
-		in.scalar = func(old, b, _ uint64) uint64 { return elem.fma(elem.float(old), 1, elem.float(b), toNearest) }
-		switch {
-		case t.kind == kindHalfPair:
-			in.scalar = paired(in.scalar)
-		case t == f32 && in.space != spaceShared:
-			in.scalar = flushed(t, in.scalar)
-		}
-	} else {
-		in.scalar = atomicUpdate(operation, t)
-		d.require(in.scalar != nil)
-	}
-	d.emit(in)
 }
 
-// atomicUpdate returns the function from the old value, which has no bits above its width, to the new one.
-func atomicUpdate(operation string, t dataType) scalar {
-	mask, bias := t.mask(), t.bias()
-	switch operation {
-	case "add":
-		return func(old, b, _ uint64) uint64 { return old + b }
-	case "and":
-		return func(old, b, _ uint64) uint64 { return old & b }
-	case "or":
-		return func(old, b, _ uint64) uint64 { return old | b }
-	case "xor":
-		return func(old, b, _ uint64) uint64 { return old ^ b }
-	case "exch":
-		return func(_, b, _ uint64) uint64 { return b }
-	case "min":
-		return func(old, b, _ uint64) uint64 { return min(old^bias, b&mask^bias) ^ bias }
-	case "max":
-		return func(old, b, _ uint64) uint64 { return max(old^bias, b&mask^bias) ^ bias }
-	case "inc":
-		return func(old, b, _ uint64) uint64 { return (old + 1) * bit(old < b&mask) }
-	case "dec":
-		return func(old, b, _ uint64) uint64 { return min(old-1, b&mask) }
-	case "cas":
-		return func(old, b, c uint64) uint64 {
-			if old == b&mask {
-				return c
-			}
-			return old
-		}
-	}
-	return nil
-}
-
-// ordering decodes fences, and the hints that change no result.
-func (d *decoder) ordering() {
-	switch d.base {
-	case "membar", "fence":
-		d.take("sc", "acq_rel")
-		d.require(d.take("cta", "gl", "gpu", "sys") != "")
-		d.emit(instr{op: opFence})
-	case "nanosleep":
-		d.src(0, d.takeType(kindUnsigned))
-	default:
-		d.require(d.take("L1", "L2") != "")
-		d.access(opLoad, b32, 0)
-	}
-}
+// hint decodes the instructions that change no result here.
+func (d *decoder) hint() { d.mods, d.used = nil, len(d.args) }

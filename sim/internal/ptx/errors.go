@@ -1,12 +1,34 @@
 package ptx
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // A SyntaxError is the reason that a text was refused.
 type SyntaxError struct {
 	Line   int    // counted from 1
 	Text   string // that line, shortened if it is long
 	Reason string
+
+	unsupported bool // it may well be valid PTX
+}
+
+func notSupported(line int, what string) *SyntaxError {
+	return &SyntaxError{Line: line, Reason: what + " is not supported", unsupported: true}
+}
+
+// quoting returns a copy of e that has its line of src.
+func (e *SyntaxError) quoting(src string) *SyntaxError {
+	const longest = 160
+	quoted, n := &SyntaxError{Line: e.Line, Reason: e.Reason[:min(len(e.Reason), 2*longest)]}, 0
+	for s := range strings.Lines(src) {
+		if n++; n == e.Line {
+			quoted.Text = strings.Join(strings.Fields(s[:min(len(s), longest)]), " ")
+			break
+		}
+	}
+	return quoted
 }
 
 func (e *SyntaxError) Error() string {
@@ -14,12 +36,6 @@ func (e *SyntaxError) Error() string {
 		return fmt.Sprintf("PTX line %d: %s", e.Line, e.Reason)
 	}
 	return fmt.Sprintf("PTX line %d: %s: %q", e.Line, e.Reason, e.Text)
-}
-
-// A Hazard is a misuse of shared memory that does not stop the kernel. A launch reports one for each pair of lines.
-type Hazard struct {
-	Race bool // otherwise a read of bytes that nothing had written
-	Text string
 }
 
 // A FaultKind says what stopped a kernel.
@@ -52,13 +68,12 @@ func (k FaultKind) String() string {
 
 // A Fault is what stopped a kernel, and where.
 type Fault struct {
-	Kind          FaultKind
-	Addr          uint64 // generic; 1<<48 or more if it is not in Memory
-	Size          int    // of the access, or 0 if the fault was not one
-	Write         bool
-	Line          int
-	Block, Thread [3]uint32
-	Reason        string // what the fields above leave out, if anything
+	Site
+	Kind   FaultKind
+	Addr   uint64 // generic; 1<<48 or more if it is not in Memory
+	Size   int    // of the access, or 0 if the fault was not one
+	Write  bool
+	Reason string // what the fields above leave out, if anything
 }
 
 func (f *Fault) Error() string {
@@ -69,7 +84,7 @@ func (f *Fault) Error() string {
 	if f.Reason != "" {
 		text += ": " + f.Reason
 	}
-	return fmt.Sprintf("%s (PTX line %d, block %s, thread %s)", text, f.Line, triple(f.Block), triple(f.Thread))
+	return fmt.Sprintf("%s, by %v", text, f.Site)
 }
 
 func verb(write bool) string {

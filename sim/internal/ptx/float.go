@@ -16,6 +16,7 @@ const (
 	toZero
 	toNegative
 	toPositive
+	toNearestAway // ties go away from zero
 )
 
 // away reports whether a directed mode takes an inexact number of that sign away from zero.
@@ -23,18 +24,21 @@ func (r rounding) away(negative bool) bool {
 	return r == toNegative && negative || r == toPositive && !negative
 }
 
-// fraction returns the number of stored fraction bits of a floating-point type.
-func (t dataType) fraction() uint {
-	switch t.bits {
-	case 16:
-		return 10
-	case 32:
-		return 23
+// exponentMask has all the bits of a float's exponent set.
+func (t dataType) exponentMask() uint64 { return lowBits(t.bits-1) &^ lowBits(t.fraction) }
+
+func (t dataType) exponentBias() int { return int(t.exponentMask() >> t.fraction / 2) }
+
+// infinity returns the bits that follow those of the largest number. In e4m3, which has no infinity, they are a NaN.
+func (t dataType) infinity() uint64 {
+	if t == e4m3 {
+		return t.nan()
 	}
-	return 52
+	return t.exponentMask()
 }
 
-func (t dataType) infinity() uint64 { return lowBits(t.bits-1) &^ lowBits(t.fraction()) }
+// nan returns the NaN that a GPU's arithmetic gives.
+func (t dataType) nan() uint64 { return lowBits(t.bits - 1) }
 
 // float returns the number that v stands for.
 func (t dataType) float(v uint64) float64 {
@@ -45,12 +49,10 @@ func (t dataType) float(v uint64) float64 {
 		return float64(math.Float32frombits(uint32(v)))
 	}
 	var x float64
-	switch exponent, fraction := int(v>>10&31), float64(v&1023); {
-	case exponent == 0:
-		x = math.Ldexp(fraction, -24)
-	case exponent < 31:
-		x = math.Ldexp(1024+fraction, exponent-25)
-	case fraction == 0:
+	switch magnitude := v & lowBits(t.bits-1); {
+	case magnitude < t.infinity(): // put in the place of a float64's exponent and fraction, it lacks only a scale
+		x = asF64(magnitude<<(52-t.fraction)) * asF64(uint64(2*1023-t.exponentBias())<<52)
+	case magnitude == t.exponentMask():
 		x = math.Inf(1)
 	default:
 		return math.NaN()
@@ -63,7 +65,7 @@ func (t dataType) float(v uint64) float64 {
 
 // flush replaces a subnormal number by a zero of its sign.
 func (t dataType) flush(v uint64) uint64 {
-	if v&t.infinity() == 0 {
+	if v&t.exponentMask() == 0 {
 		return v & t.topBit()
 	}
 	return v
@@ -86,7 +88,7 @@ func (t dataType) round(x float64, side int, mode rounding) uint64 {
 	sign := bit(negative) * t.topBit()
 	switch {
 	case math.IsNaN(x):
-		return lowBits(t.bits - 1)
+		return t.nan()
 	case math.IsInf(x, 0):
 		return sign | t.infinity()
 	case x == 0:
@@ -97,18 +99,18 @@ func (t dataType) round(x float64, side int, mode rounding) uint64 {
 		v = (v - 1) | 1
 	}
 
-	bias := int(t.infinity() >> t.fraction() / 2)
-	exponent := int(v>>52&0x7ff) - 1023 + bias
+	exponent := int(v>>52&0x7ff) - 1023 + t.exponentBias()
 	significand := v&lowBits(52) | 1<<52
-	drop := uint(min(int(52-t.fraction())+max(1-exponent, 0), 54))
+	drop := uint(min(int(52-t.fraction)+max(1-exponent, 0), 54))
 	kept, lost, half := significand>>drop, significand&lowBits(drop), uint64(1)<<(drop-1)
-	if mode == toNearest && (lost > half || lost == half && kept&1 == 1) || lost != 0 && mode.away(negative) {
+	nearest := mode == toNearest || mode == toNearestAway
+	if nearest && (lost > half || lost == half && (kept&1 == 1 || mode == toNearestAway)) || lost != 0 && mode.away(negative) {
 		kept++
 	}
 	// The leading one, and any carry out of the fraction, add themselves to the exponent.
-	kept += uint64(max(exponent-1, 0)) << t.fraction()
+	kept += uint64(max(exponent-1, 0)) << t.fraction
 	if kept >= t.infinity() {
-		kept = t.infinity() - bit(mode != toNearest && !mode.away(negative))
+		kept = t.infinity() - bit(!nearest && !mode.away(negative))
 	}
 	return sign | kept
 }
@@ -218,6 +220,17 @@ func (t dataType) saturate(v uint64) uint64 {
 	switch x := t.float(v); {
 	case x > 1:
 		return t.round(1, 0, toNearest)
+	case x > 0:
+		return v
+	}
+	return 0
+}
+
+// rectify turns a negative float into 0, and keeps a NaN.
+func (t dataType) rectify(v uint64) uint64 {
+	switch x := t.float(v); {
+	case math.IsNaN(x):
+		return t.nan()
 	case x > 0:
 		return v
 	}

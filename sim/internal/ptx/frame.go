@@ -3,7 +3,6 @@ package ptx
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
 )
 
 const maxCallDepth = 1024
@@ -146,7 +145,7 @@ func (m *machine) blockInput(in *input) uint64 {
 	case inputTotalShared:
 		return uint64(m.SharedBytes + m.kernel.sharedBytes)
 	}
-	t := dataType{kindBits, 8 * uint(in.size)}
+	t := sized(kindBits, 8*uint(in.size))
 	if in.sign {
 		t.kind = kindSigned
 	}
@@ -181,7 +180,8 @@ func (m *machine) call(w *warp, f *frame, pc int32, mask uint32) {
 		}
 		switch {
 		case callee.code == nil:
-			m.stop(Trap, w, in, lanes, "%s", m.assertion(f, lowest(lanes), in.call.args))
+			m.callBuiltin(w, f, in, lanes)
+			w.park(f, pc+1, lanes, ready)
 			return
 		case f.depth+1 == maxCallDepth || (f.depth+1)*(callee.localBytes+callee.argBytes) > 2*maxLocalBytes:
 			m.stop(IllegalAddress, w, in, lanes, "the stack overflows in a call to %s, %d deep", callee.name, f.depth+1)
@@ -207,23 +207,6 @@ func (m *machine) copyArgs(to *frame, toPlaces []Param, from *frame, fromPlaces 
 			copy(to.arg(int(lane), place), from.arg(int(lane), fromPlaces[i]))
 		}
 	}
-}
-
-// assertion describes a failed assert from the arguments of its call: the condition, the file and the line.
-func (m *machine) assertion(f *frame, lane int, args []Param) string {
-	if len(args) < 3 {
-		return "an assertion failed"
-	}
-	text := func(p Param) []byte {
-		addr := readWord(f.arg(lane, p))
-		win := m.variableAt(spaceGlobal, addr)
-		if !win.holds(addr, 1) {
-			return nil
-		}
-		s, _, _ := bytes.Cut(win.Data[addr-win.Base:], []byte{0})
-		return s
-	}
-	return fmt.Sprintf("assertion %q failed at line %d of %q", text(args[0]), readWord(f.arg(lane, args[2])), text(args[1]))
 }
 
 // poisonWord is a NaN as a float32 and, doubled, as a float64, and far out of range as an index.

@@ -1,6 +1,6 @@
 package ptx
 
-import "strings"
+import "cmp"
 
 // A decoder reads one function and turns its statements into instrs.
 type decoder struct {
@@ -33,6 +33,7 @@ type jump struct {
 func (p *parser) function(entry bool) {
 	d := &decoder{parser: p, fn: &function{entry: entry}, registers: []input{{}}, inputs: map[input]slot{}, preds: discard.index + 1}
 	d.at = p.last
+	p.prog.marks = append(p.prog.marks, mark{line: int32(d.at)})
 	module := p.innermost()
 	d.open()
 	if !entry && d.accept("(") {
@@ -91,8 +92,12 @@ func (d *decoder) formal(result bool) Param {
 	}
 	v, _ := d.declarator(s, spaceParam)
 	offset := roundUp(d.fn.paramBytes(), v.align)
-	if offset+v.size > maxParamBytes {
-		d.fail("more than %d bytes of parameters", maxParamBytes)
+	most := maxParamBytes
+	if d.prog.version >= 81 {
+		most = maxLargeParamBytes
+	}
+	if offset+v.size > most {
+		d.fail("more than %d bytes of parameters", most)
 	}
 	v.addr = uint64(offset)
 	d.declare(v.name, operand{kind: operandVariable, variable: v})
@@ -125,8 +130,13 @@ func (d *decoder) tuning() {
 			d.fn.maxThreads = d.dimensions()
 		case ".reqntid":
 			d.fn.needThreads = d.dimensions()
-		case ".minnctapersm", ".maxnctapersm", ".maxnreg":
+		case ".minnctapersm", ".maxnctapersm", ".maxnreg", ".maxclusterrank":
 			d.count(1 << 16)
+		case ".reqnctapercluster", ".explicitcluster":
+			d.fn.refusal = cmp.Or(d.fn.refusal, notSupported(d.last, "directive "+directive))
+			if d.atNumber() {
+				d.dimensions()
+			}
 		case ".pragma":
 			d.skipPast(";")
 		case ".noreturn":
@@ -218,7 +228,7 @@ func (d *decoder) label(name string) {
 func (d *decoder) declaration() {
 	switch directive := d.next(); directive {
 	case ".loc":
-		d.skipLine()
+		d.locDirective()
 	case ".pragma":
 		d.skipPast(";")
 	case ".reg":
@@ -250,25 +260,28 @@ func (d *decoder) declaration() {
 
 func (d *decoder) registerDeclarator(s shape) {
 	name := d.name()
-	switch {
-	case s.width > 1:
-		vector := operand{kind: operandVector}
-		for _, axis := range strings.Split("xyzw"[:s.width], "") {
-			r := d.newRegister(s.elem)
-			vector.parts = append(vector.parts, r)
-			d.declare(name+"."+axis, r)
-		}
-		d.declare(name, vector)
-	case d.accept("<"):
+	if d.accept("<") {
 		scope := d.innermost()
 		if scope.ranges == nil {
 			scope.ranges = map[string]registerRange{}
 		}
 		scope.ranges[name] = registerRange{s, d.count(1 << 30)}
 		d.expect(">")
-	default:
-		d.declare(name, d.newRegister(s.elem))
+	} else {
+		d.declare(name, d.newRegisters(s))
 	}
+}
+
+// newRegisters makes a register, or a vector of them.
+func (d *decoder) newRegisters(s shape) operand {
+	if s.width == 1 {
+		return d.newRegister(s.elem)
+	}
+	vector := operand{kind: operandVector}
+	for range s.width {
+		vector.parts = append(vector.parts, d.newRegister(s.elem))
+	}
+	return vector
 }
 
 func (d *decoder) newRegister(t dataType) operand {

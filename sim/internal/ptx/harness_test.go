@@ -46,13 +46,22 @@ type job struct {
 	kernel *Kernel
 	params []byte
 	memory *buffers
+	report Report // of the last run
 }
 
-func (j *job) run() ([]Hazard, error) { return j.kernel.Run(j.Launch, j.params, j.memory) }
+func (j *job) run() ([]Hazard, error) {
+	report, err := j.kernel.Run(j.Launch, j.params, j.memory)
+	if report == nil {
+		return nil, err
+	}
+	defer report.Close()
+	j.report = *report
+	return report.Hazards, err
+}
 
 func prepare(t testing.TB, l ptxtest.Launch, detect bool) *job {
 	t.Helper()
-	m, err := Parse(l.PTX)
+	m, err := Parse(l.PTX, false)
 	require.NoError(t, err)
 	k := m.Kernel(l.Kernel)
 	require.NotNil(t, k, l.Kernel)

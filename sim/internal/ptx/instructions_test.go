@@ -45,7 +45,7 @@ func TestInstructionsAtTheirCorners(t *testing.T) {
 func roundExactly(t dataType, x *big.Rat, mode rounding) float64 {
 	largest := t.float(t.infinity() - 1)
 	exponent := new(big.Float).SetMode(big.ToZero).SetPrec(64).SetRat(x).MantExp(nil)
-	unit := new(big.Rat).SetFloat64(max(math.Ldexp(1, min(exponent, 1030)-1-int(t.fraction())), t.float(1)))
+	unit := new(big.Rat).SetFloat64(max(math.Ldexp(1, min(exponent, 1030)-1-int(t.fraction)), t.float(1)))
 	units := new(big.Rat).Quo(new(big.Rat).Abs(x), unit)
 	kept, lost := new(big.Int).QuoRem(units.Num(), units.Denom(), new(big.Int))
 	tie := new(big.Int).Lsh(lost, 1).Cmp(units.Denom())
@@ -80,10 +80,10 @@ func TestArithmeticIsCorrectlyRoundedInEveryMode(t *testing.T) {
 	for _, typ := range []dataType{f16, f32, f64} {
 		// Few digits make ties; the smallest, middle and largest exponents make underflow, cancellation and overflow.
 		draw := func() uint64 {
-			top := typ.infinity() >> typ.fraction()
+			top := typ.infinity() >> typ.fraction
 			exponent := []uint64{0, top/2 - 2, top/2 - 2, top - 4, r.Uint64N(top - 4)}[r.IntN(5)] + r.Uint64N(4)
-			fraction := r.Uint64() << r.UintN(typ.fraction()) & lowBits(typ.fraction())
-			return r.Uint64()&typ.topBit() | max(exponent<<typ.fraction()|fraction, 1)
+			fraction := r.Uint64() << r.UintN(typ.fraction) & lowBits(typ.fraction)
+			return r.Uint64()&typ.topBit() | max(exponent<<typ.fraction|fraction, 1)
 		}
 		for _, op := range operations {
 			for _, name := range []string{"rn", "rz", "rm", "rp"} {

@@ -16,16 +16,7 @@ type lexer struct {
 }
 
 func (l *lexer) failAt(line int, format string, args ...any) {
-	const longest = 160
-	text, n := "", 0
-	for s := range strings.Lines(l.src) {
-		if n++; n == line {
-			text = strings.Join(strings.Fields(s[:min(len(s), longest)]), " ")
-			break
-		}
-	}
-	reason := fmt.Sprintf(format, args...)
-	panic(&SyntaxError{Line: line, Text: text, Reason: reason[:min(len(reason), 2*longest)]})
+	panic(&SyntaxError{Line: line, Reason: fmt.Sprintf(format, args...)})
 }
 
 // fail blames the token just consumed.
@@ -44,6 +35,9 @@ func (l *lexer) next() string {
 	tok := l.tok
 	l.last = l.line
 	l.skipSpace()
+	if l.line > maxLines {
+		l.fail("the text has more than %d lines", maxLines)
+	}
 	start := l.pos
 	l.pos = l.tokenEnd()
 	l.tok = l.src[start:l.pos]

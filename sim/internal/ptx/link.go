@@ -1,6 +1,9 @@
 package ptx
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // link checks the calls, now that every function is known, and lays out each kernel's shared memory.
 func (p *parser) link() {
@@ -13,8 +16,8 @@ func (p *parser) link() {
 			switch callee := in.call.callee; {
 			case callee.entry:
 				p.failAt(int(in.line), "%s is a kernel and cannot be called", callee.name)
-			case callee.code == nil && callee.name != assertFail:
-				p.failAt(int(in.line), "a call to %s is not supported: this module does not define it", callee.name)
+			case callee.code == nil && builtins[callee.name] == nil:
+				fn.refusal = cmp.Or(fn.refusal, notSupported(int(in.line), "a call to "+callee.name+", which this module does not define,"))
 			case !in.call.fits(callee):
 				p.failAt(int(in.line), "the arguments or results do not match those of %s", callee.name)
 			}
@@ -22,19 +25,20 @@ func (p *parser) link() {
 	}
 	for _, fn := range p.prog.functions {
 		if fn.entry {
-			p.prog.layOutShared(fn)
+			p.prog.linkKernel(fn)
 		}
 	}
 }
 
-// layOutShared gathers the shared variables of a kernel and of all that it may call.
-func (prog *program) layOutShared(kernel *function) {
+// linkKernel gathers the shared variables and the refusals of a kernel and of all that it may call.
+func (prog *program) linkKernel(kernel *function) {
 	kernel.grain = 8
 	var all []*variable
 	for _, fn := range prog.reachable(kernel) {
 		all = append(all, fn.shared...)
+		kernel.refusal = cmp.Or(kernel.refusal, fn.refusal)
 		for i := range fn.code {
-			if in := &fn.code[i]; in.size != 0 && (in.space == spaceShared || in.space == spaceGeneric) {
+			if in := &fn.code[i]; in.size != 0 && (in.space == spaceShared || in.space == spaceGeneric || in.op == opCustom) {
 				kernel.grain = min(kernel.grain, int(in.size))
 			}
 		}
@@ -42,7 +46,9 @@ func (prog *program) layOutShared(kernel *function) {
 	slices.SortFunc(all, func(a, b *variable) int { return a.index - b.index })
 	kernel.shared = slices.Compact(all)
 	for _, v := range kernel.shared {
-		kernel.sharedBytes = roundUp(kernel.sharedBytes, max(v.align, 1)) + v.size
+		if v.index != reservedShared {
+			kernel.sharedBytes = roundUp(kernel.sharedBytes, max(v.align, 1)) + v.size
+		}
 	}
 }
 

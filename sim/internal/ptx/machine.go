@@ -1,6 +1,7 @@
 package ptx
 
 import (
+	"cmp"
 	"fmt"
 	"math/bits"
 	"math/rand/v2"
@@ -16,23 +17,26 @@ type machine struct {
 	prog  *program
 	spare [][]*frame // by function
 	addressSpace
-	races detector
+	order order
 
 	// The launch.
 	Launch
-	kernel *function
-	fault  *Fault
-	source rand.PCG
-	random *rand.Rand
-
-	// The block.
-	serial   uint64 // tells it from every earlier one
-	index    [3]uint32
+	kernel   *function
+	fault    *Fault
+	report   Report
+	reported map[[3]int32]bool
+	shadows  []*shadow
+	pointers pointers
+	counts   map[int32]*LineCounts // by line of PTX
+	source   rand.PCG
+	random   *rand.Rand
 	steps    int64
-	warps    []warp
-	running  uint32 // the warps that have not exited
-	barriers [barriers]barrier
-	pending  uint32 // the barriers at which some warp has arrived
+	deadline int64  // for the next block to end
+	blocks   uint64 // ever started
+
+	block           // the one that is running
+	waiting []block // for other blocks
+	spin    spin
 
 	// The path.
 	patience int // what is left of its turn
@@ -41,109 +45,46 @@ type machine struct {
 	laneBuf  [warpSize]uint8
 	scratch  column
 	routes   [warpSize]route // of recent shuffles, by their operand b
+	staged   [3 * maxFragment]column
+	elements []float64 // of a matrix product
+	proxy    *frame    // see accessFor
 }
 
 func newMachine(prog *program) *machine {
-	m := &machine{prog: prog, spare: make([][]*frame, len(prog.functions))}
-	m.random = rand.New(&m.source)
+	m := &machine{prog: prog, spare: make([][]*frame, len(prog.functions)), proxy: newFrame(&function{columns: 3, preds: 1})}
+	m.random, m.proxy.depth = rand.New(&m.source), -1
+	m.report.m, m.reported, m.counts = m, map[[3]int32]bool{}, map[int32]*LineCounts{}
+	for sp, list := range prog.variables {
+		m.variables[sp], m.placed[sp] = make([]Window, len(list)), make([]uint64, len(list))
+	}
+	m.sharedAt = make([]int, len(prog.variables[spaceShared]))
 	return m
 }
 
-func (m *machine) run(kernel *function, l Launch, params []byte, mem Memory) ([]Hazard, *Fault) {
-	if l.Budget <= 0 {
-		l.Budget = defaultBudget
-	}
-	m.Launch, m.kernel, m.fault = l, kernel, nil
+func (m *machine) run(kernel *function, l Launch, params []byte, mem Memory) {
+	m.Launch, m.kernel, m.fault, m.steps = l, kernel, nil, 0
+	m.Budget = cmp.Or(max(l.Budget, 0), defaultBudget)
+	m.report.Close()
+	m.report = Report{m: m}
+	clear(m.reported)
 	m.attach(params, mem)
 	defer m.detach()
-	m.Detect = l.Detect && len(m.shared) > 0
-	m.races.startLaunch(m)
+	m.startOrder()
+	m.pointers.start(l.Extents)
 
-	n := int(volume(l.Block)+warpSize-1) / warpSize
-	if cap(m.warps) < n {
-		m.warps = make([]warp, n)
-	}
-	m.warps = m.warps[:n]
-
-	// Stepping through the blocks by a stride coprime to their number visits each once.
-	blocks, next, stride := volume(l.Grid), uint64(0), uint64(1)
-	if l.Seed != 0 {
-		m.source.Seed(l.Seed, 0)
-		next = m.random.Uint64N(blocks)
-		for stride = m.random.Uint64N(blocks); gcd(stride, blocks) != 1; {
-			stride++
-		}
-	}
-	for range blocks {
-		if m.runBlock(coordinates(next, l.Grid)); m.fault != nil {
-			break
-		}
-		if next += stride; next >= blocks {
-			next -= blocks
-		}
-	}
-	return m.races.hazards, m.fault
-}
-
-func gcd(a, b uint64) uint64 {
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return a
-}
-
-//go:norace
-func (m *machine) runBlock(index [3]uint32) {
-	m.serial++
-	m.index, m.steps = index, 0
-	m.running = uint32(lowBits(uint(len(m.warps))))
-	if m.pending != 0 {
-		m.barriers, m.pending = [barriers]barrier{}, 0
-	}
-	poison(m.shared)
-	if m.Detect {
-		m.races.startBlock()
-	}
-	var turns [maxWarps]uint8
-	order := turns[:len(m.warps)]
-	threads := uint(volume(m.Block))
-	for i := range order {
-		order[i] = uint8(i)
-		w := &m.warps[i]
-		w.index, w.paths, w.started, w.stuck = i, w.paths[:0], false, false
-		w.live = uint32(lowBits(min(threads-uint(i)*warpSize, warpSize)))
-	}
-
-	for m.running != 0 {
-		if m.Seed != 0 {
-			m.shuffleOrder(order)
-		}
-		idle := true
-		for _, i := range order {
-			if w := &m.warps[i]; w.live != 0 && !w.stuck {
-				idle = false
-				if m.runWarp(w); m.fault != nil {
-					return
-				}
-			}
-		}
-		if idle {
-			m.deadlock()
-			return
-		}
-	}
-}
-
-func (m *machine) shuffleOrder(order []uint8) {
-	m.random.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
+	m.source.Seed(l.Seed, 0)
+	m.runGrid()
+	m.finishStrays()
+	m.finishProfile()
 }
 
 // stop ends the launch with a fault in the lowest of the lanes.
 func (m *machine) stop(kind FaultKind, w *warp, in *instr, lanes uint32, format string, args ...any) {
-	m.fault = &Fault{
-		Kind: kind, Line: int(in.line), Reason: fmt.Sprintf(format, args...),
-		Block: m.index, Thread: m.threadIndex(w.index*warpSize + lowest(lanes)),
-	}
+	m.fault = &Fault{Kind: kind, Site: m.site(w, in, lowest(lanes)), Reason: fmt.Sprintf(format, args...)}
+}
+
+func (m *machine) site(w *warp, in *instr, lane int) Site {
+	return Site{int(in.line), m.index, m.threadIndex(w.index*warpSize + lane), m.prog}
 }
 
 func (m *machine) threadIndex(thread int) [3]uint32 { return coordinates(uint64(thread), m.Block) }

@@ -112,7 +112,8 @@ var specials = func() map[string]operand {
 	m := map[string]operand{
 		"_": {kind: operandSink}, "WARP_SZ": number(warpSize),
 		"%laneid": special(inputLane, 0), "%warpid": special(inputWarp, 0), "%nwarpid": number(64),
-		"%smid": number(0), "%nsmid": number(1),
+		"%smid": number(0), "%nsmid": number(1), "%gridid": number(0), "%envreg1": number(0), "%envreg2": number(0),
+		"%cluster_ctarank": number(0), "%cluster_nctarank": number(1), // a block is a cluster by itself
 		"%lanemask_lt": special(inputLaneMask, 0b001), "%lanemask_le": special(inputLaneMask, 0b011),
 		"%lanemask_eq": special(inputLaneMask, 0b010),
 		"%lanemask_ge": special(inputLaneMask, 0b110), "%lanemask_gt": special(inputLaneMask, 0b100),
@@ -124,6 +125,8 @@ var specials = func() map[string]operand {
 		m["%ntid"+axis] = special(inputBlockDim, uint64(i))
 		m["%ctaid"+axis] = special(inputBlockIndex, uint64(i))
 		m["%nctaid"+axis] = special(inputGridDim, uint64(i))
+		m["%clusterid"+axis], m["%nclusterid"+axis] = m["%ctaid"+axis], m["%nctaid"+axis]
+		m["%cluster_ctaid"+axis], m["%cluster_nctaid"+axis] = number(0), number(1)
 	}
 	return m
 }()
@@ -137,6 +140,11 @@ func (d *decoder) operand() operand {
 		o.kind = operandAddress
 		part()
 		o.value = d.offset()
+		if d.accept(",") { // a texture's or tensor's coordinates
+			o.kind = operandList
+			d.skipPast("]")
+			break
+		}
 		d.expect("]")
 	case d.accept("{"):
 		o.kind = operandVector
@@ -171,9 +179,16 @@ func (d *decoder) resolve(name string) operand {
 	o, s := d.lookup(name)
 	if s != nil {
 		prefix, _ := splitIndex(name)
-		o = d.newRegister(s.ranges[prefix].shape.elem)
+		o = d.newRegisters(s.ranges[prefix].shape)
 		o.name = name
 		s.define(name, o)
+	}
+	if whole, axis, ok := strings.Cut(name, "."); ok && o.kind == operandName && len(axis) == 1 {
+		vector, i := d.resolve(whole), strings.Index("xyzwrgba", axis)%4
+		if vector.kind == operandVector && i >= 0 && i < len(vector.parts) {
+			o = vector.parts[i]
+			o.name = name
+		}
 	}
 	return o
 }

@@ -19,6 +19,7 @@ func (d *decoder) finish() {
 	d.forwardInputs()
 	d.fuseSums()
 	d.straightenBranches()
+	d.traceOrigins()
 	d.allocate()
 	d.fn.code, d.fn.preds = slices.Clip(d.code), int(d.preds)
 }
@@ -78,7 +79,7 @@ func (d *decoder) remove(dead []bool) {
 }
 
 // forwardInputs removes the registers that only ever hold a copy of a constant, a parameter or a special register,
-// and the arithmetic whose result is never read.
+// and the arithmetic whose result is never read. An atomic whose result is never read is marked so.
 func (d *decoder) forwardInputs() {
 	uses, dead := d.usages(), make([]bool, len(d.code))
 	copyOf := make([]slot, len(d.registers))
@@ -91,6 +92,8 @@ func (d *decoder) forwardInputs() {
 			copyOf[in.d], dead[pc] = copyOf[in.src[0]], true
 		case in.op <= opScalar && uses[in.d].reads == 0:
 			dead[pc] = true
+		case in.op == opAtomic && uses[in.d].reads == 0:
+			in.mode = oneWay
 		}
 	}
 	for pc := range d.code {

@@ -5,11 +5,18 @@ import (
 	"strings"
 )
 
-// Limits on a text. The first three are CUDA's own.
+// CUDA's limits on a text.
 const (
-	maxParamBytes  = 4 << 10
-	maxConstBytes  = 64 << 10
-	maxLocalBytes  = 512 << 10
+	maxParamBytes      = 4 << 10
+	maxLargeParamBytes = 32764 // from PTX 8.1 on
+	maxConstBytes      = 64 << 10
+	maxLocalBytes      = 512 << 10
+	maxStaticShared    = 48 << 10
+)
+
+// The interpreter's own limits.
+const (
+	maxLines       = 1<<lineBits - 1
 	maxGlobalBytes = 1 << 30
 	maxVariables   = 1<<(32-smallShift) - 2 // in one space
 	maxNesting     = 64
@@ -22,34 +29,31 @@ type parser struct {
 	scopes []*scope // the module's comes first
 	bytes  [spaceCode]int
 	wide   bool // .address_size 64 has been seen
+
+	positions map[position]*location // the latest .loc of each
 }
 
-func compile(src string) (prog *program, err error) {
+func compile(src string, profiled bool) (prog *program, err error) {
 	defer func() {
 		switch r := recover().(type) {
 		case nil:
 		case *SyntaxError:
-			prog, err = nil, r
+			prog, err = nil, r.quoting(src)
 		default:
 			panic(r)
 		}
 	}()
 	p := &parser{
 		lexer:  lexer{src: strings.TrimRight(strings.TrimPrefix(src, "\ufeff"), "\x00"), line: 1},
-		prog:   &program{source: src},
-		scopes: []*scope{{}},
+		prog:   &program{source: src, profiled: profiled, files: map[int]string{}},
+		scopes: []*scope{{}}, positions: map[position]*location{},
 	}
 	p.place(&variable{name: "dynamic shared memory", space: spaceShared})
+	reserved := &variable{name: "reserved shared memory", space: spaceShared, size: 1 << 10}
+	p.place(reserved)
+	p.declare("%reserved_smem_offset_1", operand{kind: operandVariable, variable: reserved})
 	p.next()
-	p.expect(".version")
-	if !p.atNumber() {
-		p.unexpected("a version")
-	}
-	p.next()
-	p.expect(".target")
-	for p.name(); p.accept(","); {
-		p.name()
-	}
+	p.header()
 	for p.tok != "" {
 		p.topLevel()
 	}
@@ -69,7 +73,7 @@ func (p *parser) topLevel() {
 			p.fail("only 64-bit addresses are supported")
 		}
 	case ".file":
-		p.skipLine()
+		p.fileDirective()
 	case ".section":
 		p.skipPast("}")
 	case ".pragma":
@@ -88,7 +92,8 @@ func (p *parser) topLevel() {
 
 var spaces = map[string]space{
 	"global": spaceGlobal, "const": spaceConst, "local": spaceLocal, "param": spaceParam,
-	"shared": spaceShared, "shared::cta": spaceShared,
+	"param::entry": spaceParam, "param::func": spaceParam,
+	"shared": spaceShared, "shared::cta": spaceShared, "shared::cluster": spaceShared,
 }
 
 // A shape is what a declaration says before the name.
@@ -105,8 +110,12 @@ func (p *parser) shape() shape {
 		switch _, isSpace := spaces[word]; {
 		case isType && s.elem.bits == 0:
 			s.elem = t
-		case word == "v2", word == "v4":
-			s.width = int(word[1] - '0')
+		case vectorWidths[word] != 0:
+			s.width = vectorWidths[word]
+		case word == "b128":
+			s.elem, s.width = b64, 2
+		case word == "texref", word == "samplerref", word == "surfref": // only refused instructions use them
+			s.elem = b64
 		case word == "align":
 			n := p.count(maxConstBytes)
 			if n == 0 || n&(n-1) != 0 {
@@ -177,7 +186,7 @@ func (p *parser) variables(sp space, extern bool) {
 			if sp != spaceShared {
 				p.fail("%s is defined in another module, and linking is not supported", v.name)
 			}
-			p.declare(v.name, operand{kind: operandVariable, variable: p.prog.variables[spaceShared][0]})
+			p.declare(v.name, operand{kind: operandVariable, variable: p.prog.variables[spaceShared][dynamicShared]})
 			return
 		}
 		p.place(v)
@@ -187,8 +196,8 @@ func (p *parser) variables(sp space, extern bool) {
 		}
 		p.bytes[sp] += v.size
 		switch {
-		case sp == spaceShared && v.size > maxSharedBytes:
-			p.fail("%s is larger than the %d bytes of shared memory", v.name, maxSharedBytes)
+		case sp == spaceShared && v.size > maxStaticShared:
+			p.fail("%s is larger than the %d bytes of shared memory", v.name, maxStaticShared)
 		case sp == spaceConst && p.bytes[sp] > maxConstBytes:
 			p.fail("more than %d bytes of constant memory", maxConstBytes)
 		case p.bytes[sp] > maxGlobalBytes:

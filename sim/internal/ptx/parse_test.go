@@ -10,10 +10,19 @@ import (
 	"github.com/weir/weir/sim/internal/ptx/ptxtest"
 )
 
+// refusalOf returns the reason that a text, or the first of its kernels, is refused.
+func refusalOf(src string) error {
+	m, err := Parse(src, false)
+	if err != nil {
+		return err
+	}
+	return m.Kernel(m.KernelNames()[0]).Err()
+}
+
 func TestRefusalsNameTheLineAndTheCause(t *testing.T) {
 	check := func(src string, line int, says string) {
 		t.Helper()
-		_, err := Parse(src)
+		err := refusalOf(src)
 		var e *SyntaxError
 		require.ErrorAs(t, err, &e, src)
 		assert.Equal(t, line, e.Line, says)
@@ -22,9 +31,9 @@ func TestRefusalsNameTheLineAndTheCause(t *testing.T) {
 	}
 	for body, says := range map[string]string{
 		"tex.1d.v4.f32.s32 {%r1, %r2, %r3, %r4}, [%rd1, {%r0}];": "instruction tex.1d.v4.f32.s32 is not supported",
-		"redux.sync.add.u32 %r1, %r0, -1;":                       "instruction redux.sync.add.u32 is not supported",
+		"redux.sync.max.f32 %r1, %r0, -1;":                       "instruction redux.sync.max.f32 is not supported",
 		"shfl.down.b32 %r1, %r0, 1, 31;":                         "instruction shfl.down.b32 is not supported",
-		"add.bf16 %h1, %h1, %h1;":                                "instruction add.bf16 is not supported",
+		"add.e4m3 %h1, %h1, %h1;":                                "instruction add.e4m3 is not supported",
 		"add.rn.s32 %r1, %r1, 1;":                                "instruction add.rn.s32 is not supported",
 		"div.f32 %r1, %r1, %r1;":                                 "instruction div.f32 is not supported",
 		"cvt.s32.f32 %r1, %r1;":                                  "instruction cvt.s32.f32 is not supported",
@@ -33,7 +42,7 @@ func TestRefusalsNameTheLineAndTheCause(t *testing.T) {
 		"add.s64 %rd1, %r1, 1;":                                  "%r1 has only 32 bits",
 		"add.s32 %r10, %r1, 1;":                                  "%r10 is not declared",
 		"add.s32 %tid.x, %r1, 1;":                                "%tid.x is not a data register",
-		"mov.u32 %r1, %envreg1;":                                 "%envreg1 is not declared, or not supported",
+		"mov.u32 %r1, %pm0;":                                     "%pm0 is not declared, or not supported",
 		"@%r1 ret;":                                              "%r1 is not a predicate",
 		"mov.u32 %r1, 09;":                                       "09 is not a number",
 		"ld.shared.u32 %r1, [buffer];":                           "buffer is not in the shared space",
@@ -42,8 +51,7 @@ func TestRefusalsNameTheLineAndTheCause(t *testing.T) {
 		"bra nowhere;":                                           "label nowhere is not defined",
 		"{ inner: } bra inner;":                                  "label inner is not defined",
 		"a: a:":                                                  "label a is defined twice",
-		"call vprintf;":                                          "a call to vprintf is not supported",
-		"call malloc;":                                           "a call to malloc is not supported",
+		"call malloc;":                                           "a call to malloc, which this module does not define, is not supported",
 		"vote.any.pred %p1, %p1;":                                "instruction vote.any.pred is not supported",
 		"call f, (%r1);":                                         "do not match those of f",
 		".local .b8 big[600000];":                                "local memory",
@@ -51,10 +59,10 @@ func TestRefusalsNameTheLineAndTheCause(t *testing.T) {
 		"/* open":                                                "never closed",
 		strings.Repeat("{", 70):                                  "nested",
 	} {
-		check(wrap(".extern .func vprintf(); .extern .func malloc(); .func f() {}", body), bodyLine, says)
+		check(wrap(".extern .func malloc(); .func f() {}", body), bodyLine, says)
 	}
 	for text, says := range map[string]string{
-		".global .texref t;":                         ".texref is not supported",
+		".global .f128 t;":                           ".f128 is not supported",
 		".extern .global .u32 g;":                    "another module",
 		".global .u32 a[1] = {1, 2};":                "too many initial values",
 		".global .u64 a[999999999][999999999];":      "larger than",
@@ -68,7 +76,7 @@ func TestRefusalsNameTheLineAndTheCause(t *testing.T) {
 	} {
 		check(header+text, 4, says)
 	}
-	_, err := Parse(wrap("", "\tsuld.b.1d.b32.trap\t%r1, [%rd1, {%r0}];"))
+	err := refusalOf(wrap("", "\tsuld.b.1d.b32.trap\t%r1, [%rd1, {%r0}];"))
 	require.EqualError(t, err, `PTX line 6: instruction suld.b.1d.b32.trap is not supported: "suld.b.1d.b32.trap %r1, [%rd1, {%r0}];"`)
 	check("", 1, `".version"`)
 	check("__global__ void k() {}", 1, `".version"`)
@@ -88,7 +96,7 @@ func FuzzParse(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, src string) {
-		m, err := Parse(src)
+		m, err := Parse(src, false)
 		if err != nil {
 			var e *SyntaxError
 			require.ErrorAs(t, err, &e)
@@ -113,8 +121,8 @@ func FuzzParse(f *testing.F) {
 
 func BenchmarkParse(b *testing.B) {
 	for name, parse := range map[string]func(string) error{
-		"first": func(src string) error { _, err := compile(src); return err },
-		"again": func(src string) error { _, err := Parse(src); return err },
+		"first": func(src string) error { _, err := compile(src, false); return err },
+		"again": func(src string) error { _, err := Parse(src, false); return err },
 	} {
 		b.Run(name, func(b *testing.B) {
 			b.SetBytes(int64(len(linearPTX)))

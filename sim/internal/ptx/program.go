@@ -86,6 +86,7 @@ const (
 
 	opFence
 	opActiveMask
+	opCustom // whatever instr.custom does
 
 	// These end a basic block.
 	opBranch
@@ -101,6 +102,7 @@ const (
 	opShuffle
 	opVote
 	opMatch
+	opReduce // of a over the members, by scalar
 )
 
 // Values of instr.mode.
@@ -123,6 +125,8 @@ const (
 
 	matchAny
 	matchAll
+
+	oneWay // a strong access that tells the thread nothing, such as an atomic whose result is not used
 )
 
 // An instr is one step of a warp. A PTX instruction becomes none, one or a few.
@@ -136,8 +140,10 @@ type instr struct {
 	size   uint8 // bytes accessed
 	align  uint8 // bytes in the whole vector, in its first element; otherwise size
 	signed bool  // a load extends the sign
-	strong bool  // volatile, atomic or given an order: threads may signal each other through it
 	short  bool  // the address has 32 bits
+	rest   bool  // it is a later part of an access that the profile has counted
+	manner manner
+	origin uint64 // the 64-bit words of the kernel's parameters, one of which the address comes from; 0 if not known
 
 	guard pred
 	d     slot
@@ -148,6 +154,7 @@ type instr struct {
 	line  int32
 
 	scalar  scalar
+	custom  func(m *machine, w *warp, f *frame, in *instr, mask uint32)
 	targets []int32 // of a branch
 	call    *callSite
 }
@@ -191,13 +198,16 @@ const (
 // Every variable has a range of addresses to itself, so that running off one never lands in the next.
 const (
 	spaceShift  = 48
-	smallShift  = 17 // shared or constant variable i starts at (i+1)<<smallShift
+	smallShift  = 19 // shared or constant variable i starts at (i+1)<<smallShift
 	globalShift = 32 // global variable i starts at (i+1)<<globalShift
 	frameShift  = 20 // the local variables of a call at depth i start at (i+1)<<frameShift
 	paramArea   = 1 << (frameShift - 1)
 )
 
 func (s space) base() uint64 { return uint64(s) << spaceShift }
+
+// global reports whether an address with that top is in global memory.
+func (s space) global() bool { return s == spaceGeneric || s == spaceGlobal }
 
 func (s space) shift() uint {
 	if s == spaceGlobal {
@@ -267,6 +277,7 @@ type function struct {
 	fixed, perBlock, perUse []input // by how often they must be filled
 	localBytes, argBytes    int     // for each thread: .local and .param variables
 
+	refusal      *SyntaxError // the first thing in it that is not supported; in a linked kernel, or in its callees
 	addressTaken bool
 	shared       []*variable // those that it names; in a linked kernel, those of its callees too
 	sharedBytes  int         // of a linked kernel
@@ -283,14 +294,25 @@ func (fn *function) paramBytes() int {
 
 func (fn *function) address() uint64 { return spaceCode.base() + uint64(fn.index) }
 
-// assertFail is the function that a failed assert calls. The driver supplies it.
-const assertFail = "__assertfail"
-
 // A program is a parsed text.
 type program struct {
 	source    string
+	profiled  bool // each instruction has a step that counts it
 	functions []*function
-	variables [spaceCode][]*variable // the first shared one stands for all of dynamic shared memory
+	variables [spaceCode][]*variable
+
+	version, target int    // as in 80 for PTX 8.0, and 90 for sm_90a
+	variant         string // the a of sm_90a
+	beyondTarget    *SyntaxError
+
+	files map[int]string // by the numbers that .file gives them
+	marks []mark         // in order
 }
+
+// The shared variables that every program has.
+const (
+	dynamicShared  = iota
+	reservedShared // the driver's, which cooperative groups use
+)
 
 func roundUp(n, align int) int { return (n + align - 1) &^ (align - 1) }

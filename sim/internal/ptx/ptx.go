@@ -1,10 +1,10 @@
-// Package ptx interprets the PTX that nvcc emits for compute_70, more strictly than a GPU runs it.
+// Package ptx interprets the PTX that nvcc emits for compute_70 to compute_90, more strictly than a GPU runs it.
 //
 // Parse decodes the text once. Run then executes one block at a time and one warp an instruction: a register is a
 // column of 32 values, and an instruction is a loop over the active lanes. Lanes that branch apart become separate
 // paths. The path with the lowest program counter runs first, so paths meet again where their branches do, and one
-// that keeps looping gives way to the others, so a thread may spin on any other thread of its block. Blocks never
-// overlap: one that waits for a later block runs out of its budget.
+// that keeps looping gives way to the others, so a thread may spin on any other thread of its block. A block that
+// spins on global memory is set aside in the same way: see block.go.
 //
 // Where hardware would carry on, this does not. Every access is checked for alignment and against the bounds of its
 // own variable. Shared and local memory start out poisoned, as does a value shuffled from a lane that takes no part.
@@ -15,13 +15,15 @@
 package ptx
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 )
 
 const (
-	maxSharedBytes  = 48 << 10
+	maxSharedBytes  = 227 << 10 // the most of any card; the caller holds a launch to its own
 	maxBlockThreads = 1024
 	defaultBudget   = 1 << 28
 )
@@ -30,6 +32,7 @@ const (
 type Module struct {
 	kernels map[string]*Kernel
 	prog    *program
+	machine *machine
 }
 
 // A Kernel is an entry point of a Module.
@@ -46,8 +49,9 @@ type Launch struct {
 	Grid, Block [3]uint32
 	SharedBytes int    // dynamic shared memory
 	Seed        uint64 // 0 runs blocks and warps in order; anything else picks another order, the same each time
-	Detect      bool   // look for races on shared memory, and reads of it before any write
-	Budget      int64  // warp instructions that one block may execute; 0 means 2²⁸
+	Detect      bool   // look for races, strays, and reads of shared memory before any write
+	Budget      int64  // warp instructions that may pass before some block ends; 0 means 2²⁸
+	Extents     []Extent
 }
 
 // Memory is global memory, all of which lies below 1<<48.
@@ -66,19 +70,21 @@ type Window struct {
 	// Read marks bytes loaded before the launch had stored to them, Written bytes stored, and Atomic bytes
 	// touched by atom or red.
 	Read, Written, Atomic []uint64
+
+	shadow *shadow
 }
 
-// Parse loads a PTX text. What is malformed or not supported is refused with a *SyntaxError.
-func Parse(src string) (*Module, error) {
-	prog, err := compileCached(src)
+// Parse loads a PTX text, and refuses a malformed one with a *SyntaxError. What is only not supported refuses just
+// the kernels that reach it: see Kernel.Err. The launches of a profiled module report their counts.
+func Parse(src string, profiled bool) (*Module, error) {
+	prog, err := compileCached(src, profiled)
 	if err != nil {
 		return nil, err
 	}
-	mod := &Module{kernels: map[string]*Kernel{}, prog: prog}
-	m := newMachine(prog)
+	mod := &Module{kernels: map[string]*Kernel{}, prog: prog, machine: newMachine(prog)}
 	for _, fn := range prog.functions {
 		if fn.entry {
-			mod.kernels[fn.name] = &Kernel{fn: fn, machine: m}
+			mod.kernels[fn.name] = &Kernel{fn: fn, machine: mod.machine}
 		}
 	}
 	return mod, nil
@@ -90,16 +96,16 @@ var compiled struct {
 	programs []*program
 }
 
-func compileCached(src string) (*program, error) {
+func compileCached(src string, profiled bool) (*program, error) {
 	const keep = 16
 	compiled.Lock()
 	defer compiled.Unlock()
 	for _, prog := range compiled.programs {
-		if prog.source == src {
+		if prog.source == src && prog.profiled == profiled {
 			return prog, nil
 		}
 	}
-	prog, err := compile(src)
+	prog, err := compile(src, profiled)
 	if err != nil {
 		return nil, err
 	}
@@ -113,8 +119,41 @@ func compileCached(src string) (*program, error) {
 // Kernel returns the entry point of that name, or nil if there is none.
 func (m *Module) Kernel(name string) *Kernel { return m.kernels[name] }
 
-// HasGlobals reports whether the module declares any .global variable.
-func (m *Module) HasGlobals() bool { return len(m.prog.variables[spaceGlobal]) > 0 }
+// KernelNames returns the names of the entry points, sorted.
+func (m *Module) KernelNames() []string { return slices.Sorted(maps.Keys(m.kernels)) }
+
+// A Variable is a .global or .const variable.
+type Variable struct {
+	Name string
+	Size int
+	Init []byte // the start of its first contents, which the caller must not change; the rest is zero
+}
+
+// PlaceVariables puts the module's variables in Memory. For each, place returns the address of a window that holds
+// just its contents, or 0 to leave them inside the module.
+func (m *Module) PlaceVariables(place func(Variable) uint64) {
+	for _, sp := range []space{spaceGlobal, spaceConst} {
+		for i, v := range m.prog.variables[sp] {
+			m.machine.placed[sp][i] = place(Variable{v.name, v.size, v.init})
+		}
+	}
+}
+
+// Err returns a *SyntaxError if the kernel reaches something that is not supported.
+func (k *Kernel) Err() error {
+	if k.fn.refusal == nil {
+		return nil
+	}
+	return k.fn.refusal.quoting(k.machine.prog.source)
+}
+
+// StaticSharedBytes returns the size of the shared variables of the kernel and its callees.
+func (k *Kernel) StaticSharedBytes() int { return k.fn.sharedBytes }
+
+// MaxThreads returns the most threads that a block of the kernel may have.
+func (k *Kernel) MaxThreads() int {
+	return int(min(cmp.Or(volume(k.fn.needThreads), volume(k.fn.maxThreads), maxBlockThreads), maxBlockThreads))
+}
 
 // Params returns the kernel's parameters in order. The caller must not change them.
 func (k *Kernel) Params() []Param { return k.fn.params }
@@ -144,21 +183,20 @@ func (k *Kernel) Check(l Launch) error {
 	return nil
 }
 
-// Run executes the kernel to its end or its first fault, and returns the hazards that it met on the way.
-// The error is a *Fault, unless Check refuses the launch or params is shorter than ParamBytes.
-// Only one kernel of a module may run at a time.
-func (k *Kernel) Run(l Launch, params []byte, mem Memory) ([]Hazard, error) {
-	if err := k.Check(l); err != nil {
+// Run executes the kernel to its end or its first fault. The error is a *Fault, unless there is no report: then Err
+// or Check refuses the launch, or params is shorter than ParamBytes. Only one kernel of a module may run at a time.
+func (k *Kernel) Run(l Launch, params []byte, mem Memory) (*Report, error) {
+	if err := cmp.Or(k.Err(), k.Check(l)); err != nil {
 		return nil, err
 	}
 	if len(params) < k.ParamBytes() {
 		return nil, fmt.Errorf("kernel %s: takes %d bytes of parameters, not %d", k.fn.name, k.ParamBytes(), len(params))
 	}
-	hazards, fault := k.machine.run(k.fn, l, params[:k.ParamBytes()], mem)
-	if fault != nil {
-		return hazards, fault
+	m := k.machine
+	if m.run(k.fn, l, params[:k.ParamBytes()], mem); m.fault != nil {
+		return &m.report, m.fault
 	}
-	return hazards, nil
+	return &m.report, nil
 }
 
 func within(dim, most [3]uint32) bool {

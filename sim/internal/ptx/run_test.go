@@ -94,11 +94,11 @@ func TestHandWrittenPTX(t *testing.T) {
 }
 
 func TestCheckRefusesWhatADriverWould(t *testing.T) {
-	m, err := Parse(header + `
+	m, err := Parse(header+`
 		.shared .b8 others[40000];
 		.func helper() { .shared .b8 own[1000]; st.shared.u8 [own], 0; }
 		.entry bounded() .maxntid 16, 4 .minnctapersm 2 { call helper; }
-		.entry exact() .reqntid 8, 2 { }`)
+		.entry exact() .reqntid 8, 2 { }`, false)
 	require.NoError(t, err)
 	require.Nil(t, m.Kernel("helper"))
 	one := ptxtest.Line(1)
@@ -107,9 +107,9 @@ func TestCheckRefusesWhatADriverWould(t *testing.T) {
 		launch Launch
 		says   string
 	}{
-		{"bounded", Launch{Grid: one, Block: ptxtest.Line(64), SharedBytes: 48<<10 - 1000}, ""},
+		{"bounded", Launch{Grid: one, Block: ptxtest.Line(64), SharedBytes: 227<<10 - 1000}, ""},
 		{"bounded", Launch{Grid: one, Block: ptxtest.Line(65)}, "launch bound of 64"},
-		{"bounded", Launch{Grid: one, Block: one, SharedBytes: 48<<10 - 999}, "1000 static and 48153 dynamic"},
+		{"bounded", Launch{Grid: one, Block: one, SharedBytes: 227<<10 - 999}, "1000 static and 231449 dynamic"},
 		{"bounded", Launch{Grid: one, Block: one, SharedBytes: -1}, "shared memory"},
 		{"bounded", Launch{Block: one}, "grid"},
 		{"bounded", Launch{Grid: [3]uint32{1, 65536, 1}, Block: one}, "grid"},

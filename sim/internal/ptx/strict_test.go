@@ -50,7 +50,7 @@ func TestFaultsStopTheWrongKernelOnly(t *testing.T) {
 		{"store to a constant", ".const .b32 c;", "cvta.const.u64 %rd1, c; «st.u32 [%rd1], 0|ld.u32 %r1, [%rd1]»;", IllegalAddress, 0, "write"},
 		{"past a global variable", ".global .b32 g;", "ld.global.u32 %r1, [g«+4|»];", IllegalAddress, 0, "global variable g"},
 		{"past the parameters", "", "ld.param.u32 %r1, [buffer+«8|4»];", IllegalAddress, 0, "offset 8 of the parameters"},
-		{"trap", "", "setp.eq.u32 %p1, %r0, «40|64»; @%p1 trap;", Trap, 40, "trap (PTX line 6, block (0,0,0), thread (40,0,0))"},
+		{"trap", "", "setp.eq.u32 %p1, %r0, «40|64»; @%p1 trap;", Trap, 40, "trap, by block (0,0,0), thread (40,0,0) at PTX line 6"},
 		{"two barriers", "", "shr.u32 %r1, %r0, «5|6»; bar.sync %r1;", Deadlock, 0, "never reached by thread (32,0,0)"},
 		{"barrier for too many", "", "bar.sync 1, «96|64»;", Deadlock, 0, "expects 96 threads"},
 		{"barrier number", "", "bar.sync «16|15»;", Trap, 0, "barrier 16"},
@@ -138,12 +138,12 @@ func TestRacesAreFoundOnEverySchedule(t *testing.T) {
 				require.NoError(t, err)
 				var races []string
 				for _, h := range hazards {
-					if h.Race {
+					if h.Kind == SharedRace {
 						races = append(races, h.Text)
 					}
 				}
 				require.Len(t, races, 1)
-				require.Regexp(t, `by thread \(\d+,0,0\) at PTX line (6 .* by thread .* 7|7 .* by thread .* 6)$`, races[0])
+				require.Regexp(t, `thread \(\d+,0,0\) at PTX line (6\n.* thread .* 7|7\n.* thread .* 6)$`, races[0])
 			}
 		})
 	}
@@ -151,13 +151,15 @@ func TestRacesAreFoundOnEverySchedule(t *testing.T) {
 
 func TestFreshSharedMemoryIsPoisonedAndReadingItIsReported(t *testing.T) {
 	// Only the first block writes, and the second must not see that.
-	j, got := snippet(t, 1, "", ".shared .b64 s; setp.eq.u32 %p1, %ctaid.x, 0; @%p1 st.shared.u64 [s], 1;\n ld.shared.u64 %rd1, [s]; st.u64 [%rd9], %rd1;")
+	j, got := snippet(t, 1, "", ".shared .b64 s; setp.eq.u32 %p1, %ctaid.x, 0; @%p1 st.shared.u64 [s], 1;\n ld.shared.u64 %rd1, [s]; @!%p1 st.u64 [%rd9], %rd1;")
 	j.mustRun(t)
 	j.Grid[0] = 2
 	hazards, err := j.run()
 	require.NoError(t, err)
-	require.Equal(t, []Hazard{{Text: "kernel k, block (1,0,0), offset 0 of shared variable s (8 bytes): " +
-		"nothing was written there before the read by thread (0,0,0) at PTX line 7"}}, hazards)
+	require.Len(t, hazards, 1)
+	require.Equal(t, Unwritten, hazards[0].Kind)
+	require.Equal(t, "nothing has written offset 0 of shared variable s (8 bytes)\n"+
+		"    before the read by block (1,0,0), thread (0,0,0) at PTX line 7", hazards[0].Text)
 	require.False(t, finite(asF64(got[0])))
 
 	j.Detect = false
@@ -171,12 +173,12 @@ func TestExitedThreadsAreNotWaitedFor(t *testing.T) {
 	require.Equal(t, []uint64{40<<32 | 39, 40<<32 | poisonWord, 0}, got[38:41])
 }
 
-func TestABlockThatWaitsForALaterOneTimesOut(t *testing.T) {
-	for waiter := range 2 {
-		j, _ := snippet(t, 1, "", fmt.Sprintf("setp.ne.u32 %%p1, %%ctaid.x, %d;", waiter)+
-			"@%p1 st.volatile.u32 [%rd0], 1; wait: ld.volatile.u32 %r1, [%rd0]; setp.eq.u32 %p2, %r1, 0; @%p2 bra wait;")
-		j.Grid[0], j.Budget = 2, 1000
-		if _, err := j.run(); waiter == 0 {
+func TestABlockMayWaitForAnyOtherOfItsWave(t *testing.T) {
+	for _, setter := range []int{0, 1, waveBlocks - 1, waveBlocks} {
+		j, _ := snippet(t, 1, "", fmt.Sprintf("setp.eq.u32 %%p1, %%ctaid.x, %d; @%%p1 st.volatile.u32 [%%rd0], 1;", setter)+
+			"setp.ge.u32 %p1, %ctaid.x, 3; @%p1 exit; wait: ld.volatile.u32 %r1, [%rd0]; setp.eq.u32 %p2, %r1, 0; @%p2 bra wait;")
+		j.Grid[0], j.Budget = waveBlocks+1, 1000
+		if _, err := j.run(); setter == waveBlocks {
 			require.ErrorContains(t, err, "still running")
 		} else {
 			require.NoError(t, err)

@@ -7,6 +7,7 @@ type warp struct {
 	index   int
 	live    uint32 // lanes that have not exited
 	paths   []path
+	copies  []pendingCopy
 	started bool
 	stuck   bool // every path waits, and only another warp can change that
 }
@@ -152,7 +153,7 @@ func (m *machine) runPath(w *warp, p path, limit int32) {
 		case in.op == opBranch:
 			target := in.targets[0]
 			if target < pc {
-				if m.patience--; m.patience < 0 || m.steps > m.Budget {
+				if m.patience--; m.patience < 0 || m.steps > m.deadline {
 					m.rest(w, f, in, target, mask)
 					w.park(f, pc, active&^mask, ready)
 					return
@@ -191,7 +192,7 @@ func (m *machine) rest(w *warp, f *frame, in *instr, target int32, mask uint32) 
 }
 
 func (m *machine) checkBudget(w *warp, in *instr, mask uint32) {
-	if m.steps > m.Budget {
+	if m.steps > m.deadline {
 		m.stop(Timeout, w, in, mask, "the block is still running after %d warp instructions", m.Budget)
 	}
 }
@@ -203,12 +204,15 @@ func (m *machine) control(w *warp, f *frame, pc int32, mask uint32) bool {
 	switch in := &f.fn.code[pc]; in.op {
 	case opFence:
 		if m.Detect {
-			m.races.fence(w.index)
+			m.fence(w.index, in.manner)
 		}
 		return true
 	case opActiveMask:
 		f.writable(in.d).setLanes(uint64(mask), m.list(mask))
 		return true
+	case opCustom:
+		in.custom(m, w, f, in, mask)
+		return m.fault == nil
 	case opBranchTable:
 		m.branchTable(w, f, pc, mask)
 	case opCall:

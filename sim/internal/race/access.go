@@ -2,7 +2,6 @@ package race
 
 import (
 	"fmt"
-	"iter"
 	"slices"
 
 	"github.com/weir/weir/sim/internal/span"
@@ -17,10 +16,11 @@ const (
 	Write
 	Atomic
 	allocate // a stream-ordered allocation, which every use must follow
+	anyUse
 )
 
 func (m Mode) String() string {
-	return [...]string{"read", "written", "changed atomically", "allocated"}[m]
+	return [...]string{"read", "written", "changed atomically", "allocated", "used"}[m]
 }
 
 func (m Mode) shared() bool { return m == Read || m == Atomic }
@@ -39,7 +39,22 @@ type access struct {
 	mode Mode
 	mask *mask
 	next *access
+	by   fmt.Stringer // of a kernel: a thread that used the first byte, since no more is kept of its threads
 }
+
+// describe says how a used the byte at addr, and who did.
+func (a *access) describe(addr uint64) string {
+	text, by := fmt.Sprintf("%v by %s", a.mode, a.op.describe()), a.by
+	if a.op.Witness != nil {
+		by = a.op.Witness(addr, a.mode)
+	}
+	if by != nil {
+		text += "\n    " + by.String()
+	}
+	return text
+}
+
+func (op *Op) use(mode Mode) *access { return &access{op: op, mode: mode} }
 
 // conflicts reports whether a and b would race if they met and nothing ordered them.
 func (a *access) conflicts(b *access) bool {
@@ -66,7 +81,7 @@ func (a *access) without(drop func(*access) bool) *access {
 	case rest == a.next:
 		return a
 	default:
-		return &access{a.op, a.mode, a.mask, rest}
+		return &access{a.op, a.mode, a.mask, rest, a.by}
 	}
 }
 
@@ -110,7 +125,7 @@ func (op *Op) access(s span.Span, mode Mode, m *mask) {
 	op.touch(s, mode, m, func(part span.Span, b *block) {
 		blanks := op.d.blanks(part, b)
 		if mode != Write {
-			op.needWritten(blanks, b, m)
+			op.needWritten(blanks, b, mode, m)
 		}
 		if mode == Read {
 			return
@@ -150,7 +165,7 @@ func (op *Op) Copy(dst, src span.Span, toHost bool) {
 	var blanks []span.Span
 	op.touch(src, Read, nil, func(part span.Span, b *block) {
 		if runs := op.d.blanks(part, b); toHost {
-			op.needWritten(runs, b, nil)
+			op.needWritten(runs, b, Read, nil)
 		} else {
 			blanks = append(blanks, runs...)
 		}
@@ -161,20 +176,6 @@ func (op *Op) Copy(dst, src span.Span, toHost bool) {
 	}
 }
 
-// Abutting yields the lent blocks that start in s, at the very end of another.
-func (op *Op) Abutting(s span.Span) iter.Seq[span.Span] {
-	return func(yield func(span.Span) bool) {
-		afterLent := false
-		for part, b := range op.blocks.Each(span.Span{Lo: s.Lo - 1, Hi: s.Hi}) {
-			isLent := b != nil && b.state == lent
-			if afterLent && isLent && b.Lo == part.Lo && !yield(b.Span) {
-				return
-			}
-			afterLent = isLent && b.Hi == part.Hi
-		}
-	}
-}
-
 // Within checks that s, which is reached through one pointer, does not run from
 // one block into the next.
 func (op *Op) Within(s span.Span) {
@@ -182,7 +183,7 @@ func (op *Op) Within(s span.Span) {
 		return
 	}
 	if b := op.blocks.At(s.Lo); b != nil && b.state == lent && !b.Covers(s) {
-		op.outside(span.Span{Lo: b.Hi, Hi: s.Hi}, b)
+		op.use(anyUse).outside(span.Span{Lo: b.Hi, Hi: s.Hi}, b)
 	}
 }
 
@@ -200,6 +201,9 @@ func (op *Op) touch(s span.Span, mode Mode, m *mask, live func(span.Span, *block
 // it and that it stands in for: whatever races with those races with it too.
 func (op *Op) record(s span.Span, mode Mode, m *mask) {
 	this, horizon := &access{op: op, mode: mode, mask: m}, op.d.horizon()
+	if op.Witness != nil {
+		this.by = op.Witness(search(s, m, nil, false), mode)
+	}
 	op.d.shadow.Update(s, func(part span.Span, history *access) *access {
 		rest := history.without(func(a *access) bool {
 			ordered := op.follows(a.op)
@@ -213,7 +217,7 @@ func (op *Op) record(s span.Span, mode Mode, m *mask) {
 		if rest == nil {
 			return this
 		}
-		return &access{op, mode, m, rest}
+		return &access{op, mode, m, rest, this.by}
 	})
 }
 
@@ -224,16 +228,15 @@ func (d *Detector) race(s span.Span, blocks *span.Map[*block], first, second *ac
 	}
 	d.log.add(key{kind: Race, a: first.op.Queued, b: second.op.Queued}, nil, func() string {
 		b := blocks.At(s.Lo)
-		return fmt.Sprintf("nothing orders two uses of %s\n  %v by %s\n  %v by %s%s",
-			b.locate(s), first.mode, first.op.describe(), second.mode, second.op.describe(), b.origin())
+		return fmt.Sprintf("nothing orders two uses of %s\n  %s\n  %s%s", b.locate(s), first.describe(s.Lo), second.describe(s.Lo), b.origin())
 	})
 }
 
-func (op *Op) needWritten(blanks []span.Span, b *block, m *mask) {
+func (op *Op) needWritten(blanks []span.Span, b *block, mode Mode, m *mask) {
 	for _, blank := range blanks {
 		if run := common(blank, m, nil); !run.Empty() {
 			op.d.log.add(key{kind: Unwritten, a: op.Queued, b: b.made}, op, func() string {
-				return fmt.Sprintf("nothing has written %s\n  read by %s%s", b.locate(run), op.describe(), b.origin())
+				return fmt.Sprintf("nothing has written %s\n  %s%s", b.locate(run), op.use(mode).describe(run.Lo), b.origin())
 			})
 			return
 		}

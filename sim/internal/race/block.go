@@ -79,6 +79,14 @@ func (d *Detector) Reserved(s span.Span) { d.begin(s, reserved) }
 // Allocated says that s is now one live block, with nothing written.
 func (d *Detector) Allocated(s span.Span) { d.begin(s, lent) }
 
+// Defined is Acquired for memory that has a value from the start, as a module's variables do.
+func (d *Detector) Defined(s span.Span) {
+	if d != nil {
+		d.Acquired(s)
+		d.blocks.At(s.Lo).whole = true
+	}
+}
+
 // Revived is Allocated for a block that keeps the values that are in it.
 func (d *Detector) Revived(s span.Span) {
 	d.begin(s, lent)
@@ -145,7 +153,7 @@ func (d *Detector) end(f *free, everyUse bool) {
 		for run, history := range d.shadow.Each(part) {
 			for a := history; a != nil; a = a.next {
 				if a.op.time > since && !f.follows(a.op) {
-					a.op.outlive(common(run, a.mask, nil), a.mode.String(), b, f)
+					a.outlive(common(run, a.mask, nil), b, f)
 				}
 			}
 		}
@@ -165,7 +173,7 @@ func (op *Op) mayUse(s span.Span, b *block, mode Mode, m *mask) bool {
 		for _, frees := range [...][]*free{b.frees, recent} {
 			for _, f := range frees {
 				if part := s.Clip(f.Span); !part.Empty() && !f.follows(op) {
-					op.outlive(common(part, m, nil), mode.String(), b, f)
+					op.use(mode).outlive(common(part, m, nil), b, f)
 				}
 			}
 		}
@@ -175,44 +183,47 @@ func (op *Op) mayUse(s span.Span, b *block, mode Mode, m *mask) bool {
 		// An access at the very end of a live block has most likely come from it,
 		// unless a freed block starts there.
 		if before := op.blocks.At(s.Lo - 1); before.live() && (b.state == reserved || b.Lo != s.Lo) {
-			op.outside(s, before)
+			op.use(mode).outside(s, before)
 		} else if b.state == freed {
-			op.useAfterFree(s, mode.String(), b, b.frees[0])
+			op.use(mode).afterFree(s, b, b.frees[0])
 		} else {
-			op.outside(s, b)
+			op.use(mode).outside(s, b)
 		}
 	}
 	return false
 }
 
-func (op *Op) outside(s span.Span, b *block) {
+func (a *access) outside(s span.Span, b *block) {
+	op := a.op
 	op.raced = true
 	op.d.log.add(key{kind: OutOfBounds, a: op.Queued, b: b.made}, nil, func() string {
 		where := fmt.Sprintf("%d bytes past the end of a block of %d", s.Len(), b.Len())
 		if b.state == reserved {
 			where = fmt.Sprintf("%d bytes at %#x that a resource holds but has not lent", s.Len(), s.Lo)
 		}
-		return fmt.Sprintf("a use of %s\n  used by %s%s", where, op.describe(), b.origin())
+		return fmt.Sprintf("a use of %s\n  %s%s", where, a.describe(s.Lo), b.origin())
 	})
 }
 
-func (op *Op) useAfterFree(s span.Span, verb string, b *block, f *free) {
+func (a *access) afterFree(s span.Span, b *block, f *free) {
+	op := a.op
 	op.outlived = true
 	op.d.log.add(key{kind: UseAfterFree, a: op.Queued, b: f.stack}, nil, func() string {
-		return fmt.Sprintf("a use of %s, which was already %s\n  %s by %s\n  %s%s",
-			b.locate(s), f.how, verb, op.describe(), f.describe(), b.origin())
+		return fmt.Sprintf("a use of %s, which was already %s\n  %s\n  %s%s",
+			b.locate(s), f.how, a.describe(s.Lo), f.describe(), b.origin())
 	})
 }
 
-// outlive reports a free that came too early for op's use of s, unless s is empty.
-func (op *Op) outlive(s span.Span, verb string, b *block, f *free) {
+// outlive reports a free that came too early for a's use of s, unless s is empty.
+func (a *access) outlive(s span.Span, b *block, f *free) {
+	op := a.op
 	if op.outlived || s.Empty() {
 		return
 	}
 	op.outlived = true
 	op.d.log.add(key{kind: EarlyFree, a: op.Queued, b: f.stack}, nil, func() string {
-		return fmt.Sprintf("nothing orders a free after a use of %s\n  %s by %s\n  %s%s",
-			b.locate(s), verb, op.describe(), f.describe(), b.origin())
+		return fmt.Sprintf("nothing orders a free after a use of %s\n  %s\n  %s%s",
+			b.locate(s), a.describe(s.Lo), f.describe(), b.origin())
 	})
 }
 
@@ -229,9 +240,9 @@ func (op *Op) Explain(addr uint64) bool {
 		case !f.Covers(s) || b != nil && f.time < b.born:
 			continue
 		case f.time > op.time:
-			op.outlive(s, "used", b, f)
+			op.use(anyUse).outlive(s, b, f)
 		default:
-			op.useAfterFree(s, "used", b, f)
+			op.use(anyUse).afterFree(s, b, f)
 		}
 		return true
 	}
@@ -239,11 +250,6 @@ func (op *Op) Explain(addr uint64) bool {
 		op.record(s, Read, nil) // it may have come before a stream-ordered allocation
 	}
 	return op.raced || op.outlived
-}
-
-// Report adds a finding about op alone.
-func (op *Op) Report(kind Kind, text string) {
-	op.d.log.add(key{kind: kind, a: op.Queued}, nil, func() string { return text + "\n  in " + op.describe() })
 }
 
 func (f *free) describe() string {

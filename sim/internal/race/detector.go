@@ -41,6 +41,9 @@ type Op struct {
 	ran    uint64
 	// What has been reported of it, so that one mistake makes one finding.
 	raced, outlived bool
+
+	// Witness is set while a kernel's accesses are being given. It describes a thread that used a byte, or returns nil.
+	Witness func(addr uint64, mode Mode) fmt.Stringer
 }
 
 // Origin says what a piece of work is, and who asked for it.
@@ -101,7 +104,7 @@ func (op *Op) Done() {
 	d := op.d
 	d.waiting.Remove(op.place)
 	op.line.ran = max(op.line.ran, op.time)
-	op.ran, op.after, op.blocks, op.place = d.tick(), nil, nil, nil
+	op.ran, op.after, op.blocks, op.place, op.Witness = d.tick(), nil, nil, nil, nil
 	d.sweep()
 }
 

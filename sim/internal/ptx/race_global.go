@@ -1,0 +1,190 @@
+package ptx
+
+import (
+	"math/bits"
+	"slices"
+	"sync"
+)
+
+// Global memory is large, so a word keeps only its last write and one read: the oldest that is still unordered.
+// Lanes of one warp are taken to be in order, unless one store has them put different values in the same place.
+// A store of the value that an earlier one left is no race, since their order cannot matter.
+
+// A shadow holds a window's touches for one launch, in chunks that are made where they are needed.
+type shadow struct {
+	win           *Window
+	shift         uint // a touch covers 1<<shift bytes, which is the narrowest access so far
+	reads, writes touches
+}
+
+type touches []*chunk
+
+type chunk [chunkTouches]touch
+
+const chunkTouches = 256
+
+var (
+	spareChunks  = sync.Pool{New: func() any { return new(chunk) }}
+	spareShadows = sync.Pool{New: func() any { return new(shadow) }}
+)
+
+func (t touches) get(i uint64) touch {
+	if c := t[i/chunkTouches]; c != nil {
+		return c[i%chunkTouches]
+	}
+	return 0
+}
+
+func (t touches) at(i uint64) *touch {
+	c := t[i/chunkTouches]
+	if c == nil {
+		c = t.add(i)
+	}
+	return &c[i%chunkTouches]
+}
+
+func (t touches) add(i uint64) *chunk {
+	t[i/chunkTouches] = spareChunks.Get().(*chunk)
+	return t[i/chunkTouches]
+}
+
+//go:norace
+func (t touches) release() {
+	for i, c := range t {
+		if c != nil {
+			*c, t[i] = chunk{}, nil
+			spareChunks.Put(c)
+		}
+	}
+}
+
+// split returns the touches with each one repeated n times.
+//
+//go:norace
+func (t touches) split(n uint64) touches {
+	finer := make(touches, uint64(len(t))*n)
+	for i, c := range t {
+		for j := uint64(0); c != nil && j < chunkTouches*n; j++ {
+			if c[j/n] != 0 {
+				*finer.at(uint64(i)*chunkTouches*n + j) = c[j/n]
+			}
+		}
+	}
+	t.release()
+	return finer
+}
+
+// shadowOf returns a window's shadow, made fine enough for an access of that size.
+func (m *machine) shadowOf(win *Window, size uint8) *shadow {
+	s, shift := win.shadow, uint(bits.TrailingZeros8(size))
+	switch {
+	case s == nil:
+		s = spareShadows.Get().(*shadow)
+		chunks := len(win.Data)>>shift/chunkTouches + 1
+		*s = shadow{win, shift, grown(s.reads, chunks), grown(s.writes, chunks)}
+		win.shadow, m.shadows = s, append(m.shadows, s)
+	case shift < s.shift:
+		n := uint64(1) << (s.shift - shift)
+		*s = shadow{win, shift, s.reads.split(n), s.writes.split(n)}
+	}
+	return s
+}
+
+func (s *shadow) release() {
+	s.reads.release()
+	s.writes.release()
+	s.win.shadow, s.win = nil, nil
+	spareShadows.Put(s)
+}
+
+func (s *shadow) at(offset uint64, write bool) touch {
+	switch {
+	case s == nil:
+		return 0
+	case write:
+		return s.writes.get(offset >> s.shift)
+	}
+	return s.reads.get(offset >> s.shift)
+}
+
+// watchGlobal checks and records the lanes that a transfer to global or constant memory will serve.
+//
+//go:norace
+func (m *machine) watchGlobal(w *warp, f *frame, in *instr, t *transfer, sp space) {
+	if sp == spaceGeneric {
+		m.checkExtent(w, in, t)
+	}
+	s, first, size := m.shadowOf(t.win, in.size), m.touchBy(w, in), uint64(in.size)
+	reads, writes, shift := s.reads, s.writes, s.shift%64
+	resumed, settled, signalled := touchAt(m.order.resumed), touchAt(m.sync.settled), m.order.signals != nil
+	// The usual cases: there is no earlier access, or it was by this warp, or before this block's last barrier.
+	behind := func(earlier touch) bool {
+		return earlier == 0 || earlier >= resumed && (earlier.warp() == first.warp() || earlier < settled)
+	}
+	for _, lane := range t.lanes {
+		offset, ok := t.offset(lane, size)
+		if !ok {
+			return
+		}
+		this := first + touch(lane)
+		for i := offset >> shift; i <= (offset+size-1)>>shift; i++ {
+			if in.op == opLoad {
+				read := reads.at(i)
+				if write := writes.get(i); !behind(write) {
+					m.checkWrite(t.win.Base+offset, write, *read, this, false)
+				}
+				if behind(*read) || signalled && m.ordered(*read, this) || read.is(strong) && !this.is(strong) {
+					*read = this
+				}
+				continue
+			}
+			read, write := reads.get(i), writes.at(i)
+			if !behind(read) && !m.exempt(read, this, false) && !m.ordered(read, this) {
+				m.race(GlobalRace, t.win.Base+offset, read, false, this, true)
+			}
+			switch {
+			case in.op == opStore && *write^this < warpSize:
+				if t.collides(uint8(*write%warpSize), lane, &f.regs[in.src[1]], size) && !this.is(strong) {
+					m.race(GlobalRace, t.win.Base+offset, *write, true, this, true)
+				}
+			case behind(*write):
+			case in.op == opStore && !write.is(strong) && sameWord(readWord(t.win.Data[offset:][:size]), f.regs[in.src[1]][lane], size):
+			default:
+				m.checkWrite(t.win.Base+offset, *write, read, this, true)
+			}
+			*write = this
+		}
+	}
+}
+
+func sameWord(a, b, size uint64) bool { return (a^b)&lowBits(8*uint(size)) == 0 }
+
+// collides reports whether another lane of a store has a different value for the same place.
+func (t *transfer) collides(other, lane uint8, values *column, size uint64) bool {
+	return t.addrs[other] == t.addrs[lane] && !sameWord(values[other], values[lane], size) && slices.Contains(t.lanes, other)
+}
+
+// checkWrite reports a race with an earlier write, if there is one.
+//
+//go:norace
+func (m *machine) checkWrite(addr uint64, write, read, this touch, writes bool) {
+	if !m.exempt(write, this, writes) && !m.ordered(write, this) && !m.observed(write, read, this) {
+		m.race(GlobalRace, addr, write, true, this, writes)
+	}
+}
+
+func (m *machine) ownBlock(t touch) bool { return t.time() >= m.sync.start && m.blockOf(t) == m.number }
+
+// ordered reports whether an access by any block comes before what a warp does now.
+//
+//go:norace
+func (m *machine) ordered(earlier, this touch) bool {
+	if m.ownBlock(earlier) {
+		return earlier.warp() == this.warp() || m.sync.orderedInBlock(earlier, this)
+	}
+	if earlier.time() >= m.sync.warps[this.warp()].after[otherBlocks] {
+		return false
+	}
+	published := m.order.published[m.blockOf(earlier)]
+	return published != nil && earlier.time() < published[earlier.warp()]
+}
