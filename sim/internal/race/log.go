@@ -92,7 +92,7 @@ func (l *Log) Take() (found []Finding) {
 }
 
 // Stack is a goroutine's innermost calls.
-type Stack [40]uintptr
+type Stack [96]uintptr
 
 // Here returns the caller's stack.
 func (l *Log) Here() *Stack {
