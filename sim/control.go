@@ -19,10 +19,10 @@ func (g *GPU) Stall(s *stream.Stream) (resume func()) {
 	}
 	ordinal, inner := slices.Index(g.devices, s.Device()), (*core.Stream)(s)
 	if ordinal < 0 || inner.Closed() {
-		g.machine.Misused(fmt.Sprintf("Stall was given %v, which is not an open stream of this simulator", s))
+		machineOf(g).Misused(fmt.Sprintf("Stall was given %v, which is not an open stream of this simulator", s))
 		return func() {}
 	}
-	return g.machine.Stall(ordinal, uintptr(inner.Handle()), inner.Thread())
+	return machineOf(g).Stall(ordinal, uintptr(inner.Handle()), inner.Thread())
 }
 
 // FailCall makes the k-th driver call from now, counted from 1, fail with
@@ -33,7 +33,7 @@ func (g *GPU) FailCall(k int) (fired func() bool) {
 	if !g.valid() {
 		return never
 	}
-	return g.machine.FailCall(machine.AnyCall, k)
+	return machineOf(g).FailCall(machine.AnyCall, k)
 }
 
 // FailNamed is FailCall, but counts only the calls of one function, such as
@@ -44,10 +44,10 @@ func (g *GPU) FailNamed(name string, k int) (fired func() bool) {
 	}
 	for fn := range cuda.NumFuncs {
 		if fn.String() == name && fn != cuda.GetErrorName {
-			return g.machine.FailCall(fn, k)
+			return machineOf(g).FailCall(fn, k)
 		}
 	}
-	g.machine.Misused(fmt.Sprintf("FailNamed was given %q, which is not a driver function that can fail here", name))
+	machineOf(g).Misused(fmt.Sprintf("FailNamed was given %q, which is not a driver function that can fail here", name))
 	return never
 }
 
@@ -57,8 +57,8 @@ func never() bool { return false }
 // queued work never runs, and calls fail with device.ErrLost. That is no Finding.
 func (g *GPU) Fault(i int) {
 	if g.Device(i) != nil {
-		g.machine.Fault(i)
+		machineOf(g).Fault(i)
 	} else if g.valid() {
-		g.machine.Misused(fmt.Sprintf("Fault was given device %d of %d", i, len(g.devices)))
+		machineOf(g).Misused(fmt.Sprintf("Fault was given device %d of %d", i, g.perProcess))
 	}
 }

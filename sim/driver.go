@@ -10,8 +10,8 @@ func (g *GPU) SynchronizeFrees() (blocked func() int) {
 	if !g.valid() {
 		return func() int { return 0 }
 	}
-	g.machine.SynchronizeFrees()
-	return g.machine.Blocked
+	machineOf(g).SynchronizeFrees()
+	return machineOf(g).Blocked
 }
 
 // Synchronize does to device i what another library's cudaDeviceSynchronize
@@ -21,5 +21,5 @@ func (g *GPU) Synchronize(i int) error {
 	if g.Device(i) == nil {
 		return errs.Invalid("the simulator has no device %d", i)
 	}
-	return g.machine.Synchronize(i)
+	return machineOf(g).Synchronize(i)
 }

@@ -75,7 +75,7 @@ func (g *GPU) Findings() []Finding {
 	if !g.valid() {
 		return nil
 	}
-	return convert(g.machine.Findings())
+	return convert(machineOf(g).Findings())
 }
 
 func convert(found []race.Finding) (all []Finding) {

@@ -67,7 +67,7 @@ func (g *GPU) Profiles() (all []Profile) {
 	if !g.valid() {
 		return nil
 	}
-	for _, launch := range g.machine.Profiles() {
+	for _, launch := range machineOf(g).Profiles() {
 		p := Profile{Kernel: launch.Kernel, lines: launch.Lines}
 		for _, l := range p.lines {
 			p.add(Counts(l.Counts))

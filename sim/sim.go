@@ -38,6 +38,9 @@ const (
 type Options struct {
 	// Devices is how many there are, up to 64.
 	Devices int
+	// Processes is how many share the devices, for tests of package ipc. Devices
+	// times Processes is at most 64.
+	Processes int
 	// Capacity is each device's memory in bytes, up to 16 TiB. Only the pages
 	// that are touched take any of the host's.
 	Capacity int
@@ -64,12 +67,17 @@ type Options struct {
 
 // GPU is a simulated driver and its devices.
 type GPU struct {
-	machine *machine.Machine
-	devices []*device.Device
+	// A *machine.Machine. With that type here, every package that can see a GPU
+	// would compile the machine's generic B-trees again, which takes seconds.
+	machine    any
+	devices    []*device.Device // of each process in turn
+	perProcess int
 
 	closing sync.Mutex // held for the length of Close
 	closed  bool
 }
+
+func machineOf(g *GPU) *machine.Machine { return g.machine.(*machine.Machine) }
 
 // New starts a simulator, and opens its devices.
 func New(o Options) (*GPU, error) {
@@ -85,17 +93,20 @@ func New(o Options) (*GPU, error) {
 	if o.DriverVersion != 0 && (o.DriverVersion < 1000 || o.DriverVersion > 99990) {
 		return nil, errs.Invalid("%d is not a driver version; for CUDA 12.4, give 12040", o.DriverVersion)
 	}
-	count := max(o.Devices, 1)
-	g := &GPU{machine: machine.New(machine.Config{
-		Devices: count, Capacity: uint64(cmp.Or(o.Capacity, defaultCapacity)), Seed: o.Seed, Detect: !o.NoDetector,
+	count, processes := max(o.Devices, 1), max(o.Processes, 1)
+	if most := machine.MaxDevices / count; o.Processes < 0 || o.Processes > most {
+		return nil, errs.Invalid("a simulator of %d devices has from 1 to %d processes, not %d", count, most, o.Processes)
+	}
+	g := &GPU{perProcess: count, machine: machine.New(machine.Config{
+		Devices: count, Processes: processes, Capacity: uint64(cmp.Or(o.Capacity, defaultCapacity)), Seed: o.Seed, Detect: !o.NoDetector,
 		Major: o.Major, Minor: o.Minor, DriverVersion: o.DriverVersion, Profile: o.Profile, Stdout: o.Stdout,
 	})}
-	for i := range count {
-		backend, err := cuda.Open(g.machine, "sim", i)
+	for i := range count * processes {
+		backend, err := cuda.Open(machineOf(g).Process(i/count), "sim", i%count)
 		if err != nil {
-			return nil, errors.Join(fmt.Errorf("opening sim:%d: %w", i, err), g.Close())
+			return nil, errors.Join(fmt.Errorf("opening sim:%d: %w", i%count, err), g.Close())
 		}
-		g.devices = append(g.devices, (*device.Device)(core.NewDevice(backend, g.machine.Observer(i))))
+		g.devices = append(g.devices, (*device.Device)(core.NewDevice(backend, machineOf(g).Observer(i))))
 	}
 	return g, nil
 }
@@ -103,11 +114,14 @@ func New(o Options) (*GPU, error) {
 func (g *GPU) valid() bool { return g != nil && g.machine != nil }
 
 // Device returns device i, or nil if there is none. Close closes it.
-func (g *GPU) Device(i int) *device.Device {
-	if !g.valid() || i < 0 || i >= len(g.devices) {
+func (g *GPU) Device(i int) *device.Device { return g.DeviceIn(0, i) }
+
+// DeviceIn returns device i as one of Options.Processes has opened it, or nil. Device gives those of process 0.
+func (g *GPU) DeviceIn(process, i int) *device.Device {
+	if !g.valid() || i < 0 || i >= g.perProcess || process < 0 || process >= len(g.devices)/g.perProcess {
 		return nil
 	}
-	return g.devices[i]
+	return g.devices[process*g.perProcess+i]
 }
 
 // Close ends all stalls, runs the work that is left and closes the devices. Its
@@ -122,7 +136,7 @@ func (g *GPU) Close() error {
 	}
 	g.closing.Lock()
 	defer g.closing.Unlock()
-	g.machine.EndControls()
+	machineOf(g).EndControls()
 	found := g.Findings()
 	var open []error
 	for _, d := range g.devices {
@@ -134,7 +148,7 @@ func (g *GPU) Close() error {
 	if g.closed {
 		open = nil
 	} else {
-		found = append(found, convert(g.machine.Leaks(open == nil))...)
+		found = append(found, convert(machineOf(g).Leaks(open == nil))...)
 	}
 	g.closed = true
 	var errs []error
@@ -177,5 +191,5 @@ func (g *GPU) Stats() Stats {
 	if !g.valid() {
 		return Stats{}
 	}
-	return Stats(g.machine.Stats())
+	return Stats(machineOf(g).Stats())
 }

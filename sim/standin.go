@@ -16,7 +16,11 @@ import (
 type Call struct {
 	Grid stream.Grid
 
-	inner *machine.StandInCall
+	args  [][]byte
+	inner interface { // a *machine.StandInCall, hidden as GPU.machine is
+		Transfer(addr uint64, data []byte, write bool)
+		Fail(error)
+	}
 }
 
 // StandIn makes fn run in place of every kernel of that name: one that the
@@ -34,10 +38,10 @@ func (g *GPU) StandIn(kernel string, fn func(*Call) error) {
 	if fn != nil {
 		standIn = func(c *machine.StandInCall) error {
 			dim := func(d [3]uint32) stream.Dim { return stream.Dim{X: int(d[0]), Y: int(d[1]), Z: int(d[2])} }
-			return fn(&Call{stream.Grid{Blocks: dim(c.Shape.Grid), Threads: dim(c.Shape.Block), SharedBytes: c.Shape.SharedBytes}, c})
+			return fn(&Call{stream.Grid{Blocks: dim(c.Shape.Grid), Threads: dim(c.Shape.Block), SharedBytes: c.Shape.SharedBytes}, c.Args, c})
 		}
 	}
-	g.machine.SetStandIn(kernel, standIn)
+	machineOf(g).SetStandIn(kernel, standIn)
 }
 
 // Arg returns argument i, counted from 0. T must be of its size: device.Ptr for a pointer, int32 for an int.
@@ -45,12 +49,12 @@ func Arg[T any](c *Call, i int) T {
 	v := make([]T, 1)
 	switch data, ok := bytesOf(c, v); {
 	case !ok:
-	case i < 0 || i >= len(c.inner.Args):
-		c.inner.Fail(fmt.Errorf("there is no argument %d among %d", i, len(c.inner.Args)))
-	case len(data) != len(c.inner.Args[i]):
-		c.inner.Fail(fmt.Errorf("argument %d has %d bytes, and a %T has %d", i, len(c.inner.Args[i]), v[0], len(data)))
+	case i < 0 || i >= len(c.args):
+		c.inner.Fail(fmt.Errorf("there is no argument %d among %d", i, len(c.args)))
+	case len(data) != len(c.args[i]):
+		c.inner.Fail(fmt.Errorf("argument %d has %d bytes, and a %T has %d", i, len(c.args[i]), v[0], len(data)))
 	default:
-		copy(data, c.inner.Args[i])
+		copy(data, c.args[i])
 	}
 	return v[0]
 }

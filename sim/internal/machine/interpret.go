@@ -3,6 +3,7 @@ package machine
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/weir/weir/internal/cuda"
@@ -50,8 +51,10 @@ func (l *launch) interpret(j *job) {
 		l.profiles = append(l.profiles, Profile{l.name, report.Profile})
 	}
 	if j.op != nil {
-		l.reportStrays(j.op, report)
-		reportHazards(j.op, report.Hazards)
+		strayLines := l.reportStrays(j.op, report)
+		reportHazards(j.op, slices.DeleteFunc(report.Hazards, func(h ptx.Hazard) bool { // a stray's races only follow from it
+			return slices.Contains(strayLines, h.Lines[0]) || slices.Contains(strayLines, h.Lines[1])
+		}))
 		v.declareAccesses(report)
 	}
 	if f, ok := errors.AsType[*ptx.Fault](err); ok {

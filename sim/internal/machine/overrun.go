@@ -67,8 +67,8 @@ func (v *view) findExtents(packed []byte, bounds []span.Span) []ptx.Extent {
 	return v.extents
 }
 
-// reportStrays needs the view's bitmaps, so it comes before that closes.
-func (l *launch) reportStrays(op *race.Op, report *ptx.Report) {
+// reportStrays returns the lines of PTX that it blames. It needs the view's bitmaps, so it comes before that closes.
+func (l *launch) reportStrays(op *race.Op, report *ptx.Report) (lines []int) {
 	var texts []string
 	var home uint64
 	for _, s := range report.Strays {
@@ -78,14 +78,15 @@ func (l *launch) reportStrays(op *race.Op, report *ptx.Report) {
 		case !live: // the detector has more to say of it
 		case !exact && !s.Inside && (pointer == b.Hi || b.Lo-pointer <= slack): // the pointer was meant for that block
 		default:
-			home, texts = pointer, append(texts, l.describeStray(op, s, b))
+			home, texts, lines = pointer, append(texts, l.describeStray(op, s, b)), append(lines, s.Line)
 		}
 	}
 	if texts != nil {
 		op.ReportBlock(race.OutOfBounds, strings.Join(texts, "\n  and "), home)
 	} else if report.Untraced {
-		l.reportUnnamed(op, report)
+		return l.reportUnnamed(op, report)
 	}
+	return lines
 }
 
 func (l *launch) describeStray(op *race.Op, s ptx.Stray, into race.Block) string {
@@ -100,7 +101,7 @@ func (l *launch) describeStray(op *race.Op, s ptx.Stray, into race.Block) string
 }
 
 // reportUnnamed looks for a use of bytes to which the kernel had no pointer.
-func (l *launch) reportUnnamed(op *race.Op, report *ptx.Report) {
+func (l *launch) reportUnnamed(op *race.Op, report *ptx.Report) (lines []int) {
 	var plain, loaded []uint64
 	for _, word := range words(l.packed) {
 		if _, exact := boundOf(word, l.packed, l.bounds); !exact {
@@ -125,10 +126,11 @@ func (l *launch) reportUnnamed(op *race.Op, report *ptx.Report) {
 			if site, _ := report.Who(&w.Window, addr, write); !anyNames(loaded, b.Span) {
 				text := fmt.Sprintf("a use of %s, which no argument reaches, and no pointer that the kernel read\n    %v", op.Locate(addr), use{site, addr, write})
 				op.ReportBlock(race.OutOfBounds, text, addr)
-				return
+				return []int{site.Line}
 			}
 		}
 	}
+	return nil
 }
 
 // anyNames reports whether one of some sorted pointers is in a block, just before it or at its end.

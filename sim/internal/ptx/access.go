@@ -57,7 +57,7 @@ func (m *machine) access(w *warp, f *frame, in *instr, mask uint32) {
 		case spaceParam:
 		case spaceShared:
 			if m.Detect {
-				m.watchShared(w, in, &t, variableIndex(sp, addr))
+				m.watchShared(w, f, in, &t, variableIndex(sp, addr))
 			}
 		default:
 			if once {

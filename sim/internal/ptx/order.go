@@ -282,10 +282,18 @@ func (b *blockOrder) orderedInBlock(earlier, this touch) bool {
 		earlier.warp() == this.warp() && time < w.lanes[this%warpSize][earlier%warpSize]
 }
 
-// exempt reports whether two accesses, of which one or both write, cannot race whatever their order.
-func (m *machine) exempt(earlier, this touch, bothWrite bool) bool {
-	if earlier.is(strong) && this.is(strong) {
-		return !(earlier | this).is(blockScope) || m.ownBlock(earlier)
+func (m *machine) ownBlock(t touch) bool { return t.time() >= m.sync.start && m.blockOf(t) == m.number }
+
+// ordered reports whether an access by any block comes before what a warp does now.
+//
+//go:norace
+func (m *machine) ordered(earlier, this touch) bool {
+	if m.ownBlock(earlier) {
+		return earlier.warp() == this.warp() || m.sync.orderedInBlock(earlier, this)
 	}
-	return !bothWrite && (earlier.is(compareAndSwap) || this.is(compareAndSwap))
+	if earlier.time() >= m.sync.warps[this.warp()].after[otherBlocks] {
+		return false
+	}
+	published := m.order.published[m.blockOf(earlier)]
+	return published != nil && earlier.time() < published[earlier.warp()]
 }

@@ -2,13 +2,11 @@ package ptx
 
 import (
 	"math/bits"
-	"slices"
 	"sync"
 )
 
 // Global memory is large, so a word keeps only its last write and one read: the oldest that is still unordered.
 // Lanes of one warp are taken to be in order, unless one store has them put different values in the same place.
-// A store of the value that an earlier one left is no race, since their order cannot matter.
 
 // A shadow holds a window's touches for one launch, in chunks that are made where they are needed.
 type shadow struct {
@@ -142,26 +140,16 @@ func (m *machine) watchGlobal(w *warp, f *frame, in *instr, t *transfer, sp spac
 			if !behind(read) && !m.exempt(read, this, false) && !m.ordered(read, this) {
 				m.race(GlobalRace, t.win.Base+offset, read, false, this, true)
 			}
-			switch {
-			case in.op == opStore && *write^this < warpSize:
-				if t.collides(uint8(*write%warpSize), lane, &f.regs[in.src[1]], size) && !this.is(strong) {
+			if clash := t.sameStore(in, *write, this); (clash || !behind(*write)) && !t.repeats(f, in, *write, this) {
+				if clash {
 					m.race(GlobalRace, t.win.Base+offset, *write, true, this, true)
+				} else {
+					m.checkWrite(t.win.Base+offset, *write, read, this, true)
 				}
-			case behind(*write):
-			case in.op == opStore && !write.is(strong) && sameWord(readWord(t.win.Data[offset:][:size]), f.regs[in.src[1]][lane], size):
-			default:
-				m.checkWrite(t.win.Base+offset, *write, read, this, true)
 			}
 			*write = this
 		}
 	}
-}
-
-func sameWord(a, b, size uint64) bool { return (a^b)&lowBits(8*uint(size)) == 0 }
-
-// collides reports whether another lane of a store has a different value for the same place.
-func (t *transfer) collides(other, lane uint8, values *column, size uint64) bool {
-	return t.addrs[other] == t.addrs[lane] && !sameWord(values[other], values[lane], size) && slices.Contains(t.lanes, other)
 }
 
 // checkWrite reports a race with an earlier write, if there is one.
@@ -171,20 +159,4 @@ func (m *machine) checkWrite(addr uint64, write, read, this touch, writes bool) 
 	if !m.exempt(write, this, writes) && !m.ordered(write, this) && !m.observed(write, read, this) {
 		m.race(GlobalRace, addr, write, true, this, writes)
 	}
-}
-
-func (m *machine) ownBlock(t touch) bool { return t.time() >= m.sync.start && m.blockOf(t) == m.number }
-
-// ordered reports whether an access by any block comes before what a warp does now.
-//
-//go:norace
-func (m *machine) ordered(earlier, this touch) bool {
-	if m.ownBlock(earlier) {
-		return earlier.warp() == this.warp() || m.sync.orderedInBlock(earlier, this)
-	}
-	if earlier.time() >= m.sync.warps[this.warp()].after[otherBlocks] {
-		return false
-	}
-	published := m.order.published[m.blockOf(earlier)]
-	return published != nil && earlier.time() < published[earlier.warp()]
 }

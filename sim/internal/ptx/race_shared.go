@@ -12,7 +12,7 @@ type cell struct{ reads, writes [2]touch }
 // watchShared checks and records the lanes that a transfer to a shared variable will serve.
 //
 //go:norace
-func (m *machine) watchShared(w *warp, in *instr, t *transfer, variable uint64) {
+func (m *machine) watchShared(w *warp, f *frame, in *instr, t *transfer, variable uint64) {
 	b, first, size := &m.sync, m.touchBy(w, in), uint64(in.size)
 	start, settled := touchAt(b.start), touchAt(b.settled)
 	base, shift := uint64(m.sharedAt[variable]), uint(bits.TrailingZeros(uint(m.kernel.grain)))%64
@@ -29,7 +29,8 @@ func (m *machine) watchShared(w *warp, in *instr, t *transfer, variable uint64) 
 				m.unwritten(addr, last, this)
 			}
 			for _, earlier := range &c.writes {
-				if open(earlier) && !m.exempt(earlier, this, in.op != opLoad) && !m.observed(earlier, c.reads[0], this) {
+				if open(earlier) && !m.exempt(earlier, this, in.op != opLoad) && !m.observed(earlier, c.reads[0], this) &&
+					!t.repeats(f, in, c.writes[0], this) {
 					m.race(SharedRace, addr, earlier, true, this, in.op != opLoad)
 				}
 			}
@@ -54,25 +55,13 @@ func (m *machine) watchShared(w *warp, in *instr, t *transfer, variable uint64) 
 	}
 }
 
-// observed reports whether a strong write has been seen by a strong read that comes before this access. That orders
-// them with no fence, as when a thread waits for a flag and then clears it.
-func (m *machine) observed(write, read, this touch) bool {
-	return write.is(strong) && read.is(strong) && read.time() >= write.time() && m.ordered(read, this)
-}
-
-func (m *machine) race(kind HazardKind, addr uint64, earlier touch, earlierWrote bool, this touch, writes bool) {
-	m.hazard(kind, addr, earlier, this, func() string {
-		text := fmt.Sprintf("\n    the %s by %v\n    the %s by %v", verb(earlierWrote), m.siteOf(earlier), verb(writes), m.siteOf(this))
-		if kind == GlobalRace {
-			return text
-		}
-		return "no barrier orders two uses of " + m.describe(addr) + text
-	})
-}
-
 func (m *machine) unwritten(addr uint64, last, this touch) {
 	if last.time() < m.sync.start {
 		last = 0
+	}
+	// CUB reads some of its storage ahead of need, and drops the value.
+	if last == 0 && m.prog.inCUB(this.line()) {
+		return
 	}
 	m.hazard(Unwritten, addr, last, this, func() string {
 		text := fmt.Sprintf("nothing has written %s\n    before the read by %v", m.describe(addr), m.siteOf(this))

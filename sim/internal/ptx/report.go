@@ -16,9 +16,10 @@ type Report struct {
 
 // A Hazard is a misuse of memory that does not stop the kernel. A launch reports one for each pair of lines.
 type Hazard struct {
-	Kind HazardKind
-	Addr uint64 // generic
-	Text string // for a GlobalRace, it leaves the caller to say what lies at Addr
+	Kind  HazardKind
+	Addr  uint64 // generic
+	Lines [2]int // of PTX
+	Text  string // for a GlobalRace, it leaves the caller to say what lies at Addr
 }
 
 // A HazardKind says what a Hazard is.
@@ -68,7 +69,7 @@ func (r *Report) Close() {
 func (m *machine) hazard(kind HazardKind, addr uint64, earlier, this touch, text func() string) {
 	key := [3]int32{int32(kind), min(earlier.line(), this.line()), max(earlier.line(), this.line())}
 	if m.firstReport(key) && len(m.report.Hazards) < maxReports {
-		m.report.Hazards = append(m.report.Hazards, Hazard{kind, addr, text()})
+		m.report.Hazards = append(m.report.Hazards, Hazard{kind, addr, [2]int{int(key[1]), int(key[2])}, text()})
 	}
 }
 

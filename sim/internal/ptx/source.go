@@ -2,6 +2,7 @@ package ptx
 
 import (
 	"fmt"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -75,6 +76,13 @@ func (prog *program) sourceOf(line int32) (stack []SourceLine) {
 		stack = append(stack, SourceLine{prog.files[l.file], l.line})
 	}
 	return stack
+}
+
+// inCUB reports whether a line of PTX is known to come from one of CUB's headers.
+func (prog *program) inCUB(line int32) bool {
+	return slices.ContainsFunc(prog.sourceOf(line), func(s SourceLine) bool {
+		return strings.Contains(s.File, "/cub/block/") || strings.Contains(s.File, "/cub/warp/")
+	})
 }
 
 // where names a line of PTX and its source. Of the calls inside a library's headers it leaves out all but the last.

@@ -72,7 +72,7 @@ KERNEL(with_barrier) {
 KERNEL(with_group) {
     auto block = cg::this_thread_block();
     for (int tile = 0; tile < TILES; tile++) {
-        cg::memcpy_async(block, stage[tile % 2], source(in, tile), BYTES);
+        cg::memcpy_async(block, stage[tile % 2], source(in, tile), sizeof stage[0]);
         cg::wait(block);
         consume(out, tile);
     }
