@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/weir/weir/solver/internal/linop"
+	"github.com/weir/weir/solver/internal/method"
 )
 
 const (
@@ -18,10 +19,15 @@ const (
 	// A method is too slow if, at its pace over the last paceWindow iterations,
 	// it would need more than paceHorizon to finish.
 	paceWindow, paceHorizon = 30, 300
+	// CG has diverged if its residual is runaway times its smallest, which was over patience iterations ago.
+	runaway, patience = 1e4, 100
 )
 
-// plan lists the methods to try on a, in order. Only Auto has more than one.
-func plan(c Config, a *linop.Assembled) []Config {
+// plan lists the methods to try on p, in order. Only Auto has more than one.
+func plan(c Config, p problem) []Config {
+	if p.m != nil {
+		c.Preconditioner = nil
+	}
 	if c.Method != Auto {
 		return []Config{c}
 	}
@@ -32,26 +38,41 @@ func plan(c Config, a *linop.Assembled) []Config {
 		next, _ = next.resolve() // c has passed, and so do these changes
 		list = append(list, next)
 	}
-	if c.Preconditioner == nil && a.GlobalRows <= directRows {
+	builds := p.m == nil && p.p != nil // Weir has a matrix to build preconditioners from
+	inner := []*Config{c.Preconditioner}
+	switch {
+	case !builds || c.Preconditioner != nil:
+	case p.p.GlobalRows > directRows:
+		inner = multigrids(p.p)
+	default:
 		try(FGMRES, &Config{Method: DenseLU})
 		return list
 	}
-	inner := []*Config{c.Preconditioner}
-	if c.Preconditioner == nil {
-		inner = multigrids(a)
+	tryCG := func() {
+		first := inner[0]
+		if builds && c.Preconditioner == nil {
+			first = new(*first)
+			first.AMG.SinglePrecision = true
+		}
+		if p.mayBeDefinite() {
+			try(CG, first)
+		}
 	}
-	if a.Properties().MayBeDefinite() {
-		first := *inner[0]
-		first.AMG.SinglePrecision = first.AMG.SinglePrecision || c.Preconditioner == nil
-		try(CG, &first)
+	// CG goes first if all is known to be symmetric. The user's operators are probed only if FGMRES is slow.
+	_, assembled := p.a.(*linop.Assembled)
+	if assembled && builds {
+		tryCG()
 	}
-	for _, p := range inner {
-		try(FGMRES, p)
+	for _, m := range inner {
+		try(FGMRES, m)
 	}
-	if inner[0].Method != ILU0 {
+	if !assembled || !builds {
+		tryCG()
+	}
+	if builds && inner[0].Method != ILU0 {
 		try(FGMRES, &Config{Method: ILU0})
 	}
-	if a.GlobalRows <= lastResortRows {
+	if builds && p.p.GlobalRows <= lastResortRows {
 		try(FGMRES, &Config{Method: DenseLU})
 	}
 	return list
@@ -92,19 +113,39 @@ func name(c Config) string {
 	return text
 }
 
-// pace watches a method whose residual never rises. CG's can wander for hundreds
-// of iterations and still arrive, so it is not judged this way.
+// pace decides when Auto gives up on a method.
 type pace struct {
+	// wanders is for CG, whose residual can rise for hundreds of iterations and still arrive.
+	wanders    bool
 	iterations int
 	from       float64 // the residual at the start of the window
 	gain       float64 // the logarithm of the last window's reduction
+	least      float64 // the smallest residual so far
+	leastAt    int     // and its iteration, which is zero if none has been below the first
 }
 
-// slow takes an iteration's residual, and reports whether the method is too slow.
-func (p *pace) slow(residual, target float64) bool {
-	if p.iterations++; p.iterations%paceWindow != 0 {
-		return false
+func newPace(m Method, residual float64) *pace {
+	return &pace{wanders: m == CG, from: residual, least: residual}
+}
+
+// restart begins again from a residual in another norm.
+func (p *pace) restart(residual float64) {
+	*p = pace{wanders: p.wanders, from: residual, least: residual}
+}
+
+// judge takes an iteration's residual, and returns why the method should stop, or Running.
+func (p *pace) judge(residual, target float64) method.Stop {
+	p.iterations++
+	switch {
+	case !p.wanders && p.iterations%paceWindow == 0:
+		p.gain, p.from = math.Log(p.from/residual), residual
+		if p.gain*paceHorizon < math.Log(residual/target)*paceWindow {
+			return method.Stalled
+		}
+	case residual < p.least:
+		p.least, p.leastAt = residual, p.iterations
+	case p.wanders && p.leastAt > 0 && p.iterations > p.leastAt+patience && residual > runaway*p.least:
+		return method.Diverged
 	}
-	p.gain, p.from = math.Log(p.from/residual), residual
-	return p.gain*paceHorizon < math.Log(residual/target)*paceWindow
+	return method.Running
 }

@@ -3,6 +3,7 @@ package solver
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/weir/weir/solver/internal/amg"
 	"github.com/weir/weir/solver/internal/coarsen"
@@ -12,6 +13,7 @@ import (
 	"github.com/weir/weir/solver/internal/linop"
 	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/method"
+	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/relax"
 )
 
@@ -28,52 +30,141 @@ type builder struct {
 	transfers  *[]*amg.Transfers
 	multigrids int
 
-	notes  []string
-	levels []Level // of the first multigrid
+	built
 }
 
-// outermost is method, and also returns what makes that follow a change of the matrix, or nil.
-func (b *builder) outermost(c Config, a *linop.Assembled) (_ method.Method, refresh func()) {
-	// A scaled method makes its own copy. So does a rounded multigrid, which leaves the
-	// outermost method one product an iteration: too few to pay for a second copy.
-	if p := c.Preconditioner; a.IsView() && c.Scaling == "" && (p == nil || !p.AMG.SinglePrecision) {
-		a = a.Copy(false)
-		refresh = func() { a.Update(a.CSR) }
-	}
-	m := b.method(c, a)
-	if f, ok := m.(method.Refresher); ok {
-		refresh = f.Refresh
-	}
-	return m, refresh
+// built is an outermost method that has been set up.
+type built struct {
+	method         method.Method
+	preconditioner linop.Preconditioner // nil for a stationary method
+	norm           method.Norm
+	refresh        func() // brings its copy of the matrix up to date, or is nil if it has none
+	notes          []string
+	levels         []Level // of the first multigrid
 }
 
-func (b *builder) method(c Config, a *linop.Assembled) method.Method {
-	if b.e.Failed() {
-		return nil
+// outermost fills in b.built.
+func (b *builder) outermost(c Config, p problem) {
+	// A view is slow to multiply by, so it is copied, unless the method makes a copy of its own. A scaled one
+	// does. So does a rounded multigrid, which leaves one product an iteration: too few to pay for a second copy.
+	own := func(a *linop.Assembled) (_ *linop.Assembled, copied bool) {
+		a = a.In(b.e)
+		if !a.IsView() || c.Scaling != "" || c.Preconditioner != nil && c.Preconditioner.AMG.SinglePrecision {
+			return a, false
+		}
+		return a.Copy(false), true
 	}
-	if scaling := c.Scaling; scaling != "" {
-		c.Scaling = ""
-		return method.Scaled(b.e, a, scaling == DiagonalSymmetric, func(a *linop.Assembled) method.Method { return b.method(c, a) })
+	given, _ := p.a.(*linop.Assembled)
+	if p.p != given {
+		p.p, _ = own(p.p)
 	}
-	switch c.Method {
-	case CG, FlexibleCG:
-		return krylov.CG(b.e, a, b.preconditioner(c.Preconditioner, a), c.Method == FlexibleCG)
-	case BiCGStab:
-		return krylov.BiCGStab(b.e, a, b.preconditioner(c.Preconditioner, a))
-	case GMRES, FGMRES:
-		return krylov.GMRES(b.e, a, b.preconditioner(c.Preconditioner, a), min(c.Restart, a.GlobalRows), c.Method == FGMRES)
-	case IDR, IDRMinSync:
-		return krylov.IDR(b.e, a, b.preconditioner(c.Preconditioner, a), c.ShadowVectors, c.Method == IDRMinSync)
+	if given != nil {
+		a, copied := own(given)
+		if copied {
+			b.refresh = func() { a.Update(a.CSR) }
+		}
+		p.a = a
+		if p.p == given {
+			p.p = a
+		}
 	}
-	return method.Stationary{A: a, Stepper: b.stepper(c, a)}
+	b.built.method, b.built.preconditioner, b.built.norm = b.method(c, p)
+	if r, ok := b.built.method.(method.Refresher); ok {
+		b.refresh = r.Refresh
+	}
+}
+
+// method returns the method of c, its preconditioner if it takes one, and its monitor's norm.
+func (b *builder) method(c Config, p problem) (run method.Method, m linop.Preconditioner, norm method.Norm) {
+	e := b.e
+	e.Fail(p.check(c))
+	if e.Failed() {
+		return nil, nil, nil
+	}
+	if (c.Norm == RowScaled || c.Norm == Preconditioned) && p.sizes() != nil {
+		if p.weights == nil {
+			p.weights = new(e.Vec(linop.Rows(p.a)))
+			p.sizes().RowWeights(*p.weights)
+		}
+		p.equilibrate = true
+	}
+	switch {
+	case c.Scaling != "":
+		plain := c
+		plain.Scaling, plain.Norm = "", ""
+		run = method.Scaled(e, p.p, c.Scaling == DiagonalSymmetric, func(a *linop.Assembled) method.Method {
+			inner, _, _ := b.method(plain, matrixProblem(a))
+			return inner
+		})
+	case c.Method == Chebyshev:
+		run = method.Stationary{A: p.a, Stepper: b.chebyshev(c, p)}
+	case c.Method.isKrylov():
+		m = b.preconditioner(c.Preconditioner, p)
+		run = b.krylov(c, p, m)
+	case p.simple():
+		run = method.Stationary{A: p.a, Stepper: b.stepper(c, p.p)}
+	default:
+		once := b.once(p.p, method.Stationary{A: p.p, Stepper: b.stepper(c, p.p)})
+		run = method.Stationary{A: p.a, Stepper: relax.Richardson(e, p.a, once)}
+	}
+	return run, m, b.norm(c.Norm, p, run, m)
+}
+
+func (m Method) isKrylov() bool {
+	return slices.Contains([]Method{CG, FlexibleCG, BiCGStab, GMRES, FGMRES, IDR, IDRMinSync}, m)
+}
+
+func (b *builder) krylov(c Config, p problem, m linop.Preconditioner) method.Method {
+	e := b.e
+	build := func(a linop.Op, m linop.Preconditioner) method.Method {
+		switch c.Method {
+		case BiCGStab:
+			return krylov.BiCGStab(e, a, m)
+		case GMRES, FGMRES:
+			return krylov.GMRES(e, a, m, min(c.Restart, a.Layout().GlobalLen()), c.Method == FGMRES)
+		}
+		return krylov.IDR(e, a, m, c.ShadowVectors, c.Method == IDRMinSync)
+	}
+	switch {
+	case c.Method == CG || c.Method == FlexibleCG:
+		return krylov.CG(e, p.a, m, c.Method == FlexibleCG)
+	case p.equilibrate:
+		return method.Equilibrated(e, p.a, m, *p.weights, build)
+	}
+	return build(p.a, m)
+}
+
+// norm returns the norm for run, whose preconditioner is m. One that has none is its own.
+func (b *builder) norm(norm Norm, p problem, run method.Method, m linop.Preconditioner) method.Norm {
+	e := b.e
+	switch norm {
+	case RowScaled:
+		return rowScaledNorm(e, *p.weights)
+	case Preconditioned:
+		if m == nil {
+			m = b.once(p.a, run)
+		}
+		return method.Preconditioned(e, m, e.Vec(linop.Rows(p.a)))
+	case L1Normalized:
+		return method.Normalised(e, p.a)
+	}
+	return method.Plain{Env: e, Kind: map[Norm]dist.NormKind{L1: dist.L1, L1Scaled: dist.L1Scaled, LMax: dist.LMax}[norm]}
+}
+
+func rowScaledNorm(e *local.Env, weights ops.Vec) method.Norm {
+	scratch := e.Vec(weights.Len)
+	return method.Preconditioned(e, &linop.Diagonal{Env: e, K: 1, D: weights, Z: scratch}, scratch)
+}
+
+// once is the preconditioner that does one iteration of run.
+func (b *builder) once(a linop.Op, run method.Method) linop.Preconditioner {
+	return (&method.Inner{A: a, Method: run, Monitor: method.Monitor{Env: b.e}}).Preconditioner(b.e, 1)
 }
 
 func (b *builder) stepper(c Config, a *linop.Assembled) method.Stepper {
 	switch c.Method {
 	case AMG:
 		return b.multigrid(c.AMG, a)
-	case Chebyshev:
-		return b.chebyshev(c, a)
 	case ChebyshevPolynomial:
 		return relax.Polynomial(b.e, a, c.Chebyshev.Degree)
 	case Jacobi, JacobiL1:
@@ -88,23 +179,26 @@ func (b *builder) stepper(c Config, a *linop.Assembled) method.Stepper {
 }
 
 // inner is nil for None.
-func (b *builder) inner(c *Config, a *linop.Assembled) *method.Inner {
+func (b *builder) inner(c *Config, p problem) *method.Inner {
 	if c == nil || c.Method == None {
 		return nil
 	}
-	return &method.Inner{A: a, Method: b.method(*c, a), Monitor: newMonitor(b.e, *c)}
+	run, _, norm := b.method(*c, p)
+	return &method.Inner{A: p.a, Method: run, Monitor: newMonitor(b.e, *c, norm)}
 }
 
-func (b *builder) preconditioner(c *Config, a *linop.Assembled) linop.Preconditioner {
-	if in := b.inner(c, a); in != nil {
+func (b *builder) preconditioner(c *Config, p problem) linop.Preconditioner {
+	if p.m != nil {
+		return p.m
+	}
+	if in := b.inner(c, p.inner()); in != nil {
 		return in.Preconditioner(b.e, c.MaxIterations)
 	}
 	return linop.Identity{}
 }
 
-func newMonitor(e *local.Env, c Config) method.Monitor {
-	m := method.Monitor{Env: e, Active: c.Monitor != nil && *c.Monitor}
-	m.Rule.Norm = map[Norm]dist.NormKind{L2: dist.L2, L1: dist.L1, L1Scaled: dist.L1Scaled, LMax: dist.LMax}[c.Norm]
+func newMonitor(e *local.Env, c Config, norm method.Norm) method.Monitor {
+	m := method.Monitor{Env: e, Active: c.Monitor != nil && *c.Monitor, Norm: norm, RowScaled: c.Norm == RowScaled || c.Norm == Preconditioned}
 	switch c.Convergence {
 	case RelativeToRHS:
 		m.Rule.OfRHS = c.Tolerance
@@ -128,17 +222,17 @@ func (b *builder) jacobi(c Config, a *linop.Assembled) *relax.Jacobi {
 	return j
 }
 
-func (b *builder) chebyshev(c Config, a *linop.Assembled) method.Stepper {
-	settings, p := c.Chebyshev, c.Preconditioner
+func (b *builder) chebyshev(c Config, system problem) method.Stepper {
+	settings, p, a := c.Chebyshev, c.Preconditioner, system.sizes()
 	tmp := b.e.Sub()
 	defer tmp.Close()
 	var m linop.Preconditioner
 	var fused *relax.Jacobi
-	if p != nil && (p.Method == Jacobi || p.Method == JacobiL1) && p.MaxIterations == 1 && p.Monitor == nil && p.Scaling == "" {
+	if system.simple() && p != nil && (p.Method == Jacobi || p.Method == JacobiL1) && p.MaxIterations == 1 && p.Monitor == nil && p.Scaling == "" {
 		fused = b.jacobi(*p, a)
 		m = &linop.Diagonal{Env: tmp, K: fused.Omega, D: fused.D, Z: tmp.Vec(a.Rows)}
 	} else {
-		m = b.preconditioner(p, a)
+		m = b.preconditioner(p, system)
 	}
 	if b.e.Failed() {
 		return nil
@@ -149,12 +243,12 @@ func (b *builder) chebyshev(c Config, a *linop.Assembled) method.Stepper {
 	case settings.Spectrum == RowSumBound:
 		on.Max = a.RowSumBound()
 	case settings.Spectrum == EstimateBoth:
-		on.Min, on.Max = linop.Spectrum(b.e, a, m, linop.StepsForBoth)
+		on.Min, on.Max = linop.Spectrum(b.e, system.a, m, linop.StepsForBoth)
 		on.Max *= spectrumMargin
 	case settings.Spectrum == EstimateMax && fused != nil && p.Method == Jacobi:
 		on.Max = spectrumMargin * fused.Omega * a.JacobiRadius() // which smoothed aggregation needs too
 	case settings.Spectrum == EstimateMax:
-		_, on.Max = linop.Spectrum(b.e, a, m, linop.StepsForMax)
+		_, on.Max = linop.Spectrum(b.e, system.a, m, linop.StepsForMax)
 		on.Max *= spectrumMargin
 	}
 	if settings.Ratio != 0 {
@@ -165,12 +259,13 @@ func (b *builder) chebyshev(c Config, a *linop.Assembled) method.Stepper {
 	if fused != nil {
 		return fused.Chebyshev(settings.Degree, on)
 	}
-	return relax.Chebyshev(b.e, a, m, settings.Degree, on)
+	return relax.Chebyshev(b.e, system.a, m, settings.Degree, on)
 }
 
 func (b *builder) multigrid(c AMGConfig, a *linop.Assembled) method.Stepper {
 	index := b.multigrids
-	if b.multigrids++; index == len(*b.transfers) {
+	b.multigrids++
+	if index == len(*b.transfers) {
 		*b.transfers = append(*b.transfers, &amg.Transfers{Env: b.structure})
 	}
 	h := amg.New(b.e, a, amg.Params{
@@ -178,7 +273,7 @@ func (b *builder) multigrid(c AMGConfig, a *linop.Assembled) method.Stepper {
 		Shape:       map[Cycle]amg.Shape{VCycle: amg.V, WCycle: amg.W, FCycle: amg.F, CGCycle: amg.CG, FlexibleCGCycle: amg.FlexibleCG}[c.Cycle],
 		Scaling:     map[ErrorScaling]amg.Scaling{LeastResidual: amg.LeastResidual, LeastEnergy: amg.LeastEnergy}[c.ErrorScaling],
 		KrylovSteps: c.CycleIterations, PreSweeps: *c.PreSweeps, PostSweeps: *c.PostSweeps, CoarseSweeps: *c.CoarseSweeps,
-		Smoother: func(a *linop.Assembled) *method.Inner { return b.inner(c.Smoother, a) },
+		Smoother: func(a *linop.Assembled) *method.Inner { return b.inner(c.Smoother, matrixProblem(a)) },
 		CoarseSolver: func(last *linop.Assembled, stuck bool) (*method.Inner, int) {
 			if c.CoarseSolver.Method == DenseLU {
 				if stuck && last.GlobalRows > directRows { // its diagonal dominates, so the smoother is as good
@@ -189,7 +284,7 @@ func (b *builder) multigrid(c AMGConfig, a *linop.Assembled) method.Stepper {
 					return nil, 0
 				}
 			}
-			return b.inner(c.CoarseSolver, last), c.CoarseSolver.MaxIterations
+			return b.inner(c.CoarseSolver, matrixProblem(last)), c.CoarseSolver.MaxIterations
 		},
 	}, (*b.transfers)[index])
 	if index == 0 {

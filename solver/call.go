@@ -18,19 +18,24 @@ import (
 )
 
 // sharedKinds are the errors that errors.Is finds on every rank when one rank has met them.
-var sharedKinds = []error{device.ErrInvalid, mr.ErrOutOfMemory, device.ErrLost, device.ErrClosed, device.ErrWrongDevice}
+var sharedKinds = []error{device.ErrInvalid, mr.ErrOutOfMemory, device.ErrLost, device.ErrClosed, device.ErrWrongDevice, device.ErrInUse}
 
 // do runs fn as the instance's one current call, which all ranks make, and returns the first error of any.
 func (r *Resources) do(ctx context.Context, what string, fn func()) error {
 	return r.inTurn(ctx, what, func() error {
-		r.calls, r.undo = r.calls+1, nil
+		// Inside a callback, these belong to the call that is waiting for it.
+		defer func(undo []func(), engaged int, call local.Call) {
+			clear(r.engaged[engaged:])
+			r.undo, r.engaged, *r.env.Call = undo, r.engaged[:engaged], call
+		}(r.undo, len(r.engaged), *r.env.Call)
+		r.calls, r.undo, *r.env.Call = r.calls+1, nil, local.Idle()
 		err := r.together(ctx, what, func() error { return r.work(ctx, fn) })
 		if err != nil {
-			r.job.Begin(context.Background())
-			for _, undo := range slices.Backward(r.undo) {
-				undo()
-			}
-			_ = r.job.End() // what cannot be freed now goes with its parent scope
+			_ = r.asJob(context.Background(), func() { // what cannot be freed now goes with its parent scope
+				for _, undo := range slices.Backward(r.undo) {
+					undo()
+				}
+			})
 		}
 		return err
 	})
@@ -62,16 +67,11 @@ func (r *Resources) inTurn(ctx context.Context, what string, fn func() error) er
 	if r.ranks.Size() > 1 {
 		ended = nil // the other ranks must hear that ctx has ended, or they would be a call behind
 	}
-	select {
-	case r.turn <- struct{}{}: // first, so that an ended ctx does not hide that the instance is closed
-	default:
-		select {
-		case r.turn <- struct{}{}:
-		case <-ended:
-			return describe(what, cause(ctx))
-		}
+	turn := r.takeTurn(ctx, ended)
+	if turn == nil {
+		return describe(what, cause(ctx))
 	}
-	defer func() { <-r.turn }()
+	defer func() { <-turn }()
 	if r.closed {
 		return describe(what, fmt.Errorf("the resources are %w", device.ErrClosed))
 	}
@@ -83,16 +83,22 @@ func (r *Resources) work(ctx context.Context, fn func()) error {
 	if ctx.Err() != nil {
 		return cause(ctx)
 	}
-	err := (*core.Device)(r.device).Hold(func() (err error) {
-		r.job.Begin(ctx)
-		defer func() { err = r.job.End() }()
-		fn()
-		return nil
-	})
+	err := (*core.Device)(r.device).Hold(func() error { return r.asJob(ctx, fn) })
 	if err != nil && errors.Is(err, ctx.Err()) {
 		return withCause(ctx, err)
 	}
 	return err
+}
+
+// asJob runs fn under ctx, and returns its first error.
+func (r *Resources) asJob(ctx context.Context, fn func()) (err error) {
+	if r.depth.Load() > 0 {
+		return r.job.Nest(ctx, fn)
+	}
+	r.job.Begin(ctx)
+	defer func() { err = r.job.End() }()
+	fn()
+	return nil
 }
 
 // release runs fn, which only frees things, whatever state the instance and its device are in.
@@ -100,11 +106,9 @@ func (r *Resources) release(what string, fn func()) error {
 	if r == nil || r.turn == nil {
 		return nil
 	}
-	r.turn <- struct{}{}
-	defer func() { <-r.turn }()
-	r.job.Begin(context.Background())
-	fn()
-	return describe(what, r.job.End())
+	turn := r.takeTurn(context.Background(), nil)
+	defer func() { <-turn }()
+	return describe(what, r.asJob(context.Background(), fn))
 }
 
 // agree fails the job unless all ranks have the same values. Otherwise they would
@@ -140,6 +144,7 @@ func withCause(ctx context.Context, err error) error {
 func describe(what string, err error) error {
 	var unsuitable linop.UnsuitableError
 	switch {
+	case errors.As(err, new(callbackError)):
 	case err == nil || errors.Is(err, device.ErrInvalid):
 		return err
 	case errors.As(err, &unsuitable):

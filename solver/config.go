@@ -105,6 +105,15 @@ const (
 	L1       Norm = "l1"
 	L1Scaled Norm = "l1_scaled" // L1 over the number of rows
 	LMax     Norm = "max"
+	// L1Normalized is the norm of OpenFOAM, and AmgX's L1_SCALED: ‖r‖₁/(‖Ax₀ − Ax̄‖₁ + ‖b − Ax̄‖₁),
+	// where every element of x̄ is the mean of the guess x₀.
+	L1Normalized Norm = "l1_normalized"
+	// RowScaled is L2 with each row divided by the sum of its magnitudes, so that a few huge
+	// rows, such as penalised boundary conditions, cannot outweigh the rest.
+	RowScaled Norm = "row_scaled"
+	// Preconditioned is ‖M⁻¹r‖₂, which under a good preconditioner is near the error in x. It applies
+	// the preconditioner once more each iteration. For a method that has none, M⁻¹ is one iteration.
+	Preconditioned Norm = "preconditioned"
 )
 
 // Scaling names a way to equilibrate the matrix before a method sees it. The

@@ -243,3 +243,42 @@ func solve(ctx context.Context, d *device.Device, o solver.Options, a sparse.Mat
 	_, err = s.Solve(ctx, b, x) // x holds the guess, and then the answer
 	return err
 }
+
+// A system needs no matrix, only a product.
+func ExampleResources_NewOperator() {
+	const n = 7
+	ctx := context.Background()
+	d, err := device.Open("host")
+	if err != nil {
+		log.Fatal(err)
+	}
+	r, err := solver.NewResources(ctx, d, solver.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// The matrix (−1, 2, −1), which is never stored.
+	chain, err := r.NewOperator(ctx, n, solver.HostOperator(func(y, x []float64) error {
+		for i := range y {
+			y[i] = 2 * x[i]
+			if i > 0 {
+				y[i], y[i-1] = y[i]-x[i-1], y[i-1]-x[i]
+			}
+		}
+		return nil
+	}))
+	if err != nil {
+		log.Fatal(err)
+	}
+	s, err := r.NewSolver(solver.Config{Method: solver.CG})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := s.Setup(ctx, chain); err != nil {
+		log.Fatal(err)
+	}
+	b, x := make([]float64, n), make([]float64, n)
+	b[n-1] = n + 1
+	_, err = s.Solve(ctx, b, x)
+	fmt.Printf("%.0f %v\n", x, errors.Join(err, r.Close(), d.Close()))
+	// Output: [1 2 3 4 5 6 7] <nil>
+}

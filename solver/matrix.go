@@ -19,12 +19,16 @@ import (
 	"github.com/weir/weir/sparse"
 )
 
-// Matrix is a square sparse matrix on an instance's device. It has its own copy
-// of what it was made from. Any number of the instance's solvers may use it.
+// Matrix is a square sparse matrix on an instance's device, which has its own copy of what it
+// was made from, or else a matrix-free operator. Any number of the instance's solvers may use it.
 type Matrix struct {
 	r   *Resources
 	env *local.Env
-	a   *linop.Assembled
+	op  linop.Op
+	// assembled is op, or nil if that is matrix-free.
+	assembled *linop.Assembled
+	// triplets sums their values into the entries, if the matrix was made from them.
+	triplets *ops.SELL
 	// null is orthonormal.
 	null    []ops.Vec
 	born    int // the call that made it
@@ -37,13 +41,13 @@ type Matrix struct {
 // NewMatrix copies a to the device. On several ranks, each gives its own rows with
 // the columns of the whole, and the whole is their rows in order of rank. A rank may have none.
 func (r *Resources) NewMatrix(ctx context.Context, a sparse.Matrix, o ...MatrixOption) (*Matrix, error) {
-	return r.newMatrix(ctx, o, func(m *Matrix) dist.Matrix {
+	return r.newMatrix(ctx, o, func(m *Matrix) {
 		e := m.env
 		h, names := hostMatrix(e, a)
 		m.pattern.learn(h, m.pattern.hash(h, names))
 		rows := dist.NewLayout(e, h.Rows)
 		checkSquare(e, a, rows)
-		return dist.NewMatrix(e, e.PlaceMatrix(nil, h), rows, names)
+		m.assemble(dist.NewMatrix(e, e.PlaceMatrix(nil, h), rows, names))
 	})
 }
 
@@ -77,11 +81,11 @@ func checkSquare(e *local.Env, a sparse.Matrix, l dist.Layout) {
 // Several ranks give their rows as in NewMatrix, and the columns then pass through the host.
 func (r *Resources) NewMatrixFromBuffers(ctx context.Context, offsets, columns *buffer.Buffer[int32],
 	values *buffer.Buffer[float64], o ...MatrixOption) (*Matrix, error) {
-	return r.newMatrix(ctx, o, func(m *Matrix) dist.Matrix {
+	return r.newMatrix(ctx, o, func(m *Matrix) {
 		e := m.env
 		from := [...]device.Ptr{use(e, "offsets", offsets), use(e, "columns", columns), use(e, "values", values)}
 		if e.Failed() {
-			return dist.Matrix{}
+			return
 		}
 		n, entries := offsets.Len()-1, values.Len()
 		switch {
@@ -102,7 +106,7 @@ func (r *Resources) NewMatrixFromBuffers(ctx context.Context, offsets, columns *
 		e.Kernels.Memcpy(a.Columns.Ptr, from[1], 4*entries)
 		e.Kernels.Memcpy(a.Values.Ptr, from[2], 8*entries)
 		validate(e, a)
-		return dist.NewMatrix(e, a, rows, nil)
+		m.assemble(dist.NewMatrix(e, a, rows, nil))
 	})
 }
 
@@ -135,7 +139,7 @@ func validate(e *local.Env, a ops.Matrix) {
 	}
 }
 
-func (r *Resources) newMatrix(ctx context.Context, options []MatrixOption, place func(*Matrix) dist.Matrix) (*Matrix, error) {
+func (r *Resources) newMatrix(ctx context.Context, options []MatrixOption, place func(*Matrix)) (*Matrix, error) {
 	var spaces nullSpaces
 	for _, o := range options {
 		if o != nil {
@@ -146,9 +150,14 @@ func (r *Resources) newMatrix(ctx context.Context, options []MatrixOption, place
 	err := r.do(ctx, "making a matrix", func() {
 		m.env, m.born = r.env.Sub(), r.calls
 		r.ifFailed(m.env.Close)
-		if a := place(m); !m.env.Failed() {
-			m.a = linop.NewAssembled(m.env, a)
-			m.a.NearNullSpace, m.null = spaces.place(m.env, a.Rows)
+		place(m)
+		if m.env.Failed() {
+			return
+		}
+		var near []ops.Vec
+		near, m.null = spaces.place(m.env, m.Rows())
+		if m.assembled != nil {
+			m.assembled.NearNullSpace = near
 		}
 	})
 	if err != nil {
@@ -157,20 +166,27 @@ func (r *Resources) newMatrix(ctx context.Context, options []MatrixOption, place
 	return m, nil
 }
 
-// Rows is the number of rows that this rank has.
-func (m *Matrix) Rows() int {
-	if m == nil || m.a == nil {
-		return 0
+func (m *Matrix) assemble(a dist.Matrix) {
+	if !m.env.Failed() {
+		m.assembled = linop.NewAssembled(m.env, a)
+		m.op = m.assembled
 	}
-	return m.a.Rows
 }
 
-// Nonzeros is the number of stored entries that this rank has.
-func (m *Matrix) Nonzeros() int {
-	if m == nil || m.a == nil {
+// Rows is the number of rows that this rank has.
+func (m *Matrix) Rows() int {
+	if m == nil || m.op == nil {
 		return 0
 	}
-	return m.a.CSR.Values.Len
+	return linop.Rows(m.op)
+}
+
+// Nonzeros is the number of stored entries that this rank has, and zero if m is matrix-free.
+func (m *Matrix) Nonzeros() int {
+	if m == nil || m.assembled == nil {
+		return 0
+	}
+	return m.assembled.CSR.Values.Len
 }
 
 func (m *Matrix) resources() *Resources {
@@ -199,31 +215,39 @@ func (m *Matrix) Update(ctx context.Context, a sparse.Matrix) error {
 	var h csr.Matrix
 	return m.update(ctx, func(e *local.Env) {
 		var names []int64
-		if h, names = hostMatrix(e, a); h.Rows != m.a.Rows {
-			e.Fail(invalidf("the pattern has changed: %d rows, not %d", h.Rows, m.a.Rows))
+		h, names = hostMatrix(e, a)
+		if h.Rows != m.assembled.Rows {
+			e.Fail(invalidf("the pattern has changed: %d rows, not %d", h.Rows, m.assembled.Rows))
 		}
-		checkSquare(e, a, m.a.CSR.Layout)
-		m.pattern.check(e, m.a.CSR, h, names)
-	}, func(e *local.Env) { e.Kernels.Upload(m.a.CSR.Values.Ptr, hostmem.Bytes(h.Values)) })
+		checkSquare(e, a, m.assembled.CSR.Layout)
+		m.pattern.check(e, m.assembled.CSR, h, names)
+	}, func(e *local.Env) { e.Kernels.Upload(m.assembled.CSR.Values.Ptr, hostmem.Bytes(h.Values)) })
 }
 
 // UpdateFromBuffer is Update for coefficients that are already on the device, in m's own order.
 func (m *Matrix) UpdateFromBuffer(ctx context.Context, values *buffer.Buffer[float64]) error {
-	next := ops.Vec{Len: m.Nonzeros()}
+	var next ops.Vec
 	return m.update(ctx, func(e *local.Env) {
-		if next.Ptr = use(e, "values", values); !e.Failed() && values.Len() != next.Len {
-			e.Fail(invalidf("there are %d values for the matrix's %d entries", values.Len(), next.Len))
-		}
+		next = useValues(e, values, m.Nonzeros(), "entries")
 		if finite(e.Amax(next)) {
 			return
 		}
-		offsets := e.FetchInts(m.a.CSR.Offsets)
+		offsets := e.FetchInts(m.assembled.CSR.Offsets)
 		after, _ := slices.BinarySearch(offsets, int32(firstNonFinite(e.FetchVec(next))+1))
 		e.Fail(invalidf("row %d (counting from 0) has a value that is not finite", after-1))
 	}, func(e *local.Env) {
-		e.Copy(m.a.CSR.Values, next)
+		e.Copy(m.assembled.CSR.Values, next)
 		wait(e)
 	})
+}
+
+// useValues is use for the values of so many entries or triplets.
+func useValues(e *local.Env, values *buffer.Buffer[float64], n int, noun string) ops.Vec {
+	p := use(e, "values", values)
+	if !e.Failed() && values.Len() != n {
+		e.Fail(invalidf("there are %d values for the matrix's %d %s", values.Len(), n, noun))
+	}
+	return ops.Vec{Ptr: p, Len: n}
 }
 
 // wait waits for the instance's stream, so that the caller's buffers are the caller's again.
@@ -236,20 +260,28 @@ func wait(e *local.Env) {
 // update calls write only if check finds nothing wrong on any rank.
 func (m *Matrix) update(ctx context.Context, check, write func(*local.Env)) error {
 	return m.resources().do(ctx, "updating a matrix", func() {
-		if m.closed {
+		switch {
+		case m.closed:
 			m.env.Fail(m.usable())
+		case m.assembled == nil:
+			m.env.Fail(invalidf("a matrix-free operator has no coefficients to update; its solvers see whatever it does at each call"))
+		default:
+			m.env.Fail(m.r.checkFree(m, "matrix"))
+		}
+		if m.env.Failed() {
 			return
 		}
 		e := m.env.Sub()
 		defer e.Close()
 		check(e)
-		if agree(e, "which matrix it updates", m.born); e.Failed() {
+		agree(e, "which matrix it updates", m.born)
+		if e.Failed() {
 			return
 		}
 		m.version, m.torn = m.version+1, false
 		m.r.ifFailed(func() { m.torn = true })
 		write(e)
-		m.a.Update(m.a.CSR)
+		m.assembled.Update(m.assembled.CSR)
 	})
 }
 
@@ -257,6 +289,10 @@ func (m *Matrix) update(ctx context.Context, check, write func(*local.Env)) erro
 // It is idempotent, and if it fails another Close finishes the job.
 func (m *Matrix) Close() error {
 	return m.resources().release("closing a matrix", func() {
+		m.env.Fail(m.r.checkFree(m, "matrix"))
+		if m.env.Failed() {
+			return
+		}
 		m.closed = true
 		m.env.Close()
 	})

@@ -97,7 +97,8 @@ func TestDriftingCoefficientsAreSolvedWithFlatMemory(t *testing.T) {
 	var levels solver.Hierarchy
 	var live, reserved int
 	for step := range 100 {
-		if in.advance(t, at(step).matrix()); step%10 == 0 {
+		in.advance(t, at(step).matrix())
+		if step%10 == 0 {
 			require.NoError(t, in.Setup(t.Context(), in.matrix))
 			levels, live = in.Hierarchy(), 0
 		}
@@ -137,7 +138,8 @@ type refusing struct {
 }
 
 func (r refusing) Allocate(size int, s *stream.Stream) (mr.Block, error) {
-	if *r.countdown--; *r.countdown == 0 {
+	*r.countdown--
+	if *r.countdown == 0 {
 		return mr.Block{}, &mr.OutOfMemoryError{Resource: "the test", Requested: size}
 	}
 	return r.Resource.Allocate(size, s)
@@ -195,7 +197,8 @@ func TestRefusingAnyAllocationIsOutOfMemoryAndLeaksNothingLong(t *testing.T) {
 					}
 				}
 				refused := countdown <= 0
-				if countdown = 0; refused {
+				countdown = 0
+				if refused {
 					require.ErrorIs(t, err, mr.ErrOutOfMemory, "allocation %d", k)
 					require.NotErrorIs(t, err, device.ErrLost)
 				}

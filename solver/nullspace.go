@@ -9,6 +9,7 @@ import (
 	"github.com/weir/weir/solver/internal/dist"
 	"github.com/weir/weir/solver/internal/linop"
 	"github.com/weir/weir/solver/internal/local"
+	"github.com/weir/weir/solver/internal/method"
 	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/work"
 )
@@ -95,7 +96,7 @@ func basis(e *local.Env, name string, vectors [][]float64, constant bool, n int)
 			e.Fail(invalidf("%s vector %d is zero", name, k))
 		}
 		if !e.Failed() {
-			add(floats.ScaleTo(v, unit(largest), given))
+			add(floats.ScaleTo(v, method.Unit(largest), given))
 		}
 	}
 	if constant {

@@ -198,7 +198,8 @@ func failEverywhere(t testing.TB, r rank, kind error, step func(k int) int) {
 				}
 				if !failed {
 					err := call(ctx)
-					if failed = err != nil; !failed {
+					failed = err != nil
+					if !failed {
 						continue
 					}
 					r.requireBlamed(t, err, culprit, kind, "")

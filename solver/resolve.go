@@ -152,7 +152,8 @@ func (k keys) config(c Config, r role) Config {
 		out.Chebyshev = k.in("chebyshev").chebyshev(c)
 	case AMG:
 		out.AMG = k.in("amg").amg(c.AMG)
-		if out.AMG.SinglePrecision = c.AMG.SinglePrecision; c.AMG.SinglePrecision && r == outermost {
+		out.AMG.SinglePrecision = c.AMG.SinglePrecision
+		if c.AMG.SinglePrecision && r == outermost {
 			k.fail("amg.single_precision", "the outermost method would solve the rounded system; use it in a preconditioner")
 		}
 	}
@@ -170,7 +171,7 @@ func (k keys) stopping(out *Config, c Config, r role) {
 	tolerance := cmp.Or(within(k, "tolerance", c.Tolerance, math.MaxFloat64), 1e-8)
 	relative := cmp.Or(within(k, "relative_tolerance", c.RelativeTolerance, math.MaxFloat64), 1e-12)
 	rule := oneOf(k, "convergence", c.Convergence, RelativeToRHS, RelativeToInitial, RelativeToMax, Absolute, AbsoluteOrRelative)
-	norm := oneOf(k, "norm", c.Norm, L2, L1, L1Scaled, LMax)
+	norm := oneOf(k, "norm", c.Norm, L2, L1, L1Scaled, LMax, L1Normalized, RowScaled, Preconditioned)
 
 	monitor := *cmp.Or(c.Monitor, new(r == outermost))
 	if !monitor && r != outermost {

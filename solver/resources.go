@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 
 	"github.com/weir/weir/comm"
 	"github.com/weir/weir/device"
@@ -53,6 +54,11 @@ type Resources struct {
 	calls  int         // the collective ones so far, which is the same on every rank
 	undo   []func()    // for the current one: see ifFailed
 	closed bool        // Close has begun
+
+	// For callbacks: see callback.go.
+	nests   [maxDepth]nest
+	depth   atomic.Int32
+	engaged []any // the solvers and matrices of the calls under way
 }
 
 // Stats counts the bytes that an instance has asked of its resources: Memory,
@@ -75,7 +81,8 @@ func NewResources(ctx context.Context, d *device.Device, o Options) (*Resources,
 	if err != nil {
 		return nil, fmt.Errorf("solver: duplicating the communicator: %w", err)
 	}
-	r := &Resources{device: d, ranks: ranks, owned: []io.Closer{ranks}, turn: make(chan struct{}, 1)}
+	r := &Resources{device: d, ranks: ranks, owned: []io.Closer{ranks}}
+	r.makeTurns()
 	r.env = &local.Env{Scope: r.job.Root(), Comm: ranks}
 	if err := r.together(ctx, "making resources", func() error { return r.open(ctx, o) }); err != nil {
 		return nil, errors.Join(err, r.Close())
@@ -188,7 +195,9 @@ func (r *Resources) Stats() Stats {
 // instance can no longer be used, and another Close finishes the job.
 func (r *Resources) Close() error {
 	return r.release("closing", func() {
-		if !r.closed && r.env.Kernels != nil {
+		if r.depth.Load() > 0 {
+			r.job.Fail(fmt.Errorf("the resources are %w by the call that is running this callback", device.ErrInUse))
+		} else if !r.closed && r.env.Kernels != nil {
 			// Kernels may still be queued, and their module is about to go.
 			if err := r.job.Stream.Sync(context.Background()); !errors.Is(err, device.ErrLost) && !errors.Is(err, device.ErrClosed) {
 				r.job.Fail(err)
@@ -204,7 +213,8 @@ func (r *Resources) Close() error {
 			last := len(r.owned) - 1
 			err := r.owned[last].Close()
 			r.job.Fail(err)
-			if stuck = err != nil && r.owned[last].Close() != nil; !stuck {
+			stuck = err != nil && r.owned[last].Close() != nil
+			if !stuck {
 				r.owned = r.owned[:last]
 			}
 		}

@@ -58,7 +58,8 @@ func (r rank) afford(small, full int) int {
 func (r rank) among(t testing.TB, colour int) rank {
 	t.Helper()
 	c, err := r.Split(t.Context(), colour, 0)
-	if require.NoError(t, err); c != nil {
+	require.NoError(t, err)
+	if c != nil {
 		testenv.Keep(t, c, nil)
 	}
 	return rank{c, r.d}
@@ -97,7 +98,8 @@ func (r rank) cut(a *sparse.CSR, weights ...int) share {
 	if weights != nil {
 		before, own, total = 0, weights[r.Rank()], 0
 		for k, w := range weights {
-			if total += w; k < r.Rank() {
+			total += w
+			if k < r.Rank() {
 				before += w
 			}
 		}

@@ -7,12 +7,11 @@ import (
 
 	"github.com/weir/weir/buffer"
 	"github.com/weir/weir/comm"
-	"github.com/weir/weir/solver/internal/local"
 )
 
 // grace is how long a cancelled solve goes on waiting for the device, in order
 // to hand back the progress that it has made.
-const grace = time.Second
+const grace = time.Second / 2
 
 // SolveOption changes one solve.
 type SolveOption func(*solveOptions)
@@ -35,8 +34,8 @@ func WithMaxIterations(n int) SolveOption {
 }
 
 // WithProgress calls fn after each monitored iteration, on the goroutine that
-// called Solve. The instance is busy meanwhile: of its methods, fn may call only
-// Stats, Config and Hierarchy. To stop the solve, cancel its context.
+// called Solve. fn may call the instance, but not use this solver or change its
+// matrix. To stop the solve, cancel its context.
 func WithProgress(fn func(Progress)) SolveOption {
 	return func(o *solveOptions) { o.progress = fn }
 }
@@ -76,17 +75,18 @@ func (s *Solver) solve(ctx context.Context, b, x vector, options []SolveOption) 
 	}
 	err := s.resources().do(ctx, "solve", func() {
 		e := s.numbers
-		if e.Fail(r.check()); e.Failed() {
+		e.Fail(r.check())
+		if e.Failed() {
 			return
 		}
 		agree(e, "which solver it calls, or in the tolerance or iteration limit", r.call, r.tolerance, r.iterations)
+		r.engage()
 		if e.Alone() {
 			patient, stop := outlive(ctx, grace)
 			defer stop()
 			e.Scope.Begin(patient)
 			e.Call.Caller = ctx
 		}
-		defer func() { *e.Call = local.Idle() }()
 		if !e.Failed() {
 			r.run(e)
 		}
@@ -108,11 +108,9 @@ func (s *Solver) solve(ctx context.Context, b, x vector, options []SolveOption) 
 }
 
 func (r *run) check() error {
-	switch err := r.usable(); {
+	switch err := r.ready(); {
 	case err != nil:
 		return err
-	case r.prepared == nil:
-		return invalidf("the last refresh failed; refresh or set up again")
 	case r.tolerance != nil && !(*r.tolerance > 0 && finite(*r.tolerance)):
 		return invalidf("the tolerance, %v, is not a positive number", *r.tolerance)
 	case r.iterations != nil && *r.iterations < 0:

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -34,6 +33,26 @@ func checkVectors(x *mat.VecDense, b mat.Vector) error {
 	return fits(x, b.Len())
 }
 
+// Preconditioner returns one application of s, which is set up, as in solver.Solver.Apply. It has the
+// type of Settings.PreconSolve in gonum.org/v1/exp/linsolve, and sets dst from rhs, which it may
+// overlap. The transposed application, which BiCG asks for, is device.ErrUnsupported.
+func Preconditioner(ctx context.Context, s *solver.Solver) func(dst *mat.VecDense, trans bool, rhs mat.Vector) error {
+	return func(dst *mat.VecDense, trans bool, rhs mat.Vector) error {
+		if trans {
+			return fmt.Errorf("gonum: %w: the preconditioner has no transpose; use a method that needs none, such as BiCGStab or GMRES", device.ErrUnsupported)
+		}
+		if err := checkVectors(dst, rhs); err != nil {
+			return err
+		}
+		y := make([]float64, rhs.Len())
+		if err := s.ApplyHost(ctx, y, elements(rhs)); err != nil {
+			return err
+		}
+		store(dst, y)
+		return nil
+	}
+}
+
 // AMG is a multigrid hierarchy on a device, for use as a preconditioner by an
 // iterative method on the host. It is safe from any goroutine.
 //
@@ -41,46 +60,27 @@ func checkVectors(x *mat.VecDense, b mat.Vector) error {
 // the iterative method too, Solve is faster.
 type AMG struct {
 	solver *solver.Solver
-
-	mu sync.Mutex // guards x
-	x  []float64
 }
 
 // NewAMG sets up a hierarchy for a, which belongs to r and must stay open. The
 // zero c gives a cycle that is symmetric if a is, as conjugate gradients need.
 func NewAMG(ctx context.Context, r *solver.Resources, a *solver.Matrix, c solver.AMGConfig) (*AMG, error) {
-	s, err := r.NewSolver(solver.Config{Method: solver.AMG, MaxIterations: 1, Monitor: new(false), AMG: c})
+	s, err := r.NewSolver(solver.Config{Method: solver.AMG, AMG: c})
 	if err != nil {
 		return nil, err
 	}
 	if err := s.Setup(ctx, a); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	return &AMG{solver: s, x: make([]float64, a.Rows())}, nil
+	return &AMG{solver: s}, nil
 }
 
-// PreconSolve sets dst to one cycle, from zero, on rhs. The two may overlap. It
-// has the type of Settings.PreconSolve in gonum.org/v1/exp/linsolve. The
-// transposed cycle, which BiCG asks for, is device.ErrUnsupported.
+// PreconSolve is Preconditioner for one cycle.
 func (p *AMG) PreconSolve(dst *mat.VecDense, trans bool, rhs mat.Vector) error {
-	switch {
-	case p == nil || p.solver == nil:
+	if p == nil || p.solver == nil {
 		return invalid("the AMG did not come from NewAMG")
-	case trans:
-		return fmt.Errorf("gonum: %w: the cycle has no transpose; use a method that needs none, such as BiCGStab or GMRES", device.ErrUnsupported)
 	}
-	if err := checkVectors(dst, rhs); err != nil {
-		return err
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	clear(p.x)
-	// One cycle is not meant to converge.
-	if result, err := p.solver.Solve(context.Background(), elements(rhs), p.x); err != nil && result.Status != solver.IterationLimit {
-		return err
-	}
-	store(dst, p.x)
-	return nil
+	return Preconditioner(context.Background(), p.solver)(dst, trans, rhs)
 }
 
 // Close frees the hierarchy, and leaves the matrix open. It is idempotent.

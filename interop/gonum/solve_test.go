@@ -155,3 +155,12 @@ func TestMisuseIsAnErrorAndLeavesTheDestination(t *testing.T) {
 	require.ErrorIs(t, amg.PreconSolve(dst, false, p.b), device.ErrClosed)
 	require.True(t, dst.IsEmpty())
 }
+
+func TestAnySolverIsAPreconditioner(t *testing.T) {
+	p := poisson(t, testenv.Host(t), 4)
+	var got, want mat.VecDense
+	require.NoError(t, gonum.Preconditioner(t.Context(), p.solver(t, solver.Config{Method: solver.Jacobi}))(&got, false, p.b))
+	want.ScaleVec(1.0/6, p.b)
+	require.True(t, mat.EqualApprox(&want, &got, 1e-14))
+	require.ErrorIs(t, gonum.Preconditioner(t.Context(), nil)(&got, false, p.b), device.ErrInvalid)
+}

@@ -38,7 +38,7 @@ var (
 		"RELATIVE_INI": solver.RelativeToInitial, "RELATIVE_INI_CORE": solver.RelativeToInitial,
 		"RELATIVE_MAX": solver.RelativeToMax, "RELATIVE_MAX_CORE": solver.RelativeToMax,
 	}
-	norms    = map[string]solver.Norm{"L1": solver.L1, "L1_SCALED": solver.L1Scaled, "L2": solver.L2, "LMAX": solver.LMax}
+	norms    = map[string]solver.Norm{"L1": solver.L1, "L1_SCALED": solver.L1Normalized, "L2": solver.L2, "LMAX": solver.LMax}
 	scalings = map[string]solver.Scaling{"NONE": "", "DIAGONAL_SYMMETRIC": solver.DiagonalSymmetric}
 )
 

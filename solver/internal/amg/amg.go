@@ -116,7 +116,7 @@ func (l *level) coarsen(held *local.Env, depth int, t *Transfers) {
 }
 
 func (l *level) below(m dist.Matrix) *level {
-	return &level{e: l.e, Params: l.Params, a: l.a.Coarse(m, l.Single)}
+	return &level{e: l.e, Params: l.Params, a: l.a.Coarse(m, l.restrict, l.Single)}
 }
 
 // allocate makes what a cycle needs on l, beside its smoother.

@@ -5,6 +5,7 @@ import (
 	"github.com/weir/weir/solver/internal/dist"
 	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/ops"
+	"github.com/weir/weir/solver/internal/work"
 )
 
 // majority is the share of its neighbours that must be unaggregated for a point that
@@ -44,7 +45,7 @@ func aggregate(e *local.Env, g ops.Graph, s *dist.Halo) *labels {
 	l := newLabels(e, s)
 	if e.OnHost {
 		h := e.FetchGraph(g)
-		l.edit(func(label []float64) { greedyAggregate(&h, label, l.fresh) })
+		l.edit(func(label []float64) { greedyAggregate(e.Scope, &h, label, l.fresh) })
 	}
 	if l.mis2(g, ops.Mutual, 1) {
 		l.mis2(g, ops.Mutual, majority)
@@ -56,9 +57,9 @@ func aggregate(e *local.Env, g ops.Graph, s *dist.Halo) *labels {
 }
 
 // greedyAggregate makes aggregates in the order of the rows, wherever no ghost is involved.
-func greedyAggregate(g *csr.Graph, label []float64, fresh func() float64) {
+func greedyAggregate(s *work.Scope, g *csr.Graph, label []float64, fresh func() float64) {
 points:
-	for i := range label {
+	for i := 0; i < len(label) && !s.Poll(i); i++ {
 		if label[i] != ops.Undecided {
 			continue
 		}

@@ -35,7 +35,8 @@ func firstPass(s *work.Scope, strong, strongT csr.Matrix, state []float64) {
 			}
 		}
 	}
-	for i := q.top(); i != none; i = q.top() {
+	for turn := 0; q.top() != none && !s.Poll(turn); turn++ {
+		i := q.top()
 		q.remove(i)
 		state[i] = ops.Selected
 		influences, _ := strongT.Row(int(i))

@@ -77,7 +77,7 @@ func (c Pairwise) match(l *labels, w ops.Matrix) {
 	defer e.Close()
 	if e.OnHost {
 		h := e.FetchMatrix(w)
-		l.edit(func(label []float64) { greedyMatch(&h, label, l.fresh) })
+		l.edit(func(label []float64) { greedyMatch(e.Scope, &h, label, l.fresh) })
 	}
 	id, choice := e.Filled(w.Cols, ops.Undecided), e.Vec(w.Cols)
 	e.Stages.Enumerate(e.Scope, id.Slice(0, w.Rows), ops.Undecided, float64(l.halo.First()))
@@ -106,8 +106,8 @@ func (c Pairwise) match(l *labels, w ops.Matrix) {
 }
 
 // greedyMatch pairs each point in turn with its heaviest unmatched neighbour, unless that is another rank's.
-func greedyMatch(w *csr.Matrix, label []float64, fresh func() float64) {
-	for i := range label {
+func greedyMatch(s *work.Scope, w *csr.Matrix, label []float64, fresh func() float64) {
+	for i := 0; i < len(label) && !s.Poll(i); i++ {
 		if label[i] != ops.Undecided {
 			continue
 		}

@@ -94,7 +94,8 @@ func (r *Accumulator) AddRow(scale float64, a *Matrix, i int) {
 func (r *Accumulator) AddRows(rows []int32, scales []float64, a *Matrix) {
 	for len(rows) > 0 {
 		taken, entries := lineUp(r.line, rows, scales[:len(rows)], a)
-		if r.addLine(entries); taken == 0 {
+		r.addLine(entries)
+		if taken == 0 {
 			r.AddRow(scales[0], a, int(rows[0]))
 			taken = 1
 		}

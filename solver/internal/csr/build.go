@@ -68,7 +68,8 @@ func BuildFast(s *work.Scope, rows, cols, cost int, fill func(r *Accumulator, i 
 			b.Offsets[i+1] = int32(total)
 		}
 		behind, ahead = behind+last.from+last.room, ahead-last.from-last.room
-		if s.CheckEntries(total); total > len(b.Columns) {
+		s.CheckEntries(total)
+		if total > len(b.Columns) {
 			b.grow(before, total+int(float64(ahead)*max(1, float64(total)/float64(behind+1))))
 		}
 		b.each(wave, func(p *part, r *Accumulator) { b.place(p, r, columns[p.from:], values[p.from:]) })
@@ -123,12 +124,14 @@ func (b *builder) stage(p *part, r *Accumulator, columns []int32, values []float
 	for i := p.lo; i < p.hi; i++ {
 		if b.fast != nil && i < p.staged {
 			next, entries := b.fast(i, p.hi, counts, columns[at:], values[at:])
-			if i, at = next, at+entries; i == p.hi {
+			i, at = next, at+entries
+			if i == p.hi {
 				return
 			}
 		}
 		b.fill(r, i)
-		if counts[i] = int32(r.n); i > p.staged || at+r.n > len(columns) {
+		counts[i] = int32(r.n)
+		if i > p.staged || at+r.n > len(columns) {
 			p.staged = min(p.staged, i)
 			r.Reset()
 			continue

@@ -24,6 +24,9 @@ func Colour(s *work.Scope, a Matrix) Colouring {
 	for _, dense := range []bool{false, true} {
 		lowest := int32(len(c.Starts) - 1)
 		for i := range a.Rows {
+			if s.Poll(i) {
+				return Colouring{}
+			}
 			if a.Len(i) > denseRow != dense {
 				continue
 			}
@@ -39,7 +42,8 @@ func Colour(s *work.Scope, a Matrix) Colouring {
 			for takenFor[k+1] == int32(i) {
 				k++
 			}
-			if c.Of[i] = k; int(k) == len(c.Starts)-1 {
+			c.Of[i] = k
+			if int(k) == len(c.Starts)-1 {
 				c.Starts = append(c.Starts, 0)
 			}
 			c.Starts[k+1]++

@@ -36,7 +36,8 @@ func Neighbourhood(s *work.Scope, g Graph, key []float64) Graph {
 	g.Each(s, func(_, lo, hi int) {
 		for i := lo; i < hi; i++ {
 			columns, _ := g.Row(i)
-			if offsets[i+1] = 0; key[i] > 0 || slices.ContainsFunc(columns, func(j int32) bool { return key[j] > 0 }) {
+			offsets[i+1] = 0
+			if key[i] > 0 || slices.ContainsFunc(columns, func(j int32) bool { return key[j] > 0 }) {
 				offsets[i+1] = int32(len(columns))
 			}
 		}

@@ -1,18 +1,15 @@
 // Package dense solves small systems directly.
 //
-// The host factors the matrix by pivoted LU and then multiplies the factors'
-// inverses together, because one matrix product fills a GPU where two triangular
+// The host inverts the matrix, because one matrix product fills a GPU where two triangular
 // solves would run a row at a time. What that costs in accuracy, the iteration
 // around it wins back.
 package dense
 
 import (
 	"fmt"
-	"math"
+	"sync"
 
 	"github.com/dustin/go-humanize"
-	"gonum.org/v1/gonum/floats"
-	lapack "gonum.org/v1/gonum/lapack/gonum"
 
 	"github.com/weir/weir/solver/internal/csr"
 	"github.com/weir/weir/solver/internal/dist"
@@ -23,13 +20,8 @@ import (
 	"github.com/weir/weir/solver/internal/work"
 )
 
-const (
-	// MaxRows is the most that LU takes: its time grows with the cube.
-	MaxRows = 4096
-	// tinyPivot is the size below which a pivot of the equilibrated matrix is rounding error.
-	tinyPivot = 1e-12
-	blockSize = 64 // the workspace that LAPACK's inversion wants for each row
-)
+// MaxRows is the most that LU takes: its time grows with the cube.
+const MaxRows = 4096
 
 // Check returns an error if a matrix of so many rows is too large for LU.
 func Check(rows int) error {
@@ -59,8 +51,13 @@ func LU(e *local.Env, a *linop.Assembled) method.Stepper {
 	n, tmp := whole.Len(), e.Sub()
 	defer tmp.Close()
 	all := dist.WithGhostRows(tmp, a.CSR, whole)
-	m := spread(tmp.Scope, tmp.FetchMatrix(all.Matrix), whole, all.Halo)
-	invert(tmp.Scope, m, n)
+	m := toDense(tmp.Scope, tmp.FetchMatrix(all.Matrix), whole, all.Halo)
+	// Few matrices have a pivot that calls for the magnitudes. Every rank says once whether it needs them.
+	needed := true
+	magnitudes := sync.OnceValue(func() []float64 { return gatherMagnitudes(tmp, a, whole, needed) })
+	invert(tmp.Scope, m, n, magnitudes)
+	needed = false
+	magnitudes()
 	if n > a.Rows {
 		m = ownRows(tmp.Scope, m, whole)
 	}
@@ -84,8 +81,23 @@ func (f *lu) Step(b ops.Vec, x *method.Iterate) {
 	x.Axpy(e, ops.Const(1), f.y)
 }
 
-// spread writes a out in full and in the order of the whole, so that all ranks get one inverse.
-func spread(s *work.Scope, a csr.Matrix, rows, columns *dist.Halo) []float64 {
+// gatherMagnitudes returns the squares of a.Magnitudes in the order of the whole, if any rank needs them.
+func gatherMagnitudes(e *local.Env, a *linop.Assembled, whole *dist.Halo, needed bool) []float64 {
+	if !a.IsCoarse() || !dist.Any(e, needed) {
+		return nil
+	}
+	v, squares := e.FetchVec(dist.WithGhosts(e, whole, a.Magnitudes(e))), work.Make[float64](e.Scope, whole.Len())
+	if e.Failed() {
+		return nil
+	}
+	for i, root := range v {
+		squares[whole.Global(int32(i))] = 3 * root * root // the mean of ξ² is ⅓
+	}
+	return squares
+}
+
+// toDense writes a out in full and in the order of the whole, so that all ranks get one inverse.
+func toDense(s *work.Scope, a csr.Matrix, rows, columns *dist.Halo) []float64 {
 	n := int64(a.Rows)
 	m := work.Filled(s, a.Rows*a.Rows, 0.0)
 	for i := 0; i < a.Rows && !s.Failed(); i++ {
@@ -104,47 +116,4 @@ func ownRows(s *work.Scope, m []float64, whole *dist.Halo) []float64 {
 		own[k] = m[whole.Global(int32(k/n))*int64(n)+whole.Global(int32(k%n))]
 	}
 	return own
-}
-
-func invert(s *work.Scope, m []float64, n int) {
-	rowScale, columnScale := work.Make[float64](s, n), work.Filled(s, n, 0.0)
-	pivots, scratch := work.Make[int](s, n), work.Filled(s, n*blockSize, 0.0)
-	if s.Failed() || n == 0 {
-		return
-	}
-	// Equilibrate, so that pivots can be compared with each other and with tinyPivot.
-	for i := range n {
-		row := m[i*n:][:n]
-		rowScale[i] = reciprocal(floats.Norm(row, math.Inf(1)))
-		for j := range row {
-			row[j] *= rowScale[i]
-			columnScale[j] = max(columnScale[j], math.Abs(row[j]))
-		}
-	}
-	for j, largest := range columnScale {
-		columnScale[j] = reciprocal(largest)
-	}
-	for k := range m {
-		m[k] *= columnScale[k%n]
-	}
-
-	var impl lapack.Implementation
-	impl.Dgetrf(n, n, m, n, pivots)
-	// Putting 1 for a vanishing pivot adds a term of rank one to A. The inverse of
-	// the sum is a generalised inverse of A.
-	for i := range n {
-		if math.Abs(m[i*n+i]) < tinyPivot {
-			m[i*n+i] = 1
-		}
-	}
-	impl.Dgetri(n, m, n, pivots, scratch, len(scratch))
-	for k := range m {
-		m[k] *= columnScale[k/n] * rowScale[k%n]
-	}
-}
-
-// reciprocal is a power of two near 1/v, by which scaling is exact. It is 1 for zero.
-func reciprocal(v float64) float64 {
-	_, exponent := math.Frexp(v)
-	return math.Ldexp(1, min(-exponent, 1000))
 }

@@ -241,7 +241,8 @@ func TestLocalizeNumbersLabelsInOrderOfRankLong(t *testing.T) {
 		labels, want := make([]float64, l.n), make([]float64, l.n)
 		for i := range labels {
 			g := l.rng.IntN(l.n+1) - 1
-			if labels[i], want[i] = ops.Undecided, float64(g); g >= 0 {
+			labels[i], want[i] = ops.Undecided, float64(g)
+			if g >= 0 {
 				after, _ := slices.BinarySearch(l.starts, g+1)
 				labels[i] = first[after-1] + float64(g-l.starts[after-1])
 			}

@@ -42,6 +42,14 @@ func SumInt(e *local.Env, n int) int {
 	return 0
 }
 
+// Any reports whether the condition holds on any rank.
+func Any(e *local.Env, holds bool) bool {
+	if holds {
+		return SumInt(e, 1) > 0
+	}
+	return SumInt(e, 0) > 0
+}
+
 // Barrier waits until every rank has come this far. If any has failed, so has the job then.
 func Barrier(e *local.Env) { SumInt(e, 0) }
 

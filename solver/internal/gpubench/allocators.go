@@ -88,7 +88,8 @@ func (b *bench) allocators() error {
 		if err != nil {
 			return err
 		}
-		if row(spec, pair); spec == "pool" {
+		row(spec, pair)
+		if spec == "pool" {
 			b.pair = pair
 		}
 	}

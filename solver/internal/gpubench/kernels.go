@@ -102,7 +102,8 @@ func (r *rig) repeat(name string, bytes, launches int, queue func()) time.Durati
 		})
 		return all / time.Duration(launches), err
 	})
-	if r.scope.Fail(err); r.scope.Failed() {
+	r.scope.Fail(err)
+	if r.scope.Failed() {
 		return 0
 	}
 	rate := float64(bytes) / each.Seconds()

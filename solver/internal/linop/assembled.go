@@ -1,6 +1,7 @@
 package linop
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -40,12 +41,13 @@ type Assembled struct {
 	// NearNullSpace is empty for the constant vector.
 	NearNullSpace []ops.Vec
 
-	env        *local.Env
-	single     bool       // SELL may be rounded
-	fine       *Assembled // the level above, if this is a coarse one
-	properties *Properties
-	inverse    *ops.Vec
-	radius     float64
+	env         *local.Env
+	single      bool       // SELL may be rounded
+	fine        *Assembled // the level above, if this is a coarse one
+	restriction Op         // from that level
+	properties  *Properties
+	inverse     *ops.Vec
+	radius      float64
 }
 
 // NewAssembled wraps a, whose columns must rise. What it makes and learns is kept in e.
@@ -76,14 +78,31 @@ func (a *Assembled) Copy(single bool) *Assembled {
 	return &b
 }
 
-// Coarse wraps a Galerkin product of a, which is rounded if single.
-func (a *Assembled) Coarse(m dist.Matrix, single bool) *Assembled {
-	return (&Assembled{env: a.env, single: single, fine: a}).of(m, dist.ToSELL(a.env, m, single))
+// Coarse wraps the Galerkin product RAP of a, which is rounded if single.
+func (a *Assembled) Coarse(m dist.Matrix, r Op, single bool) *Assembled {
+	return (&Assembled{env: a.env, single: single, fine: a, restriction: r}).of(m, dist.ToSELL(a.env, m, single))
 }
+
+// Magnitudes returns, for each row of a coarse level, a random number whose square is about
+// the size of the terms that cancelled in its Galerkin products. Its rounding errors are a share of those.
+// That is R√D·ξ, for the finest level's diagonal D and a random ξ.
+func (a *Assembled) Magnitudes(e *local.Env) ops.Vec {
+	v := e.Vec(a.Rows)
+	if a.restriction != nil {
+		Mul(v, a.restriction, a.fine.Magnitudes(e))
+		return v
+	}
+	a.diagonal(v)
+	return Random(e, a.Layout(), 0, v)
+}
+
+// IsCoarse reports whether a is a Galerkin product.
+func (a *Assembled) IsCoarse() bool { return a.restriction != nil }
 
 // Scaled wraps m, which is a with its rows scaled and, if symmetric, its columns alike.
 func (a *Assembled) Scaled(e *local.Env, m dist.Matrix, symmetric bool) *Assembled {
 	b := a.In(e)
+	b.restriction = nil
 	if !symmetric {
 		b.properties = &Properties{}
 	}
@@ -169,6 +188,20 @@ func (a *Assembled) firstUninverted(d ops.Vec) float64 {
 		}
 	}
 	return math.Inf(1)
+}
+
+// RowWeights sets wᵢ = ±1/Σⱼ|aᵢⱼ|, which equilibrates the rows, or 1 for an empty row.
+func (a *Assembled) RowWeights(w ops.Vec) {
+	e := a.env
+	e.Kernels.Diagonal(w, a.CSR.Matrix, true)
+	e.Kernels.Reciprocal(e.Scratch, w)
+	if defect, _ := e.Defect(a.Rows); defect != 0 {
+		e.Edit(w, func(w []float64) {
+			for i, v := range w {
+				w[i] = cmp.Or(v, 1)
+			}
+		})
+	}
 }
 
 // RowSumBound returns Gershgorin's bound on the eigenvalues, max Σⱼ|aᵢⱼ|. It is

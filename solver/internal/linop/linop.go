@@ -5,6 +5,8 @@
 package linop
 
 import (
+	"math"
+
 	"github.com/weir/weir/solver/internal/dist"
 	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/ops"
@@ -69,6 +71,17 @@ type Diagonal struct {
 func (d *Diagonal) Apply(r ops.Vec) ops.Vec {
 	d.Env.Kernels.PointwiseMul(d.Z, d.K, d.D, r)
 	return d.Z
+}
+
+// SeemsSymmetric tests u·Fv = v·Fu on one pair of random vectors, to about single precision.
+// f may return the same vector each time.
+func SeemsSymmetric(e *local.Env, l dist.Layout, f func(ops.Vec) ops.Vec) bool {
+	e = e.Sub()
+	defer e.Close()
+	u, v := Random(e, l, 1, ops.Vec{}), Random(e, l, 2, ops.Vec{})
+	fv := f(v)
+	ufv, size := dist.DotValue(e, u, fv), dist.Norm(e, dist.L2, fv)
+	return math.Abs(ufv-dist.DotValue(e, v, f(u))) <= 1e-5*size
 }
 
 // Random returns a pseudo-random vector that depends on the seed and not on the

@@ -59,6 +59,7 @@ func (in *Inner) Run(b ops.Vec, x *Iterate, iterations int) {
 	m := &in.Monitor
 	var rhs, initial float64
 	if m.Active {
+		m.Norm.Start(b, x)
 		rhs, initial = m.Measure(b), m.Measure(Residual(b, in.A, x))
 	}
 	m.Begin(iterations, rhs, initial)

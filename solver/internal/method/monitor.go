@@ -28,7 +28,6 @@ const divergence = 1e15
 
 // Rule is a stopping rule. The target is the largest of its four thresholds.
 type Rule struct {
-	Norm dist.NormKind
 	// Absolute is a norm. The others are shares of ‖b‖, of the first residual and of the largest.
 	Absolute, OfRHS, OfInitial, OfMax float64
 }
@@ -37,6 +36,9 @@ type Rule struct {
 type Monitor struct {
 	Env  *local.Env
 	Rule Rule
+	Norm Norm
+	// RowScaled says that Norm gives a small row of the matrix as much weight as a large one.
+	RowScaled bool
 	// Active is whether residuals are tested. If not, a method need not compute them.
 	Active bool
 	// Observe, if not nil, sees each iteration's residual, and may Halt.
@@ -52,13 +54,14 @@ type Monitor struct {
 	// Reason is the method's own account of a stall or a breakdown.
 	Reason string
 
-	initial float64
+	// Initial is the residual from which divergence is measured.
+	Initial float64
 }
 
 // Begin starts a solve of at most limit iterations, given ‖b‖ and the first residual.
 func (m *Monitor) Begin(limit int, rhs, initial float64) {
 	r := m.Rule
-	m.Limit, m.Count, m.Margin, m.Scale, m.initial = limit, 0, 1, 1, initial
+	m.Limit, m.Count, m.Margin, m.Scale, m.Initial = limit, 0, 1, 1, initial
 	m.Target = max(r.Absolute*m.Env.Call.Unit, r.OfRHS*rhs, r.OfInitial*initial, r.OfMax*initial)
 	m.Resume()
 }
@@ -78,12 +81,32 @@ func (m *Monitor) Measure(r ops.Vec) float64 {
 	if !m.Active {
 		return 0
 	}
-	return dist.Norm(m.Env, m.Rule.Norm, r)
+	return m.Norm.Of(r)
 }
+
+// IsL2 reports whether residuals are measured in the 2-norm.
+func (m *Monitor) IsL2() bool {
+	plain, ok := m.Norm.(Plain)
+	return ok && plain.Kind == dist.L2
+}
+
+// Substitute has the monitor watch another system's residuals in the given norm, until it is restored.
+// They are taken to fall in step with the true ones: it is now other, where the true one is r.
+func (m *Monitor) Substitute(r, other ops.Vec, norm Norm) (outer Monitor) {
+	outer, size := *m, m.Measure(r)
+	m.Norm = norm
+	if otherSize := m.Measure(other); otherSize > 0 {
+		m.Scale *= size / otherSize
+	}
+	return outer
+}
+
+// Restore undoes Substitute, given its result.
+func (m *Monitor) Restore(outer Monitor) { m.Norm, m.Scale = outer.Norm, outer.Scale }
 
 // MeasureSquared is Measure for a method that already knows r·r.
 func (m *Monitor) MeasureSquared(r ops.Vec, rr float64) float64 {
-	if m.Rule.Norm == dist.L2 {
+	if m.IsL2() {
 		return math.Sqrt(rr)
 	}
 	return m.Measure(r)
@@ -103,7 +126,7 @@ func (m *Monitor) Next(norm float64) bool {
 			m.Halt(NotANumber, "")
 		case norm <= m.Margin*m.Target:
 			m.Halt(Converged, "")
-		case norm > divergence*m.initial:
+		case norm > divergence*m.Initial:
 			m.Halt(Diverged, "")
 		default:
 			m.Target = max(m.Target, m.Rule.OfMax*norm)

@@ -88,16 +88,18 @@ func divided(e *local.Env, vectors []ops.Vec, d ops.Vec) (quotients []ops.Vec) {
 // Solve implements Method. The monitor sees the scaled residuals, brought to the
 // size of the true one at the start; whoever needs more than that checks afterwards.
 func (s *scaled) Solve(b ops.Vec, x *Iterate, m *Monitor) {
-	e, outer := m.Env, m.Scale
+	e := m.Env
 	// LAR·y = L(b − Ax)
 	r := Residual(b, s.a, x)
 	e.Kernels.PointwiseMul(s.r, 1, s.left, r)
-	if norm := m.Measure(s.r); norm > 0 {
-		m.Scale *= m.Measure(r) / norm
+	norm := m.Norm
+	if _, ok := norm.(Plain); !ok { // the others are for A's own residuals
+		norm = Plain{e, dist.L2}
 	}
+	outer := m.Substitute(r, s.r, norm)
 	s.y.Zero = true
 	s.inner.Solve(s.r, &s.y, m)
-	m.Scale = outer
+	m.Restore(outer)
 	// x = x + Ry
 	e.Kernels.PointwiseMul(s.r, 1, s.right, s.y.Materialise(e))
 	x.Axpy(e, ops.Const(1), s.r)

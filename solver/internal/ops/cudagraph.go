@@ -17,4 +17,6 @@ type CUDAGraph interface {
 // CUDAGrapher is an optional ability of Kernels.
 type CUDAGrapher interface {
 	NewCUDAGraph() CUDAGraph
+	// Flush launches the kernels that have been held back, and ends the run that held them.
+	Flush()
 }

@@ -54,7 +54,8 @@ type memory struct {
 }
 
 func (m *memory) Allocate(size int, s *stream.Stream) (mr.Block, error) {
-	if m.refuseIn--; m.refuseIn == 0 {
+	m.refuseIn--
+	if m.refuseIn == 0 {
 		return mr.Block{}, mr.ErrOutOfMemory
 	}
 	b, err := m.Resource.Allocate(size, s)
@@ -205,7 +206,8 @@ func (l *lab) made(stage func(*work.Scope) ops.Matrix) matrix {
 		err := s.Try(func() { out = stage(s) })
 		refused := l.memory.refuseIn <= 0
 		l.memory.refuseIn = 0
-		if s.Clear(); !refused {
+		s.Clear()
+		if !refused {
 			break
 		}
 		require.ErrorIs(l.t, err, mr.ErrOutOfMemory)

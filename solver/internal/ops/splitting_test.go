@@ -19,7 +19,8 @@ func TestSplit(t *testing.T) {
 		ranked := l.vec(state)
 		for i := range n {
 			if state[i] == ops.Undecided {
-				if state[i] = ops.Random(int64(9+i)) + float64(len(strongT.rows[i])); len(strong.rows[i]) == 0 {
+				state[i] = ops.Random(int64(9+i)) + float64(len(strongT.rows[i]))
+				if len(strong.rows[i]) == 0 {
 					state[i] = ops.Excluded
 				}
 			}

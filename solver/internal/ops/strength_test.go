@@ -40,7 +40,8 @@ func pivots(a matrix) graph {
 func (g graph) bars() (weight, size []float64) {
 	weight, size = make([]float64, g.cols), make([]float64, g.cols)
 	for i := range g.cols {
-		if weight[i], size[i] = 0.05, float64(i%3); i < len(g.rows) {
+		weight[i], size[i] = 0.05, float64(i%3)
+		if i < len(g.rows) {
 			links := those(g.rows[i], func(e entry) bool { return e.j != i && g.scale[e.j] != 0 })
 			weight[i] = theta * largest(links, func(e entry) float64 { return magnitude(e) * g.scale[e.j] }) * g.scale[i]
 			size[i] = theta * largest(links, magnitude)

@@ -55,6 +55,13 @@ func (c *chebyshev) Step(b ops.Vec, x *method.Iterate) {
 	}
 }
 
+// Richardson returns the step x += M⁻¹(b − Ax).
+func Richardson(e *local.Env, a linop.Op, m linop.Preconditioner) method.Stepper {
+	return &preconditioned{e, a, m, e.Vec(linop.Rows(a))}
+}
+
+func (p *preconditioned) Step(b ops.Vec, x *method.Iterate) { p.step(b, x, 1, 0, 1) }
+
 type preconditioned struct {
 	e *local.Env
 	a linop.Op

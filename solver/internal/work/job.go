@@ -4,7 +4,7 @@
 // Errors are sticky, as in bufio.Writer. Once an allocation or a kernel has
 // failed, the later ones do nothing and return zero values, so an algorithm
 // reads as it does on paper. It need only ask Failed before it indexes a slice
-// that it has just allocated, or acts on a number that it has just read.
+// that it has just allocated or filled, or acts on a number that it has just read.
 package work
 
 import (
@@ -73,6 +73,14 @@ func (j *Job) Try(fn func()) error {
 	return err
 }
 
+// Nest is Try under another context.
+func (j *Job) Nest(ctx context.Context, fn func()) error {
+	outer := j.ctx
+	defer func() { j.ctx = outer }()
+	j.ctx = ctx
+	return j.Try(fn)
+}
+
 // CheckEntries fails the job if 32-bit offsets cannot count so many entries.
 func (j *Job) CheckEntries(n int) {
 	if n > math.MaxInt32 {
@@ -84,14 +92,29 @@ func (j *Job) CheckEntries(n int) {
 func (j *Job) Bytes() (live, peak int) { return int(j.live.Load()), int(j.peak.Load()) }
 
 // For calls fn over [0, n) in chunks, on up to Team.Size threads. No two calls
-// at a time have the same worker number.
+// at a time have the same worker number. Once the job's context has ended it
+// leaves out the remaining chunks, and the job has failed.
 func (j *Job) For(n int, fn func(worker, lo, hi int)) { j.Split(n, 8, fn) }
 
 // Split is For, for items that each cost about as much as so many matrix entries.
 func (j *Job) Split(n, cost int, fn func(worker, lo, hi int)) {
-	if !j.Failed() {
-		j.Team.Run(n, cost, taskFunc(fn))
+	if j.Failed() {
+		return
 	}
+	j.Team.Run(n, cost, taskFunc(func(worker, lo, hi int) {
+		if j.ctx.Err() == nil {
+			fn(worker, lo, hi)
+		}
+	}))
+	j.Fail(j.ctx.Err())
+}
+
+// Poll is Failed for the i-th turn of a long serial loop. Now and then it looks for a cancellation.
+func (j *Job) Poll(i int) bool {
+	if i%(1<<12) == 0 {
+		j.Fail(j.ctx.Err())
+	}
+	return j.Failed()
 }
 
 type taskFunc func(worker, lo, hi int)

@@ -12,7 +12,8 @@ func (st stages) MIS2Candidates(dst ops.Scalar, keys ops.Vec, on ops.Graph, m op
 	g, key, label := graph(on), floats(keys), floats(labels)
 	st.count(dst, on.Matrix, func(lo, hi int) (candidates int) {
 		for i := lo; i < hi; i++ {
-			if key[i] = 0; label[i] != ops.Undecided {
+			key[i] = 0
+			if label[i] != ops.Undecided {
 				continue
 			}
 			all, free := 0, 0
@@ -68,7 +69,8 @@ func (st stages) JoinAggregates(nexts ops.Vec, on ops.Graph, m ops.Mark, labels,
 	g, next, label, key := graph(on), floats(nexts), floats(labels), floats(keys)
 	st.each(on.Matrix, func(lo, hi int) {
 		for i := lo; i < hi; i++ {
-			if next[i] = label[i]; label[i] != ops.Undecided {
+			next[i] = label[i]
+			if label[i] != ops.Undecided {
 				continue
 			}
 			heaviest := -1.0

@@ -57,7 +57,8 @@ func smoothAVX2(r *graphArgs, lo, hi int, counts, columns []int32, values []floa
 
 // thresholdsSIMD does Thresholds for rows from lo on, and returns where it stopped.
 func thresholdsSIMD(g *csr.Graph, lo, hi int, scale, scaled, plain []float64, theta float64) int {
-	if hi = wholeFours(g, lo, hi); lo < hi {
+	hi = wholeFours(g, lo, hi)
+	if lo < hi {
 		r := argsOf(g)
 		r.scale, r.scaled, r.plain, r.factor = scale, scaled, plain, theta
 		thresholdsAVX2(&r, lo, hi)
@@ -67,7 +68,8 @@ func thresholdsSIMD(g *csr.Graph, lo, hi int, scale, scaled, plain []float64, th
 
 // markSIMD is thresholdsSIMD for SymmetricStrength.
 func markSIMD(g *csr.Graph, lo, hi int, scale, scaled, plain []float64) int {
-	if hi = wholeFours(g, lo, hi); lo < hi {
+	hi = wholeFours(g, lo, hi)
+	if lo < hi {
 		r := argsOf(g)
 		r.scale, r.scaled, r.plain = scale, scaled, plain
 		markAVX2(&r, lo, hi, ops.OneSidedFactor, ops.MutualFactor)
@@ -101,7 +103,8 @@ func smoothSIMD(s *work.Scope, g *csr.Graph, t *csr.Matrix, omega float64) csr.F
 	}
 	last := wholeFours(g, 0, g.Rows)
 	return func(lo, hi int, counts, columns []int32, values []float64) (next, entries int) {
-		if hi = min(hi, last); lo >= hi {
+		hi = min(hi, last)
+		if lo >= hi {
 			return lo, 0
 		}
 		return smoothAVX2(&r, lo, hi, counts, columns, values)

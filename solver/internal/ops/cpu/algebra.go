@@ -60,7 +60,8 @@ func (st stages) Tentative(s *work.Scope, cols int, labels, v ops.Vec) ops.Matri
 	label, weights, offsets := floats(labels), floats(v), work.Make[int32](s, labels.Len+1)
 	s.For(len(label), func(_, lo, hi int) {
 		for i := lo; i < hi; i++ {
-			if offsets[i+1] = 0; label[i] >= 0 {
+			offsets[i+1] = 0
+			if label[i] >= 0 {
 				offsets[i+1] = 1
 			}
 		}
@@ -69,7 +70,8 @@ func (st stages) Tentative(s *work.Scope, cols int, labels, v ops.Vec) ops.Matri
 	s.For(p.Rows, func(_, lo, hi int) {
 		for i := lo; i < hi; i++ {
 			if k := p.Offsets[i]; label[i] >= 0 {
-				if p.Columns[k], p.Values[k] = int32(label[i]), 1; weights != nil {
+				p.Columns[k], p.Values[k] = int32(label[i]), 1
+				if weights != nil {
 					p.Values[k] = weights[i]
 				}
 			}

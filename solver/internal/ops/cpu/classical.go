@@ -33,7 +33,8 @@ func (st stages) PMISSelectCoarse(nexts ops.Vec, strong, strongT ops.Matrix, sta
 	}
 	st.each(strong, func(lo, hi int) {
 		for i := lo; i < hi; i++ {
-			if next[i] = state[i]; state[i] > 0 && !outweighed(&n, i) && !outweighed(&s, i) {
+			next[i] = state[i]
+			if state[i] > 0 && !outweighed(&n, i) && !outweighed(&s, i) {
 				next[i] = ops.Selected
 			}
 		}
@@ -44,7 +45,8 @@ func (st stages) PMISMarkFine(dst ops.Scalar, nexts ops.Vec, strong ops.Matrix, 
 	next, state, n := floats(nexts), floats(states), matrix(strong)
 	st.count(dst, strong, func(lo, hi int) (undecided int) {
 		for i := lo; i < hi; i++ {
-			if next[i] = state[i]; state[i] <= 0 {
+			next[i] = state[i]
+			if state[i] <= 0 {
 				continue
 			}
 			if others, _ := n.Row(i); slices.ContainsFunc(others, func(j int32) bool { return state[j] == ops.Selected }) {
@@ -129,7 +131,8 @@ func (g *interpolation) distribute(r *csr.Accumulator, i, k int, aik float64) fl
 			total += values[p]
 		}
 	}
-	if total += back; total == 0 {
+	total += back
+	if total == 0 {
 		return aik
 	}
 	scale := aik / total
@@ -159,7 +162,8 @@ func (st stages) Truncate(s *work.Scope, m ops.Matrix, limit int, factor float64
 				kept += p.Values[row[n]]
 			}
 			for _, k := range row[:n] {
-				if keep[k] = true; kept != 0 {
+				keep[k] = true
+				if kept != 0 {
 					p.Values[k] *= total / kept
 				}
 			}

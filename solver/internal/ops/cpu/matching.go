@@ -27,7 +27,8 @@ func (st stages) EdgeWeights(s *work.Scope, labels ops.Vec, on ops.Graph, signed
 			if label == nil {
 				continue
 			}
-			if label[i] = ops.Undecided; g.IsDirichlet(i) {
+			label[i] = ops.Undecided
+			if g.IsDirichlet(i) {
 				label[i] = ops.Excluded
 			}
 		}
@@ -55,7 +56,8 @@ func (st stages) MatchPropose(choices ops.Vec, m ops.Matrix, labels, ids ops.Vec
 	choice, w, label, id := floats(choices), matrix(m), floats(labels), floats(ids)
 	st.each(m, func(lo, hi int) {
 		for i := lo; i < hi; i++ {
-			if choice[i] = ops.Undecided; label[i] != ops.Undecided {
+			choice[i] = ops.Undecided
+			if label[i] != ops.Undecided {
 				continue
 			}
 			columns, values := w.Row(i)
@@ -76,7 +78,8 @@ func (st stages) MatchHandshake(nexts ops.Vec, m ops.Matrix, labels, choices, id
 	next, w, label, choice, id := floats(nexts), matrix(m), floats(labels), floats(choices), floats(ids)
 	st.each(m, func(lo, hi int) {
 		for i := lo; i < hi; i++ {
-			if next[i] = label[i]; label[i] != ops.Undecided {
+			next[i] = label[i]
+			if label[i] != ops.Undecided {
 				continue
 			}
 			columns, _ := w.Row(i)

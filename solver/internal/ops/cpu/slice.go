@@ -71,7 +71,8 @@ func (src *source) banded() bool {
 			for step < len(pattern) && (pattern[step]+shift != j || pattern[step] >= cols) {
 				step++
 			}
-			if step++; step > len(pattern) {
+			step++
+			if step > len(pattern) {
 				return false
 			}
 		}

@@ -50,14 +50,16 @@ func diagonal(c *call, lo, hi int) float64 {
 		if k := slices.Index(columns, int32(i)); k >= 0 {
 			own = values[k]
 		}
-		if d[i] = own; !c.l1 {
+		d[i] = own
+		if !c.l1 {
 			continue
 		}
 		sum := 0.0
 		for _, v := range values {
 			sum += math.Abs(v)
 		}
-		if d[i] = sum; own < 0 {
+		d[i] = sum
+		if own < 0 {
 			d[i] = -sum
 		}
 	}

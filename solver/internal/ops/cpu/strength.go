@@ -24,10 +24,12 @@ func (st stages) FilterDiagonal(on ops.Graph, scales ops.Vec) {
 			if rest <= ops.DirichletThreshold*math.Abs(own) {
 				own = 0
 			}
-			if g.Diagonal[i] = own; scale == nil {
+			g.Diagonal[i] = own
+			if scale == nil {
 				continue
 			}
-			if scale[i] = 0; own != 0 && len(columns) <= g.DenseRow {
+			scale[i] = 0
+			if own != 0 && len(columns) <= g.DenseRow {
 				scale[i] = 1 / math.Sqrt(math.Abs(own))
 			}
 		}
@@ -62,7 +64,8 @@ func (st stages) SymmetricStrength(on ops.Graph, scales, scaledIn, plainIn ops.V
 				w := v * scale[j] * own
 				heavy := when(w >= threshold) | when(w >= scaled[j])
 				isMutual := heavy & when(v >= mutual) & when(v >= ops.MutualFactor*plain[j])
-				if marks[k] = (heavy|when(v >= oneSided))*ops.Strong | isMutual*ops.Mutual; int(j) == i || own == 0 || scale[j] == 0 {
+				marks[k] = (heavy|when(v >= oneSided))*ops.Strong | isMutual*ops.Mutual
+				if int(j) == i || own == 0 || scale[j] == 0 {
 					marks[k] = 0
 				}
 			}

@@ -24,7 +24,8 @@ func fill(c *call, lo, hi int) float64 {
 func fillRandom(c *call, lo, hi int) float64 {
 	x, d := floats(c.x), floats(c.d)
 	for i := lo; i < hi; i++ {
-		if x[i] = 2*ops.Random(c.first+int64(i)) - 1; d != nil {
+		x[i] = 2*ops.Random(c.first+int64(i)) - 1
+		if d != nil {
 			x[i] *= math.Sqrt(math.Abs(d[i]))
 		}
 	}
@@ -122,7 +123,8 @@ func gemv(c *call, lo, hi int) float64 {
 func reciprocal(c *call, lo, hi int) float64 {
 	d, defect := floats(c.d)[lo:hi], 0.0
 	for i := range d {
-		if d[i] = 1 / d[i]; !finite(d[i]) {
+		d[i] = 1 / d[i]
+		if !finite(d[i]) {
 			d[i], defect = 0, max(defect, ops.BadDiagonal.Encode(lo+i, c.d.Len))
 		}
 	}

@@ -97,7 +97,8 @@ func (k *kernels) Colour(s *work.Scope, a ops.Matrix) ops.Colouring {
 	byColour := k.Transpose(tmp, byPoint)
 	c, points := ops.Colouring{Of: k.copyOf(s, byPoint.Columns)}, k.copyOf(s, byColour.Columns)
 	offsets := make([]int32, colours+1)
-	if k.Download(hostmem.Bytes(offsets), byColour.Offsets.Ptr); s.Failed() {
+	k.Download(hostmem.Bytes(offsets), byColour.Offsets.Ptr)
+	if s.Failed() {
 		return ops.Colouring{}
 	}
 	for i := range colours {

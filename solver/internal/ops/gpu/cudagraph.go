@@ -71,11 +71,13 @@ func (b *cudaGraph) graphOf(s script) *stream.Graph {
 			return g.Graph
 		}
 	}
-	if job.Fail(b.keep(maxGraphs - 1)); job.Failed() {
+	job.Fail(b.keep(maxGraphs - 1))
+	if job.Failed() {
 		return nil
 	}
 	g, err := s.build(job.Stream.Device())
-	if job.Fail(err); err == nil {
+	job.Fail(err)
+	if err == nil {
 		b.graphs = append(b.graphs, graph{g, script{slices.Clone(s.steps), slices.Clone(s.words)}})
 	}
 	return g
@@ -118,6 +120,8 @@ func (k *kernels) queue(kernel *core.Kernel, blocks int, words ...uint64) {
 		k.flush()
 	}
 }
+
+func (k *kernels) Flush() { k.flush() }
 
 // flush ends any cudaGraph, sends its steps one by one, and reports whether the job can go on.
 func (k *kernels) flush() bool {

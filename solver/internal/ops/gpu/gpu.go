@@ -80,7 +80,8 @@ func (k *kernels) Memcpy(dst, src device.Ptr, size int) {
 func (k *kernels) Read(dst []float64, src ops.Vec) {
 	for lo := 0; lo < src.Len; lo += mailboxLen {
 		hi := min(lo+mailboxLen, src.Len)
-		if k.Memcpy(k.mailbox.Ptr, src.Slice(lo, hi).Ptr, 8*(hi-lo)); !k.flush() {
+		k.Memcpy(k.mailbox.Ptr, src.Slice(lo, hi).Ptr, 8*(hi-lo))
+		if !k.flush() {
 			return
 		}
 		got, err := mr.HostBytes(k.job.Context(), k.job.Pinned, k.mailbox, k.job.Stream)

@@ -46,12 +46,14 @@ func (k *kernels) ToSELL(s *work.Scope, a ops.Matrix, cols int, single bool) ops
 	l, offsets, entries := &layout{scale: 1}, byRow, int(sizes[0])
 	mean := ceilDiv(entries, max(a.Rows, 1))
 	kind, width := "rows", 8
-	if l.sliced = sizes[1] <= min(maxPadding*sizes[0], math.MaxInt32) && (mean <= shortRow || a.Rows >= manyRows); l.sliced {
+	l.sliced = sizes[1] <= min(maxPadding*sizes[0], math.MaxInt32) && (mean <= shortRow || a.Rows >= manyRows)
+	if l.sliced {
 		kind, offsets, entries = "slices", bySlice, int(sizes[1])
 	} else {
 		l.shift = teamShift(mean)
 	}
-	if l.scale, l.single = singleScale(sizes[2], 1/sizes[3]); l.single {
+	l.scale, l.single = singleScale(sizes[2], 1/sizes[3])
+	if l.single {
 		kind, width = kind+"32", 4
 	} else {
 		kind += "64"
@@ -59,7 +61,8 @@ func (k *kernels) ToSELL(s *work.Scope, a ops.Matrix, cols int, single bool) ops
 	l.names = spmvNames{"spmv_" + kind, "spmv_dot_" + kind, "relax_" + kind}
 	l.store = ops.Matrix{Offsets: k.copyOf(s, offsets), Columns: newInts(s, entries), Values: ops.Vec{Ptr: s.DeviceBytes(width * entries)}}
 	p := ops.SELL{Rows: a.Rows, Cols: cols, Layout: l}
-	if k.UpdateSELL(p, a); s.Failed() {
+	k.UpdateSELL(p, a)
+	if s.Failed() {
 		return ops.SELL{}
 	}
 	return p
