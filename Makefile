@@ -2,27 +2,48 @@
 
 PLATFORMS := linux/amd64 linux/arm64 darwin/arm64 windows/amd64
 
-.PHONY: test tools race plain mpi interop stress mutants lint tidy-check cross binding ptx ptx-check spills \
-	api api-check install-check bench gpu-bench gpu-bundle dist
+# What .ci/run leaves out: checks that are slow, and that few changes affect.
+RELEASE_CHECKS := spills binding pages install-check no-cgo cross nvcc-check gpu-bundle race-all
+
+# Where goroutines share state.
+CONCURRENT := ./device ./stream ./buffer ./scalar ./internal/core/... ./mr/... ./comm/... ./sim ./solver/internal/work ./examples/service
+
+.PHONY: test tools race plain mpi interop stress mutants lint tidy-check ptx ptx-check api api-check \
+	release-check $(RELEASE_CHECKS) bench gpu-bench dist
+
+release-check:
+	.ci/run $(RELEASE_CHECKS)
 
 test:
+	go test ./...
+
+no-cgo:
 	CGO_ENABLED=0 go test ./...
 
 tools:
-	CGO_ENABLED=0 go -C tools test ./...
+	go -C tools test $$(go -C tools list ./... | grep -v '/pages$$')
 
+pages:
+	go -C tools test -count=1 ./pages
+
+# Under the race detector the contract of every stack takes minutes, so only its check with goroutines runs here.
 race:
-	go test -race -timeout 20m ./...
+	go test -race -vet=off -skip 'TestEveryStack' $(CONCURRENT)
+	go test -race -vet=off -run 'TestEveryStackKeepsTheContract/./host/goroutines' ./mr/stack
+
+race-all:
+	go test -race -timeout 30m ./...
+	interop/check test -race
 
 # The Go that stands in for the vector code on other processors.
 plain:
-	GODEBUG=cpu.avx2=off CGO_ENABLED=0 go test -count=1 ./solver/internal/csr ./solver/internal/ops/...
+	GODEBUG=cpu.avx2=off go test -count=1 ./solver/internal/csr ./solver/internal/ops/...
 
 mpi:
-	go test -tags mpi -run MPI ./comm/... ./solver/... ./cmd/... ./examples/...
+	go test -vet=off -tags mpi -run MPI $$(git grep -l --untracked '^//go:build mpi' -- '*_test.go' | sed 's|[^/]*$$||; s|^|./|' | sort -u)
 
 interop:
-	interop/check test -race
+	interop/check test -vet=off
 
 stress:
 	WEIR_LONG=1 go test -count=1 -timeout 60m -run Long ./...
@@ -32,15 +53,14 @@ mutants:
 	go -C tools build -o ../build/ ./mutants
 	build/mutants $(ARGS)
 
-# Some files build only with the mpi tag, and some only without it. The linter's cache
+# Only comm/mpi has files that build without the mpi tag alone. The linter's cache
 # holds full paths, so one that another checkout has filled gives false findings.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/build/lint
 lint:
-	go vet ./...
 	go vet -tags mpi ./...
-	linter=$$(scripts/tool golangci-lint) && "$$linter" run ./... && "$$linter" run --build-tags mpi ./...
+	go vet ./comm/mpi
 	go -C tools vet ./...
-	linter=$$(scripts/tool golangci-lint) && cd tools && "$$linter" run ./...
+	linter=$$(scripts/tool golangci-lint) && "$$linter" run --build-tags mpi ./... && "$$linter" run ./comm/mpi && cd tools && "$$linter" run ./...
 	interop/check vet
 	interop/check lint
 	git grep -lz --untracked -E '^#!.*[/ ](ba)?sh$$' -- ':!*.md' ':!*.go' | xargs -0 shellcheck
@@ -67,6 +87,9 @@ ptx:
 
 ptx-check:
 	scripts/ptx check
+
+nvcc-check:
+	old=$$(scripts/tool cuda) && new=$$(scripts/tool cuda13) && WEIR_NVCC=$$old/bin/nvcc:$$new/bin/nvcc go test -count=1 -run NVCC ./sim
 
 spills:
 	scripts/spills

@@ -170,7 +170,8 @@ type fuse struct {
 }
 
 func (f *fuse) Err() error {
-	if f.looks--; f.looks < 0 {
+	f.looks--
+	if f.looks < 0 {
 		return context.Canceled
 	}
 	return f.Context.Err()

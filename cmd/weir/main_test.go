@@ -15,6 +15,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/internal/test/testenv"
 )
 
 // An outcome is what a user sees of one run.
@@ -138,8 +140,9 @@ func TestBadInputExitsWithTwoAndOneLineThatNamesCauseAndPlace(t *testing.T) {
 	assert.Contains(t, weir("solve", "a.mtx").stderr, "$WEIR_MEMORY: ")
 }
 
-func TestAHugeValueIsNeverEchoedWhole(t *testing.T) {
-	huge, digits := strings.Repeat("x", 900_000), strings.Repeat("1", 900_000)
+func TestLongValuesAreNeverEchoedWhole(t *testing.T) {
+	size := testenv.Rounds(20_000, 900_000)
+	huge, digits := strings.Repeat("x", size), strings.Repeat("1", size)
 	scratch(t, map[string]string{"a.mtx": coordinate + entries})
 	check := func(what string, args ...string) {
 		got := weir(args...)

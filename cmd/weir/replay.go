@@ -117,7 +117,8 @@ func (j *replayJob) run(ctx context.Context) error {
 		if err != nil && len(j.specs) > 1 {
 			err = fmt.Errorf("%s: %w", r.Memory, err)
 		}
-		if stacks, errs = append(stacks, r), append(errs, err); log == nil || errors.Is(err, context.Canceled) {
+		stacks, errs = append(stacks, r), append(errs, err)
+		if log == nil || errors.Is(err, context.Canceled) {
 			break
 		}
 	}

@@ -155,7 +155,8 @@ func (j *stressJob) open() (d *device.Device, gpu *sim.GPU, closeDevice func() e
 func (r *stressReport) add(result stress.Result, found []sim.Finding) {
 	counts := stressCounts{Operations: result.Operations, Refusals: result.Refusals, Corruptions: result.Corruptions, LeakedBytes: result.LeakedBytes}
 	for _, f := range found {
-		if r.Findings = append(r.Findings, f.Error()); errors.Is(f, sim.ErrRace) {
+		r.Findings = append(r.Findings, f.Error())
+		if errors.Is(f, sim.ErrRace) {
 			counts.Races++
 		} else {
 			counts.Misuses++

@@ -125,7 +125,8 @@ func (l *library) stopHome() {
 func (l *library) release() error {
 	l.life.Lock()
 	defer l.life.Unlock()
-	if l.sessions--; l.sessions > 0 {
+	l.sessions--
+	if l.sessions > 0 {
 		return nil
 	}
 	// MPI may be finalised only when every message has been received. Waiting for

@@ -163,7 +163,8 @@ func (n *network) send(to int, f *wire.Frame) (err error) {
 	t, data := n.begin(to, f)
 	t.request, t.done, err = n.duplicate.send(to, data)
 	if err != nil || t.done {
-		if n.end(t); f != nil {
+		n.end(t)
+		if f != nil {
 			f.Release()
 		}
 		return err

@@ -92,7 +92,8 @@ func run(ctx context.Context, w io.Writer, world comm.Comm, d *device.Device, si
 			}
 			return world.Sum(ctx, next)
 		})
-		if means = next; err == nil && world.Rank() == 0 {
+		means = next
+		if err == nil && world.Rank() == 0 {
 			_, err = fmt.Fprintf(w, "step %d: fluid %.4f, solid %.4f\n", step, means[0], means[1])
 		}
 		if err != nil {

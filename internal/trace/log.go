@@ -109,7 +109,8 @@ type streamKey struct {
 type tally struct{ count, first int }
 
 func (t *tally) add(at origin) {
-	if t.count++; t.count == 1 {
+	t.count++
+	if t.count == 1 {
 		t.first = int(at.line)
 	}
 }
@@ -139,7 +140,8 @@ func (b *builder) add(r record, line int) error {
 			b.unfreed.add(b.at)
 			b.free(r.pointer, old, old.owner)
 		}
-		if b.liveBytes += r.size; b.liveBytes < 0 {
+		b.liveBytes += r.size
+		if b.liveBytes < 0 {
 			return fmt.Errorf("line %d: more bytes are live than any machine can address", line)
 		}
 		b.allocate(r.pointer, e)

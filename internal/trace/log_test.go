@@ -236,7 +236,8 @@ func generate(events int) []byte {
 	for range events {
 		i, verb := random.IntN(len(sizes)), "free"
 		size := sizes[i]
-		if sizes[i] = 0; size == 0 {
+		sizes[i] = 0
+		if size == 0 {
 			size, verb = 1+random.IntN(256<<10), "allocate"
 			sizes[i] = size
 		}

@@ -18,7 +18,8 @@ type Block struct {
 func (l *Log) Blocks() []Block {
 	blocks, held := make([]Block, 0, l.Allocations+1), make([]int, l.slots)
 	for i, e := range l.events {
-		switch line := l.origins[i].line; {
+		line := l.origins[i].line
+		switch {
 		case e.size > 0:
 			held[e.slot], blocks = len(blocks), append(blocks, Block{Size: e.size, From: line, Stream: e.stream})
 		case e.size < ^0:

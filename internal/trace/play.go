@@ -143,7 +143,8 @@ func (p *pass) run(ctx context.Context, d *device.Device) error {
 		start := time.Now()
 		n, err := play(top, events, p.blocks, p.queues, p.ordered)
 		p.elapsed += time.Since(start)
-		if p.played += n; err != nil {
+		p.played += n
+		if err != nil {
 			return p.failure(err)
 		}
 		if ctx.Err() != nil {

@@ -31,7 +31,8 @@ type record struct {
 }
 
 func (t *table) record() (r record, err error) {
-	if t.atEnd = false; len(t.fields) < t.width {
+	t.atEnd = false
+	if len(t.fields) < t.width {
 		return r, fmt.Errorf("%w: %d, not %d", errShort, len(t.fields), t.width)
 	}
 	if extra := t.fields[min(t.full, len(t.fields)):]; slices.ContainsFunc(extra, func(f []byte) bool { return len(f) > 0 }) {

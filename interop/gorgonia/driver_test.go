@@ -46,7 +46,8 @@ func connect() error {
 	}
 	entry, missing := purego.Dlsym(library, "standin_provide")
 	if name := strings.ToLower(os.Getenv("WEIR_TEST_DEVICE")); strings.HasPrefix(name, "cuda") {
-		if cardName = name; missing == nil {
+		cardName = name
+		if missing == nil {
 			return errors.New("$WEIR_TEST_DEVICE names a card, but the driver that was loaded is the stand-in")
 		}
 	}

@@ -95,7 +95,8 @@ func (f *file) dense() (values []float64, err error) {
 	values = make([]float64, f.rows*f.cols)
 	f.all(func(e entry) {
 		sum := &values[int(e.col)*f.rows+int(e.row)]
-		if *sum += e.value; !csr.Finite(*sum) && err == nil {
+		*sum += e.value
+		if !csr.Finite(*sum) && err == nil {
 			err = f.overflow(int(e.row), int(e.col))
 		}
 	})

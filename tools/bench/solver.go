@@ -173,7 +173,8 @@ func (b *bench) productTable() (*table, error) {
 				return nil, err
 			}
 			for name, rate := range round {
-				if rates[name] = max(rates[name], rate); kernel == "Triad" {
+				rates[name] = max(rates[name], rate)
+				if kernel == "Triad" {
 					triad = max(triad, rate)
 				}
 			}

@@ -2,7 +2,9 @@
 package layout_test
 
 import (
+	"bytes"
 	"encoding/json"
+	"os"
 	"os/exec"
 	"path"
 	"slices"
@@ -85,6 +87,16 @@ func TestImportsPointDown(t *testing.T) {
 			}
 		}
 	}
+}
+
+// Go instantiates the methods of every generic type that a package can reach through imported
+// fields. For the simulator's B-trees that is seconds of compiling, in each package of a user's tests.
+func TestUsingTheSimulatorDoesNotRecompileItsContainers(t *testing.T) {
+	archive := strings.TrimSpace(string(goCommand(t, "list", "-export", "-f", "{{.Export}}", "./internal/test/testenv")))
+	compiled, err := os.ReadFile(archive)
+	require.NoError(t, err)
+	require.True(t, bytes.Contains(compiled, []byte("sim.GPU")), "the archive names the types that it uses")
+	assert.False(t, bytes.Contains(compiled, []byte("span.(*Map[")), "sim.GPU leads to a span.Map")
 }
 
 // "go install" refuses a module that has either.

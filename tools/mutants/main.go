@@ -61,7 +61,8 @@ func main() {
 	})
 	flag.IntVar(&p.runs, "runs", 10, "in how many runs a test must fail, with none passing")
 	flag.BoolVar(&p.list, "list", false, "list the calls, and run nothing")
-	if flag.Parse(); flag.NArg() > 0 || p.runs < 1 {
+	flag.Parse()
+	if flag.NArg() > 0 || p.runs < 1 {
 		flag.Usage()
 		os.Exit(2)
 	}

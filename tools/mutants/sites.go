@@ -60,7 +60,8 @@ func (p plan) survey() (*survey, error) {
 		if err := list.Decode(next); err != nil {
 			return nil, err
 		}
-		if exports[next.ImportPath] = next.Export; !next.DepOnly {
+		exports[next.ImportPath] = next.Export
+		if !next.DepOnly {
 			s.packages = append(s.packages, next)
 		}
 	}

@@ -113,13 +113,15 @@ func measure(ctx context.Context, first, next *sparse.CSR) (r report, err error)
 	if err == nil {
 		err = s.Setup(ctx, a)
 	}
-	if r.Setup = time.Since(start).Seconds(); err != nil {
+	r.Setup = time.Since(start).Seconds()
+	if err != nil {
 		return r, err
 	}
 
 	start = time.Now()
 	result, err := s.Solve(ctx, b, x)
-	if r.Solve, r.Iterations = time.Since(start).Seconds(), result.Iterations; err != nil {
+	r.Solve, r.Iterations = time.Since(start).Seconds(), result.Iterations
+	if err != nil {
 		return r, err
 	}
 
@@ -127,7 +129,8 @@ func measure(ctx context.Context, first, next *sparse.CSR) (r report, err error)
 	if err = a.Update(ctx, next); err == nil {
 		err = s.Refresh(ctx)
 	}
-	if r.Refresh = time.Since(start).Seconds(); err != nil {
+	r.Refresh = time.Since(start).Seconds()
+	if err != nil {
 		return r, err
 	}
 
