@@ -51,3 +51,20 @@ func ExampleStream_Capture() {
 	fmt.Println(count.Value(context.Background(), s))
 	// Output: 3 <nil>
 }
+
+func ExampleStream_UseWith() {
+	d, _ := device.Open("auto")
+	defer d.Close()
+	s := stream.Default(d)
+	x, _ := buffer.From([]float32{1, 2}, s, nil)
+	defer x.Close()
+	y, _ := buffer.New[float32](2, s, nil)
+	defer y.Close()
+	libraryCopy := func(_ uintptr, dst, src device.Ptr, n int) error { return s.Copy(dst, src, 4*n) }
+
+	s.UseWith(stream.Access{Reads: []stream.Memory{x}, Writes: []stream.Memory{y}}, func(handle uintptr) error {
+		return libraryCopy(handle, y.Ptr(), x.Ptr(), x.Len())
+	})
+	fmt.Println(y.Get(context.Background(), 1, s))
+	// Output: 2 <nil>
+}

@@ -14,8 +14,8 @@ import (
 // RetryOptions configures a Retry.
 type RetryOptions struct {
 	// OnOutOfMemory hears of a refused request, and returns whether to try it
-	// again. It may free blocks of any resource, and trim. It must leave alone a
-	// buffer whose growth made the request, since that buffer is locked.
+	// again. It may free blocks of any resource, trim, and use or close any buffer.
+	// It must not grow a growable buffer whose growth made the request.
 	OnOutOfMemory func(size int, err error) (again bool)
 	// Retries is the most times that one request is tried again. Zero is 8.
 	Retries int
