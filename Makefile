@@ -79,8 +79,12 @@ cross:
 # Without cgo, purego starts threads by its own means, so both ways are checked.
 binding:
 	@set -e; WEIR_CUDA=$$(scripts/tool cuda); WEIR_LIBCUDA=$$(scripts/tool libcuda); \
-	export WEIR_CUDA WEIR_LIBCUDA; \
-	for cgo in 0 1; do CGO_ENABLED=$$cgo go test -count=1 ./internal/cuda; done
+	WEIR_NVRTC=$$(scripts/tool nvrtc); WEIR_NVTX=$$(scripts/tool nvtx); \
+	export WEIR_CUDA WEIR_LIBCUDA WEIR_NVRTC WEIR_NVTX; \
+	for cgo in 0 1; do \
+		CGO_ENABLED=$$cgo go test -count=1 ./internal/cuda/...; \
+		CGO_ENABLED=$$cgo go test -count=1 -run NVRTC ./device; \
+	done
 
 ptx:
 	scripts/ptx build

@@ -21,7 +21,7 @@ type Dim struct{ X, Y, Z int }
 type Grid struct {
 	Blocks      Dim
 	Threads     Dim // in each block
-	SharedBytes int // dynamic shared memory for each block
+	SharedBytes int // dynamic shared memory for each block, up to Info's SharedBytes with the kernel's own
 }
 
 // Cover returns a one-dimensional grid with at least n threads, 256 to a block.
@@ -53,6 +53,9 @@ func (s *Stream) Launch(k *device.Kernel, g Grid, args ...any) (err error) {
 		return errs.Invalid("no kernel was given; use Module.Kernel")
 	}
 	grid, err := g.lower()
+	if err == nil {
+		err = kernel.AllowShared(g.SharedBytes)
+	}
 	if err != nil {
 		return fmt.Errorf("launching %s: %w", kernel.Name(), err)
 	}
@@ -103,8 +106,8 @@ func (g Grid) lower() (driver.Grid, error) {
 		return driver.Grid{}, errs.Invalid("%v blocks is outside 1 to {2147483647 65535 65535}", g.Blocks)
 	case !threadsOK || count < 1 || count > 1024:
 		return driver.Grid{}, errs.Invalid("a block has 1 to 1024 threads, at most 64 along Z, not %v", g.Threads)
-	case g.SharedBytes < 0 || g.SharedBytes > 48<<10:
-		return driver.Grid{}, errs.Invalid("a block has up to 48 KiB of shared memory, not %d bytes", g.SharedBytes)
+	case g.SharedBytes < 0 || g.SharedBytes > math.MaxInt32:
+		return driver.Grid{}, errs.Invalid("a block cannot have %d bytes of shared memory", g.SharedBytes)
 	}
 	return driver.Grid{Blocks: blocks, Threads: threads, SharedBytes: uint32(g.SharedBytes)}, nil
 }

@@ -9,8 +9,12 @@ import (
 	"github.com/weir/weir/internal/hostmem"
 )
 
-// maxParamBytes is the most that a kernel's arguments may take.
-const maxParamBytes = 4096
+const (
+	// maxParamBytes is the most that a kernel's arguments may take. Before CUDA 12.1 the driver allows 4096.
+	maxParamBytes = 32764
+	// maxTextBytes bounds a name or a log.
+	maxTextBytes = 4096
+)
 
 // A frame is the scratch for one operation's arguments and results. It is
 // mapped outside Go's heap, so the driver may keep pointers to it during a call.
@@ -26,7 +30,8 @@ type frame struct {
 	copy2D   Memcpy2D
 	copy3D   Memcpy3D
 	kernel   KernelNode
-	blob     [maxParamBytes]byte
+	blob     [maxTextBytes]byte
+	params   [maxParamBytes]byte
 	pointers [maxParamBytes]uintptr
 }
 

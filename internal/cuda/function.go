@@ -8,8 +8,8 @@ import (
 
 // Variable implements driver.GPU.
 func (b *Backend) Variable(m driver.Module, name string) (addr uint64, size int, err error) {
-	if len(name) >= maxParamBytes {
-		return 0, 0, errs.Invalid("a variable's name must be under %d bytes", maxParamBytes)
+	if len(name) >= maxTextBytes {
+		return 0, 0, errs.Invalid("a variable's name must be under %d bytes", maxTextBytes)
 	}
 	err = b.do(relaxed, func(f *frame) error {
 		f.blob[copy(f.blob[:], name)] = 0

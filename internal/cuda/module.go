@@ -10,13 +10,13 @@ import (
 )
 
 // LoadModule implements driver.GPU. A refusal carries the compiler's log.
-func (b *Backend) LoadModule(ptx string) (driver.Module, error) {
-	text, err := hostmem.Map(len(ptx) + 1)
+func (b *Backend) LoadModule(image string) (driver.Module, error) {
+	text, err := hostmem.Map(len(image) + 1)
 	if err != nil {
-		return 0, fmt.Errorf("mapping PTX text: %w", err)
+		return 0, fmt.Errorf("mapping a module's image: %w", err)
 	}
-	defer hostmem.Unmap(text, len(ptx)+1) //nolint:errcheck // cannot fail on a whole mapping
-	copy(hostmem.Slice[byte](text, len(ptx)), ptx)
+	defer hostmem.Unmap(text, len(image)+1) //nolint:errcheck // cannot fail on a whole mapping
+	copy(hostmem.Slice[byte](text, len(image)), image)
 
 	var module uint64
 	err = b.do(relaxed, func(f *frame) (err error) {
@@ -40,8 +40,8 @@ func (b *Backend) UnloadModule(m driver.Module) error {
 
 // Function implements driver.GPU.
 func (b *Backend) Function(m driver.Module, name string) (driver.Function, error) {
-	if len(name) >= maxParamBytes {
-		return 0, errs.Invalid("a kernel's name must be under %d bytes", maxParamBytes)
+	if len(name) >= maxTextBytes {
+		return 0, errs.Invalid("a kernel's name must be under %d bytes", maxTextBytes)
 	}
 	var fn uint64
 	err := b.do(relaxed, func(f *frame) (err error) {
@@ -68,9 +68,9 @@ func (f *frame) arguments(params []byte, offsets []int) (uintptr, error) {
 	if len(params) > maxParamBytes {
 		return 0, errs.Invalid("the arguments take %d bytes, over the limit of %d", len(params), maxParamBytes)
 	}
-	copy(f.blob[:], params)
+	copy(f.params[:], params)
 	for i, offset := range offsets {
-		f.pointers[i] = hostmem.Addr(&f.blob[offset])
+		f.pointers[i] = hostmem.Addr(&f.params[offset])
 	}
 	return hostmem.Addr(&f.pointers), nil
 }

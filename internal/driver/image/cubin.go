@@ -10,6 +10,7 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -27,43 +28,43 @@ const (
 	paramBytes         = 12
 )
 
+// variableSections hold __device__ variables without and with a value, and __constant__ ones.
+var variableSections = []string{".nv.global", ".nv.global.init", ".nv.constant3"}
+
 var (
 	errPastEnd = errors.New("runs past the end")
 	errOverlap = errors.New("has parameters that overlap or are empty")
 )
 
 // readCubin decodes the file itself, as debug/elf refuses CUDA 12's version field.
-func readCubin(data []byte) (kernels map[string][]Param, arch int, err error) {
+func readCubin(data []byte) (cubin Cubin, arch int, err error) {
 	var header elf.Header64
 	if _, err := binary.Decode(data, order, &header); err != nil {
-		return nil, 0, errs.Invalid("the cubin is cut short at %d bytes", len(data))
+		return Cubin{}, 0, errs.Invalid("the cubin is cut short at %d bytes", len(data))
 	}
 	if machine := elf.Machine(header.Machine); machine != elf.EM_CUDA {
-		return nil, 0, errs.Invalid(`this ELF file is for %v, and not a cubin; make one with "nvcc -cubin" or "nvcc -fatbin"`, machine)
+		return Cubin{}, 0, errs.Invalid(`this ELF file is for %v, and not a cubin; make one with "nvcc -cubin" or "nvcc -fatbin"`, machine)
 	}
 	sections, err := readSections(data, header)
 	if err != nil {
-		return nil, 0, errs.Invalid("the cubin is damaged: a section %v", err)
+		return Cubin{}, 0, errs.Invalid("the cubin is damaged: a section %v", err)
 	}
-	kernels = map[string][]Param{}
-	for _, symbol := range decodeAll[elf.Sym64](sections[".symtab"]) {
-		if elf.ST_TYPE(symbol.Info) != elf.STT_FUNC || symbol.Other&entryFlag == 0 {
-			continue
-		}
-		name := stringAt(sections[".strtab"], symbol.Name)
-		if kernels[name], err = readParams(sections[".nv.info."+name]); err != nil {
-			return nil, 0, errs.Invalid("the cubin is damaged: kernel %.60q %v", name, err)
-		}
+	if cubin, err = readSymbols(sections); err != nil {
+		return Cubin{}, 0, errs.Invalid("the cubin is damaged: %v", err)
 	}
 	// The architecture is a byte of the flags, which moved with version 8 of the ABI.
 	if header.Ident[elf.EI_ABIVERSION] >= 8 {
 		header.Flags >>= 8
 	}
-	return kernels, int(header.Flags & 0xff), nil
+	return cubin, int(header.Flags & 0xff), nil
 }
 
-// readSections returns the contents of each section, by name.
-func readSections(data []byte, header elf.Header64) (map[string][]byte, error) {
+type section struct {
+	name string
+	data []byte
+}
+
+func readSections(data []byte, header elf.Header64) (sections []section, err error) {
 	table, err := within(data, header.Shoff, uint64(header.Shnum)*uint64(binary.Size(elf.Section64{})))
 	if err != nil || header.Shstrndx >= header.Shnum {
 		return nil, errPastEnd
@@ -73,17 +74,42 @@ func readSections(data []byte, header elf.Header64) (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	sections := map[string][]byte{}
-	for _, s := range all {
-		name := stringAt(names, s.Name)
-		// Others, such as shared memory's, may have a size and no bytes in the file.
-		if kind := elf.SectionType(s.Type); kind <= elf.SHT_RELA || strings.HasPrefix(name, ".nv.info") {
-			if sections[name], err = within(data, s.Off, s.Size); err != nil {
+	for _, entry := range all {
+		s := section{name: stringAt(names, entry.Name)}
+		// Other types, such as shared memory's, may have a size and no bytes in the file.
+		if elf.SectionType(entry.Type) <= elf.SHT_RELA || strings.HasPrefix(s.name, ".nv.info") {
+			if s.data, err = within(data, entry.Off, entry.Size); err != nil {
 				return nil, err
 			}
 		}
+		sections = append(sections, s)
 	}
 	return sections, nil
+}
+
+func readSymbols(sections []section) (cubin Cubin, err error) {
+	named := map[string][]byte{}
+	for _, s := range sections {
+		named[s.name] = s.data
+	}
+	cubin.Kernels = map[string][]Param{}
+	for _, symbol := range decodeAll[elf.Sym64](named[".symtab"]) {
+		name, kind := stringAt(named[".strtab"], symbol.Name), elf.ST_TYPE(symbol.Info)
+		switch {
+		case kind == elf.STT_FUNC && symbol.Other&entryFlag != 0:
+			cubin.Kernels[name], err = readParams(named[".nv.info."+name])
+		case kind == elf.STT_OBJECT && int(symbol.Shndx) < len(sections) && slices.Contains(variableSections, sections[symbol.Shndx].name):
+			v := Variable{Name: name, Size: int(symbol.Size)}
+			if data := sections[symbol.Shndx].data; data != nil {
+				v.Init, err = within(data, symbol.Value, symbol.Size)
+			}
+			cubin.Variables = append(cubin.Variables, v)
+		}
+		if err != nil {
+			return Cubin{}, fmt.Errorf("%.60q %w", name, err)
+		}
+	}
+	return cubin, nil
 }
 
 func decodeAll[T any](data []byte) []T {

@@ -56,25 +56,42 @@ func readFatbin(data []byte, capability int) (image Image, err error) {
 		image.Targets = append(image.Targets, e.target())
 		image.Fits = image.Fits || e.runsOn(capability)
 	}
-	newest := map[bool]*entry{} // by isPTX
-	for _, e := range entries {
-		if best := newest[e.isPTX]; (e.runsOn(capability) || !image.Fits) && (best == nil || e.arch > best.arch) {
-			newest[e.isPTX] = &e
-		}
-	}
-	for isPTX, e := range newest {
+	if e := newest(entries, true, capability); e != nil {
 		body, err := e.unpack()
 		if err != nil {
-			return Image{}, errs.Invalid("the fatbin is damaged: its code for %s does not unpack: %v", e.target(), err)
+			return Image{}, e.damaged(err)
 		}
-		if isPTX {
-			text, _, _ := bytes.Cut(body, []byte{0})
-			image.PTX = string(text)
-		} else if image.Kernels, _, err = readCubin(body); err != nil {
+		text, _, _ := bytes.Cut(body, []byte{0})
+		image.PTX = string(text)
+	}
+	if e := newest(entries, false, capability); e != nil && e.runsOn(capability) == image.Fits {
+		body, err := e.unpack()
+		if err != nil {
+			return Image{}, e.damaged(err)
+		}
+		if image.Cubin, _, err = readCubin(body); err != nil {
 			return Image{}, fmt.Errorf("the fatbin's code for %s: %w", e.target(), err)
 		}
 	}
 	return image, nil
+}
+
+// newest returns the newest entry of one kind that a card can run, or else the newest, or nil.
+func newest(entries []entry, isPTX bool, capability int) (best *entry) {
+	for i := range entries {
+		switch e := &entries[i]; {
+		case e.isPTX != isPTX:
+		case best == nil, e.runsOn(capability) && !best.runsOn(capability):
+			best = e
+		case e.runsOn(capability) == best.runsOn(capability) && e.arch > best.arch:
+			best = e
+		}
+	}
+	return best
+}
+
+func (e *entry) damaged(cause error) error {
+	return errs.Invalid("the fatbin is damaged: its code for %s does not unpack: %v", e.target(), cause)
 }
 
 // readEntries leaves out those of other kinds, such as code for linking.

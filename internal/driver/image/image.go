@@ -21,13 +21,27 @@ var order = binary.LittleEndian
 // Param is where a kernel's parameter lies among its arguments.
 type Param struct{ Offset, Size int }
 
-// Image is the code that a card would take from a cubin or fatbin. Where it would
-// take none, that is the newest code there is.
+// Variable is a __device__ or __constant__ variable. It starts as Init, and then zeros.
+type Variable struct {
+	Name string
+	Size int
+	Init []byte
+}
+
+// Cubin describes machine code.
+type Cubin struct {
+	Kernels   map[string][]Param
+	Variables []Variable
+}
+
+// Image is a cubin or fatbin as one card sees it.
 type Image struct {
-	Kernels map[string][]Param // of the machine code; nil if there is none
-	PTX     string             // empty if there is none
-	Fits    bool               // the card can run one of the two
-	Targets []string           // of all the code, such as "sm_80" and "compute_90"
+	// Cubin is the machine code that the card takes. It is empty if the card takes
+	// PTX instead, and the newest if the card takes nothing.
+	Cubin
+	PTX     string   // the newest that the card can take, or else the newest, or empty
+	Fits    bool     // the card takes something
+	Targets []string // of all the code, such as "sm_80" and "compute_90"
 }
 
 // IsBinary reports whether data starts as a cubin or a fatbin does.
@@ -54,9 +68,9 @@ func Read(data []byte, capability int) (Image, error) {
 	if bytes.HasPrefix(data, []byte(fatbinMagic)) {
 		return readFatbin(data, capability)
 	}
-	kernels, arch, err := readCubin(data)
+	cubin, arch, err := readCubin(data)
 	c := code{arch: arch}
-	return Image{Kernels: kernels, Fits: c.runsOn(capability), Targets: []string{c.target()}}, err
+	return Image{Cubin: cubin, Fits: c.runsOn(capability), Targets: []string{c.target()}}, err
 }
 
 // code is one cubin or PTX text.

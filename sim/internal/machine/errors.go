@@ -27,6 +27,7 @@ var errorNames = map[cuda.Result]string{
 	cuda.PeerAccessUnsupported:    "CUDA_ERROR_PEER_ACCESS_UNSUPPORTED\x00",
 	cuda.PeerAccessAlreadyEnabled: "CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED\x00",
 	cuda.InvalidPTX:               "CUDA_ERROR_INVALID_PTX\x00",
+	cuda.UnsupportedPTXVersion:    "CUDA_ERROR_UNSUPPORTED_PTX_VERSION\x00",
 	cuda.InvalidHandle:            "CUDA_ERROR_INVALID_HANDLE\x00",
 	cuda.IllegalState:             "CUDA_ERROR_ILLEGAL_STATE\x00",
 	cuda.NotFound:                 "CUDA_ERROR_NOT_FOUND\x00",

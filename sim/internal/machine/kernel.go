@@ -51,7 +51,7 @@ func (c *call) kernelTask(x *context, p cuda.KernelNode, bounds []span.Span) (ta
 	switch {
 	case p.Extra != 0: // arguments packed in one buffer
 		return task{}, cuda.NotSupported
-	case f.code != nil && f.code.Check(l.shape) != nil, len(f.params) > 0 && p.Params == 0:
+	case f.code != nil && f.code.Check(l.shape) != nil, len(f.params) > 0 && p.Params == 0, l.shape.SharedBytes > f.sharedLimit():
 		return task{}, cuda.InvalidValue
 	}
 	for i, addr := range hostmem.Slice[uint64](p.Params, len(f.params)) {

@@ -197,10 +197,14 @@ var functions = [cuda.NumFuncs]struct {
 	cuda.EventSynchronize:         {(*call).eventSynchronize, uncaptured},
 	cuda.EventElapsedTime:         {(*call).eventElapsed, uncaptured | output},
 
-	cuda.ModuleLoadDataEx:  {(*call).moduleLoad, inContext | uncaptured | output},
-	cuda.ModuleUnload:      {(*call).moduleUnload, inContext | uncaptured | givesBack},
-	cuda.ModuleGetFunction: {(*call).moduleGetFunction, inContext | output},
-	cuda.LaunchKernel:      {(*call).launchKernel, inContext},
+	cuda.ModuleLoadDataEx:               {(*call).moduleLoad, inContext | uncaptured | output},
+	cuda.ModuleUnload:                   {(*call).moduleUnload, synchronizing | inContext | uncaptured | givesBack},
+	cuda.ModuleGetFunction:              {(*call).moduleGetFunction, inContext | output},
+	cuda.ModuleGetGlobal:                {(*call).moduleGetGlobal, inContext},
+	cuda.FuncGetAttribute:               {(*call).funcGetAttribute, inContext | output},
+	cuda.FuncSetAttribute:               {(*call).funcSetAttribute, inContext},
+	cuda.OccupancyMaxPotentialBlockSize: {(*call).occupancy, inContext | output},
+	cuda.LaunchKernel:                   {(*call).launchKernel, inContext},
 
 	cuda.StreamIsCapturing:               {(*call).isCapturing, 0},
 	cuda.StreamBeginCapture:              {(*call).beginCapture, 0},
@@ -266,8 +270,6 @@ func (m *Machine) callFrom(process int, fn cuda.Func, args []uintptr) cuda.Resul
 		fault = c.context.fault
 	}
 	switch {
-	case f.do == nil:
-		return cuda.NotSupported
 	case fault != cuda.Success && f.needs&givesBack == 0:
 		return fault
 	case f.needs&output != 0 && args[0] == 0:

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/weir/weir/internal/cuda"
+	"github.com/weir/weir/internal/driver/image"
 	"github.com/weir/weir/internal/hostmem"
 	"github.com/weir/weir/sim/internal/memory"
 	"github.com/weir/weir/sim/internal/ptx"
@@ -29,6 +31,7 @@ type function struct {
 	handle     uintptr // once it has been asked for
 	params     []ptx.Param
 	code       *ptx.Kernel // nil in a cubin
+	maxShared  int         // dynamic bytes, if they have been set
 }
 
 func (c *call) newModule() *module {
@@ -44,11 +47,58 @@ func (c *call) moduleLoad() cuda.Result {
 	if c.args[1] == 0 {
 		return cuda.InvalidValue
 	}
-	return c.loadPTX(hostmem.String(c.word(1)))
+	mod := c.newModule()
+	if r := c.loadImage(mod, c.word(1)); r != cuda.Success {
+		return r
+	}
+	return c.modules.create(c, mod)
+}
+
+// loadImage finds the image's length as the driver does, from what is in it.
+func (c *call) loadImage(mod *module, addr uint64) cuda.Result {
+	if text := hostmem.String(addr); !image.IsBinary([]byte(text)) {
+		return c.loadPTX(mod, text, true)
+	}
+	size := image.Length(hostmem.At[[image.HeaderBytes]byte](addr))
+	return c.loadBinary(mod, hostmem.Slice[byte](addr, int(size)))
+}
+
+// loadBinary runs a fatbin's PTX in place of its machine code. Any other kernel needs a stand-in.
+func (c *call) loadBinary(mod *module, data []byte) cuda.Result {
+	code, err := image.Read(data, c.capability())
+	if err != nil {
+		c.logJIT(err.Error())
+		return cuda.InvalidImage
+	}
+	if !code.Fits && c.config.Major != 0 {
+		return cuda.NoBinaryForGPU
+	}
+	if code.PTX != "" {
+		if r := c.loadPTX(mod, code.PTX, code.Kernels == nil); r != cuda.Success {
+			return r
+		}
+	}
+	for name, places := range code.Kernels {
+		var params []ptx.Param
+		for _, at := range places {
+			params = append(params, ptx.Param{Offset: at.Offset, Size: at.Size})
+		}
+		samePlace := func(a, b ptx.Param) bool { return a.Offset == b.Offset && a.Size == b.Size }
+		if f := mod.kernels[name]; f == nil || !slices.EqualFunc(f.params, params, samePlace) {
+			mod.addKernel(name, params, nil)
+		}
+	}
+	for _, v := range code.Variables {
+		if mod.variables[v.Name] == nil {
+			c.addVariable(mod, ptx.Variable{Name: v.Name, Size: v.Size, Init: v.Init})
+		}
+	}
+	return cuda.Success
 }
 
 // loadPTX refuses a text in which no kernel can run, since the log of a load is where a program looks for the reason.
-func (c *call) loadPTX(text string) cuda.Result {
+// compiled says that a real driver would compile the text, and so must understand it.
+func (c *call) loadPTX(mod *module, text string, compiled bool) cuda.Result {
 	refuse := func(r cuda.Result, err error) cuda.Result {
 		c.logJIT(err.Error())
 		return r
@@ -57,13 +107,13 @@ func (c *call) loadPTX(text string) cuda.Result {
 	if err != nil {
 		return refuse(cuda.InvalidPTX, err)
 	}
-	if err := code.CheckDriver(c.config.DriverVersion); err != nil && c.config.DriverVersion != 0 {
+	if err := code.CheckDriver(c.config.DriverVersion); err != nil && compiled && c.config.DriverVersion != 0 {
 		return refuse(cuda.UnsupportedPTXVersion, err)
 	}
-	if err := code.CheckCard(c.config.Major, c.config.Minor); err != nil && c.config.Major != 0 {
+	if err := code.CheckCard(c.config.Major, c.config.Minor); err != nil && compiled && c.config.Major != 0 {
 		return refuse(cuda.InvalidPTX, err)
 	}
-	mod, usable := c.newModule(), false
+	usable := false
 	var first error
 	for _, name := range code.KernelNames() {
 		k := code.Kernel(name)
@@ -81,7 +131,7 @@ func (c *call) loadPTX(text string) cuda.Result {
 		}
 		return c.addVariable(mod, v)
 	})
-	return c.modules.create(c, mod)
+	return cuda.Success
 }
 
 // addVariable returns the address of a new variable, or 0 if it can have none.
