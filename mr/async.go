@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
@@ -33,8 +34,11 @@ type Async struct {
 	pool  driver.Pool
 	owned bool
 
-	mu     sync.Mutex // guards the rest
-	peak   int
+	peak atomic.Int64
+
+	// mu guards closed. Reading it keeps the pool from being destroyed, and holds up
+	// no other reader while the driver waits.
+	mu     sync.RWMutex
 	closed bool
 }
 
@@ -164,21 +168,24 @@ func (a *Async) UseOn(b Block, s *stream.Stream) error { return ledger.OrZero(a)
 // Handle returns the CUmemoryPool, for other libraries to share until Close.
 func (a *Async) Handle() uintptr { return uintptr(ledger.OrZero(a).pool) }
 
-// state needs a.mu, which keeps the pool from being destroyed.
+// state needs a.mu.
 func (a *Async) state() (reserved int, threshold uint64, err error) {
 	if a.closed || a.dev == nil {
 		return 0, 0, ledger.Closed("async resource")
 	}
 	reserved, threshold, err = a.dev.GPU().PoolState(a.pool)
-	a.peak = max(a.peak, reserved+int(a.base.mapped.Load()))
+	now := int64(reserved) + a.base.mapped.Load()
+	for peak := a.peak.Load(); now > peak && !a.peak.CompareAndSwap(peak, now); {
+		peak = a.peak.Load()
+	}
 	return reserved, threshold, err
 }
 
 // ReleaseThreshold returns the pool's setting, as the driver has it.
 func (a *Async) ReleaseThreshold() (uint64, error) {
 	a = ledger.OrZero(a)
-	a.mu.Lock()
-	defer a.mu.Unlock()
+	a.mu.RLock()
+	defer a.mu.RUnlock()
 	_, threshold, err := a.state()
 	return threshold, err
 }
@@ -187,13 +194,13 @@ func (a *Async) ReleaseThreshold() (uint64, error) {
 // their peak is the most seen by Stats and Trim. The driver tells no LargestFree.
 func (a *Async) Stats() Stats {
 	a = ledger.OrZero(a)
-	a.mu.Lock()
-	defer a.mu.Unlock()
+	a.mu.RLock()
+	defer a.mu.RUnlock()
 	st := a.base.Stats()
 	if reserved, _, err := a.state(); err == nil {
 		st.ReservedBytes = reserved + int(a.base.mapped.Load())
 	}
-	st.PeakReservedBytes = max(st.PeakReservedBytes, a.peak)
+	st.PeakReservedBytes = max(st.PeakReservedBytes, int(a.peak.Load()))
 	return st
 }
 
@@ -203,8 +210,8 @@ func (a *Async) Trim(keep int) (int, error) {
 		return 0, errs.Invalid("cannot keep %d bytes", keep)
 	}
 	a = ledger.OrZero(a)
-	a.mu.Lock()
-	defer a.mu.Unlock()
+	a.mu.RLock()
+	defer a.mu.RUnlock()
 	before, _, err := a.state()
 	if err != nil {
 		return 0, err

@@ -73,10 +73,25 @@ type Resource interface {
 	Space() Space
 }
 
+// Reuse says when a pool or an arena gives one stream a block that another has freed.
+type Reuse uint8
+
+const (
+	// ReuseOrdered gives it as soon as nothing idle will do, and makes the stream
+	// wait for the free. It needs the least memory.
+	ReuseOrdered Reuse = iota
+	// ReuseCompleted gives it only once the free has passed, and grows instead, so
+	// that a stalled stream delays no other. When it cannot grow, the stream still
+	// waits sooner than be refused.
+	ReuseCompleted
+)
+
 // Trimmer is a resource that keeps free memory, and can give it back.
 type Trimmer interface {
 	// Trim gives back idle memory until at most keep bytes are reserved, or none
-	// is idle, and returns how much it gave. It never waits for queued work.
+	// is idle, and returns how much it gave. It waits for no stream, though
+	// the driver may wait for the whole device while it releases memory. Other calls
+	// go on meanwhile.
 	Trim(keep int) (released int, err error)
 }
 

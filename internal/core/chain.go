@@ -42,7 +42,7 @@ func (d *Device) NewGraph(c *Chain) (*Graph, error) {
 	if err := d.Retain(graphsHold); err != nil {
 		return nil, err
 	}
-	g := &Graph{dev: d}
+	g := &Graph{dev: d, pool: newGraphPool(d)}
 	var err error
 	for i := 0; i < len(c.modules) && err == nil; i++ {
 		err = c.modules[i].holdFor(g)

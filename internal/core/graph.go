@@ -16,6 +16,7 @@ const graphsHold = "graphs"
 // Graph is captured work.
 type Graph struct {
 	dev    *Device
+	pool   *GraphPool
 	thread osthread.ID // that captures it
 	after  []Mark      // waits asked for during capture; the stream's mu guards it
 	ended  bool        // the driver's capture is over, so waits can be made; guarded likewise
@@ -41,7 +42,11 @@ func (s *Stream) Capturing() *Graph {
 }
 
 // Capture records the work that fn queues on s.
-func (s *Stream) Capture(fn func() error) (_ *Graph, err error) {
+func (s *Stream) Capture(fn func() error) (*Graph, error) { return s.CaptureInto(nil, fn) }
+
+// CaptureInto is Capture for a graph that joins a pool. If that is nil, or all its
+// graphs have closed, the graph starts a new one.
+func (s *Stream) CaptureInto(pool *GraphPool, fn func() error) (_ *Graph, err error) {
 	d := s.dev
 	if err := d.NeedGPU("graphs"); err != nil {
 		return nil, err
@@ -49,7 +54,11 @@ func (s *Stream) Capture(fn func() error) (_ *Graph, err error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	g := &Graph{dev: d, thread: osthread.Current()}
+	if g.pool, err = pool.enter(d); err != nil {
+		return nil, err
+	}
 	if err := s.beginCapture(g); err != nil {
+		g.pool.leave()
 		return nil, err
 	}
 	ok := false
@@ -114,15 +123,17 @@ func (s *Stream) endCapture(g *Graph) (err error) {
 	s.capture = nil
 	s.updateCare()
 	s.mu.Unlock()
-	return errors.Join(err, g.markLast(s))
+	return errors.Join(err, g.markLast(s, Mark{}))
 }
 
-func (g *Graph) markLast(s *Stream) error {
+// markLast notes the present point of s, which has waited for a mark of the pool.
+func (g *Graph) markLast(s *Stream, waited Mark) error {
 	m, err := s.Mark()
 	if m.stream != nil {
 		g.mu.Lock()
 		g.last = m
 		g.mu.Unlock()
+		g.pool.advance(waited, m)
 	}
 	return err
 }
@@ -130,27 +141,29 @@ func (g *Graph) markLast(s *Stream) error {
 // Valid reports whether g came from Capture.
 func (g *Graph) Valid() bool { return g != nil && g.dev != nil }
 
-// Launch queues the graph on s, after its previous launch.
+// Launch queues the graph on s, after the previous launch of any graph of its pool.
 func (g *Graph) Launch(s *Stream) error {
 	if err := s.On(g.dev); err != nil {
 		return err
 	}
 	g.launch.Lock()
 	defer g.launch.Unlock()
-	last, closed := g.lastLaunch()
-	if closed {
+	if _, closed := g.lastLaunch(); closed {
 		return fmt.Errorf("the graph is %w", errs.ErrClosed)
 	}
 	if err := g.checkCurrent(); err != nil {
 		return err
 	}
+	g.pool.launch.Lock()
+	defer g.pool.launch.Unlock()
+	last := g.pool.lastLaunch()
 	if err := s.WaitMark(last); err != nil {
 		return err
 	}
 	if err := s.Queue("a graph", NoCapture, func(h driver.Stream) error { return g.dev.gpu.LaunchGraph(g.exec, h) }); err != nil {
 		return err
 	}
-	return g.markLast(s)
+	return g.markLast(s, last)
 }
 
 // Outdate makes every later launch fail, because something that the graph uses has moved.
@@ -204,6 +217,7 @@ func (g *Graph) Close() (err error) {
 	g.held, g.closed = nil, true
 	g.mu.Unlock()
 	if first {
+		g.pool.leave()
 		g.dev.Release(graphsHold)
 	}
 	var failed []func() error

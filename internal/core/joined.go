@@ -48,6 +48,9 @@ func (d *Device) After(marks []Mark) *Stream {
 	return j
 }
 
+// Parts returns the marks that a joined stream stands for, and nil for any other stream.
+func (s *Stream) Parts() []Mark { return s.parts }
+
 // Actual returns s or, for a joined stream, the newest of those that it stands for.
 func (s *Stream) Actual() *Stream {
 	if n := len(s.parts); n > 0 {

@@ -11,10 +11,8 @@ import (
 	"errors"
 
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/layer"
-	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/stream"
 )
 
@@ -49,13 +47,6 @@ func (w *wrapper) wrap(q layer.Request, padding int, place func(before, whole mr
 			err = undo(err, w.layer.Upstream, whole, q.Stream)
 		}
 		return mr.Block(w.layer.Mint(p, q.Size)), wrapping{whole, padding}, err
-	})
-}
-
-// unwrap calls put with upstream's block, on a stream ordered after all uses of b.
-func (w *wrapper) unwrap(b mr.Block, s *stream.Stream, put func(whole mr.Block, s *stream.Stream) error) error {
-	return w.layer.Free(ledger.Block(b), (*core.Stream)(s), func(x wrapping, s *core.Stream) error {
-		return put(x.whole, (*stream.Stream)(s))
 	})
 }
 

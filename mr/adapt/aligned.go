@@ -62,7 +62,10 @@ func (a *Aligned) serve(q layer.Request) (mr.Block, error) {
 
 // Free implements mr.Resource.
 func (a *Aligned) Free(b mr.Block, s *stream.Stream) error {
-	return ledger.OrZero(a).unwrap(b, s, func(whole mr.Block, s *stream.Stream) error { return a.Upstream().Free(whole, s) })
+	_, toOwner := mr.As[mr.Owner](a.Upstream())
+	return ledger.OrZero(a).layer.Forward(ledger.Block(b), (*core.Stream)(s), toOwner, func(x wrapping, s *core.Stream) error {
+		return a.Upstream().Free(x.whole, (*stream.Stream)(s))
+	})
 }
 
 // Space implements mr.Resource.

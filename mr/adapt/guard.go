@@ -176,9 +176,9 @@ func (g *Guard) count(bytes int) {
 // Free implements mr.Resource.
 func (g *Guard) Free(b mr.Block, s *stream.Stream) error {
 	f := &freed{block: b, stack: callers.Capture()}
-	return ledger.OrZero(g).unwrap(b, s, func(whole mr.Block, s *stream.Stream) error {
-		f.whole = whole
-		return (*core.Stream)(s).Proxy(func(s *core.Stream) error { return g.retire(f, s) })
+	return ledger.OrZero(g).layer.Free(ledger.Block(b), (*core.Stream)(s), func(x wrapping, s *core.Stream) error {
+		f.whole = x.whole
+		return s.Proxy(func(s *core.Stream) error { return g.retire(f, s) })
 	})
 }
 

@@ -11,7 +11,9 @@
 // Say A and B each allocate 1 KiB. Each takes a superblock, and from then on
 // neither touches the other's lock or the global one. When A needs more than
 // the global heap has, B's empty superblocks are taken back before the arena
-// grows. Only when it cannot grow does A use the gaps in B's superblocks.
+// grows, though B may keep one, or the two would take it from each other for
+// ever. Only when the arena cannot grow does A use the gaps in B's superblocks,
+// and it is then B's guest for as long as there is room.
 //
 // The cost is memory: free space in one stream's superblocks does not serve
 // another until the arena is full, and a block never spans two superblocks.
@@ -42,24 +44,26 @@ type Options struct {
 	Initial    int // bytes taken at once
 	Max        int // the most bytes ever held from upstream; zero is no limit
 	Superblock int // the least that a stream takes at a time, up to 1 GiB; zero is 1 MiB
+	Reuse      mr.Reuse
 }
 
 // Arena is an mr.Resource, Owner, Trimmer and Reporter.
 type Arena struct {
 	dev        *core.Device
 	superblock int
-	recent     [256]atomic.Pointer[binding]            // by stream ID, in front of bindings
-	bindings   [tlsf.MaxID + 1]atomic.Pointer[binding] // by shard ID
+	reuse      mr.Reuse
+	recent     [256]atomic.Pointer[binding]          // by stream ID, in front of bindings
+	bindings   sync.Map                              // from *stream.Stream to *binding
+	byID       [tlsf.MaxID + 1]atomic.Pointer[shard] // given out in order, and never taken back
+	count      atomic.Int32                          // of shards
+	nextHost   atomic.Uint32                         // the shard that a guest tries first
 
 	global suballoc.Allocator
+	hoards hoards
 
-	mu     sync.Mutex // guards closed, and changes to bindings
-	closed bool
-}
-
-type binding struct {
-	stream *stream.Stream
-	shard  *suballoc.Allocator
+	mu             sync.Mutex // guards the rest, the shards' owners, and changes to bindings
+	bound, sweepAt int        // forget closed streams when there are this many bindings
+	closed         bool
 }
 
 // New makes an arena that borrows upstream.
@@ -67,8 +71,10 @@ func New(upstream mr.Resource, o Options) (*Arena, error) {
 	if o.Superblock < 0 || o.Superblock > 1<<30 {
 		return nil, errs.Invalid("arena: a superblock has up to 1 GiB, not %d bytes", o.Superblock)
 	}
-	a := &Arena{superblock: ledger.RoundUp(cmp.Or(o.Superblock, 1<<20), mr.Alignment)}
-	err := a.global.Init(suballoc.Config{Name: name, Upstream: upstream, Initial: o.Initial, Max: o.Max, Step: max(2<<20, a.superblock)})
+	a := &Arena{superblock: ledger.RoundUp(cmp.Or(o.Superblock, 1<<20), mr.Alignment), reuse: o.Reuse}
+	err := a.global.Init(suballoc.Config{
+		Name: name, Upstream: upstream, Initial: o.Initial, Max: o.Max, Reuse: o.Reuse, Step: max(2<<20, a.superblock),
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -86,99 +92,33 @@ func (a *Arena) Allocate(size int, s *stream.Stream) (mr.Block, error) {
 			return mr.Block{}, err
 		}
 	}
-	b, err := bound.shard.Allocate(size, s)
+	if on := (*core.Stream)(s); !on.Plain(a.dev) && on.Capturing() != nil {
+		// All captures use the first shard, where they find what their graph pool has freed.
+		bound = &binding{stream: s, home: a.shard(0)}
+	}
+	if host := bound.host.Load(); host != nil && size > 0 && (*core.Stream)(s).Ready(a.dev) == nil {
+		if b, err := host.Reuse(size, s, suballoc.Quick); err != nil || b.Size != 0 {
+			return b, err
+		}
+		bound.host.Store(nil)
+	}
+	b, err := bound.home.Allocate(size, s)
 	if err == nil || !errors.Is(err, mr.ErrOutOfMemory) {
 		return b, err
 	}
-	return a.allocateAnywhere(bound.shard, size, s)
+	return a.allocateAnywhere(bound, size)
 }
 
-// bind finds the shard of s. Only a stream's first call takes the lock.
-func (a *Arena) bind(size int, s *stream.Stream) (*binding, error) {
-	if err := ledger.CheckRequest(a.dev, size, (*core.Stream)(s)); err != nil {
-		return nil, err
+// allocateAnywhere is for a stream whose shard could not get a superblock.
+func (a *Arena) allocateAnywhere(bound *binding, size int) (mr.Block, error) {
+	if b, err := a.findHost(bound, size, window, suballoc.Waiting); err != nil || b.Size != 0 {
+		return b, err
 	}
-	b, _ := a.search(s)
-	if b == nil {
-		var err error
-		if b, err = a.admit(s); err != nil {
-			return nil, err
-		}
-	}
-	// Two open streams with one slot would only take it from each other.
-	if slot := &a.recent[s.ID()%uint64(len(a.recent))]; slot.Load().vacant() {
-		slot.Store(b)
-	}
-	return b, nil
-}
-
-// admit gives s a shard that a closed stream has left, or a new one.
-func (a *Arena) admit(s *stream.Stream) (*binding, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.closed {
-		return nil, ledger.Closed(name)
-	}
-	b, id := a.search(s)
-	if b != nil {
-		return b, nil
-	}
-	if b = (&binding{s, a.shard(id)}); b.shard == nil {
-		b.shard = new(suballoc.Allocator)
-		if err := b.shard.Init(suballoc.Config{Name: name, Upstream: superblocks{a}, Step: a.superblock, ID: id, Inner: true}); err != nil {
-			return nil, err
-		}
-	}
-	a.bindings[id].Store(b)
-	return b, nil
-}
-
-func (b *binding) vacant() bool { return b == nil || (*core.Stream)(b.stream).Closed() }
-
-// search returns the binding of s, or else the first vacant ID. With no ID
-// vacant, s shares another stream's binding.
-func (a *Arena) search(s *stream.Stream) (_ *binding, vacant int) {
-	vacant = -1
-	for id := range a.bindings {
-		b := a.bindings[id].Load()
-		if vacant < 0 && b.vacant() {
-			vacant = id
-		}
-		if b == nil || b.stream == s {
-			return b, vacant
-		}
-	}
-	if vacant < 0 {
-		return a.bindings[s.ID()%uint64(len(a.bindings))].Load(), vacant
-	}
-	return nil, vacant
-}
-
-// shard returns nil for an ID that has not been given out.
-func (a *Arena) shard(id int) *suballoc.Allocator {
-	if b := a.bindings[id].Load(); b != nil {
-		return b.shard
-	}
-	return nil
-}
-
-// shards takes no lock: IDs are given out in order, and never taken back.
-func (a *Arena) shards() (g suballoc.Group) {
-	for id := 0; id < len(a.bindings) && a.shard(id) != nil; id++ {
-		g = append(g, a.shard(id))
-	}
-	return g
-}
-
-// allocateAnywhere is the last resort, after a shard could not get a superblock.
-func (a *Arena) allocateAnywhere(own *suballoc.Allocator, size int, s *stream.Stream) (mr.Block, error) {
 	b, err := a.shards().Insist(size, func() (mr.Block, error) {
-		b, refusal := own.Allocate(size, s)
+		b, refusal := bound.home.Allocate(size, bound.stream)
 		if errors.Is(refusal, mr.ErrOutOfMemory) {
-			for _, shard := range a.shards() {
-				if b, err := shard.Reuse(size, s); err != nil || b.Size != 0 {
-					return b, err
-				}
+			if b, err := a.findHost(bound, size, len(a.byID), suballoc.Thorough|suballoc.Waiting); err != nil || b.Size != 0 {
+				return b, err
 			}
 		}
 		return b, refusal
@@ -187,6 +127,20 @@ func (a *Arena) allocateAnywhere(own *suballoc.Allocator, size int, s *stream.St
 		err = a.outOfMemory(oom)
 	}
 	return b, err
+}
+
+// findHost looks for a gap in some shards. They take turns, so that guests spread.
+func (a *Arena) findHost(bound *binding, size, shards int, e suballoc.Effort) (mr.Block, error) {
+	count, first := int(a.count.Load()), int(a.nextHost.Load())
+	for k := range min(shards, count) {
+		id := (first + k) % count
+		a.nextHost.Store(uint32(id + 1))
+		if b, err := a.shard(id).Reuse(size, bound.stream, e); err != nil || b.Size != 0 {
+			bound.host.Store(a.shard(id))
+			return b, err
+		}
+	}
+	return mr.Block{}, nil
 }
 
 // outOfMemory turns a shard's refusal into the whole arena's.
@@ -199,21 +153,6 @@ func (a *Arena) outOfMemory(shard *mr.OutOfMemoryError) error {
 	e.Live, e.Reserved, e.LargestFree = st.LiveBytes, st.ReservedBytes, st.LargestFree
 	return &e
 }
-
-// superblocks is the global heap, as the shards see it.
-type superblocks struct{ *Arena }
-
-func (g superblocks) Allocate(size int, s *stream.Stream) (mr.Block, error) {
-	if b, err := g.global.Reuse(size, s); err != nil || b.Size != 0 {
-		return b, err
-	}
-	if _, err := g.shards().Trim(ledger.MaxSize); err != nil {
-		return mr.Block{}, err
-	}
-	return g.global.Allocate(size, s)
-}
-
-func (g superblocks) Free(b mr.Block, s *stream.Stream) error { return g.global.Free(b, s) }
 
 // Grow implements mr.Grower. The block's pages are its own, and count as reserved.
 func (a *Arena) Grow(b mr.Block, size, limit int, s *stream.Stream) (mr.Block, error) {
@@ -256,7 +195,7 @@ func (a *Arena) Free(b mr.Block, s *stream.Stream) error {
 // owner returns the allocator that a live block is from.
 func (a *Arena) owner(b mr.Block) (*suballoc.Allocator, error) {
 	if shard := a.shard(tlsf.IDOf(b.Tag)); shard != nil && shard.Verify(b) == nil {
-		return shard, nil
+		return &shard.Allocator, nil
 	}
 	growable := a.global.Growable()
 	if growable.Has(ledger.Block(b)) {
@@ -292,11 +231,12 @@ func (a *Arena) UseOn(b mr.Block, s *stream.Stream) error {
 // Stats implements mr.Reporter.
 func (a *Arena) Stats() mr.Stats {
 	a = ledger.OrZero(a)
-	st, global, grown := a.shards().Stats(), a.global.Stats(), a.global.Growable().Count()
+	shards := a.shards()
+	st, global, grown := shards.Stats(), a.global.Stats(), a.global.Growable().Count()
 	st.LiveBlocks += grown.Blocks
 	st.LiveBytes += grown.Bytes
 	st.ReservedBytes, st.PeakReservedBytes = global.ReservedBytes, global.PeakReservedBytes
-	st.LargestFree = max(st.LargestFree, global.LargestFree)
+	st.LargestFree = max(st.LargestFree, shards.LargestFreeIn(&a.global))
 	return st
 }
 

@@ -2,6 +2,7 @@ package arena_test
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -18,7 +19,7 @@ import (
 
 const mib = 1 << 20
 
-func newArena(t *testing.T, d *device.Device, o arena.Options) *arena.Arena {
+func newArena(t testing.TB, d *device.Device, o arena.Options) *arena.Arena {
 	a, err := arena.New(mr.NewDevice(d), o)
 	return testenv.Keep(t, a, err)
 }
@@ -74,7 +75,8 @@ func TestStreamsThatComeAndGoShareOneSuperblock(t *testing.T) {
 		b := testenv.Allocate(t, a, 1000, s)
 		require.NoError(t, errors.Join(s.Fill(b.Ptr, 1, []byte{1}), a.Free(b, s), s.Close()))
 	}
-	require.Equal(t, 7*mib, a.Stats().LargestFree)
+	require.Equal(t, 8*mib, a.Stats().ReservedBytes)
+	require.Equal(t, 8*mib, a.Stats().LargestFree)
 	require.Less(t, d.Stats().Events, 200)
 }
 
@@ -92,8 +94,79 @@ func TestMoreStreamsThanShardsAreAllServed(t *testing.T) {
 }
 
 func TestBadOptionsAreRefused(t *testing.T) {
-	for _, o := range []arena.Options{{Superblock: -1}, {Superblock: 2 << 30}, {Initial: 2 * mib, Max: mib}} {
+	for _, o := range []arena.Options{{Superblock: -1}, {Reuse: 2}, {Superblock: 2 << 30}, {Initial: 2 * mib, Max: mib}} {
 		_, err := arena.New(mr.NewDevice(testenv.Host(t)), o)
 		require.ErrorIs(t, err, device.ErrInvalid)
+	}
+}
+
+func TestLargestFreeCountsEmptySuperblocks(t *testing.T) {
+	testenv.Each(t, func(t *testing.T, d *device.Device) {
+		a := newArena(t, d, arena.Options{Initial: 32 * mib, Max: 32 * mib})
+		streams := []*stream.Stream{testenv.Stream(t, d), testenv.Stream(t, d)}
+		var blocks []mr.Block
+		for i := range 50 {
+			blocks = append(blocks, testenv.Allocate(t, a, mib/2, streams[i%2]))
+			testenv.Paint(t, blocks[i], 1, streams[i%2])
+		}
+		for i, b := range blocks[1:] {
+			testenv.Free(t, a, streams[(i+1)%2], b)
+		}
+		require.Equal(t, 31*mib, a.Stats().LargestFree)
+		testenv.Free(t, a, streams[0], blocks[0])
+		require.Equal(t, 32*mib, a.Stats().LargestFree)
+		testenv.Free(t, a, streams[1], testenv.Allocate(t, a, 32*mib, streams[1]))
+	})
+}
+
+// The slow paths all allocate on Go's heap, so a count of zero shows that none is taken.
+func TestPairsOnManyStreamsSettleOnTheQuickPaths(t *testing.T) {
+	for _, o := range []arena.Options{{}, {Max: 128 * mib}, {Max: 128 * mib, Reuse: mr.ReuseCompleted}} {
+		for _, live := range []int{0, 8 << 20} {
+			for _, n := range []int{256, 1500} {
+				d := testenv.Fast(t)
+				pairs := manyStreams(t, d, newArena(t, d, o), n, live)
+				for range 20 {
+					pairs()
+				}
+				before := d.Stats().DriverCalls
+				require.Zero(t, testing.AllocsPerRun(2, pairs), "%+v, %d streams, %d live", o, n, live)
+				require.Equal(t, before, d.Stats().DriverCalls)
+			}
+		}
+	}
+}
+
+// manyStreams spreads live bytes over n streams, and returns a function that allocates and frees once on each.
+func manyStreams(t testing.TB, d *device.Device, a *arena.Arena, n, live int) func() {
+	streams := make([]*stream.Stream, n)
+	for i := range streams {
+		streams[i] = testenv.Stream(t, d)
+		kept := testenv.Allocate(t, a, live/n, streams[i])
+		t.Cleanup(func() { testenv.Free(t, a, streams[i], kept) })
+	}
+	return func() {
+		for _, s := range streams {
+			b, err := a.Allocate(4096, s)
+			if err == nil {
+				err = a.Free(b, s)
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+}
+
+func BenchmarkPairOnManyStreams(b *testing.B) {
+	for _, n := range []int{128, 256, 1024, 4096} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			d := testenv.Fast(b)
+			pairs := manyStreams(b, d, newArena(b, d, arena.Options{Max: 128 * mib}), n, 8<<20)
+			for b.Loop() {
+				pairs()
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*n), "ns/op")
+		})
 	}
 }

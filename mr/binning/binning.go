@@ -151,7 +151,8 @@ func (r *Binning) Free(b mr.Block, s *stream.Stream) error {
 			return r.explain(b, err)
 		}
 	}
-	return r.explain(b, r.large.Free(ledger.Block(b), (*core.Stream)(s), func(_ struct{}, s *core.Stream) error {
+	_, toOwner := mr.As[mr.Owner](r.Upstream())
+	return r.explain(b, r.large.Forward(ledger.Block(b), (*core.Stream)(s), toOwner, func(_ struct{}, s *core.Stream) error {
 		return r.upstream.Free(b, (*stream.Stream)(s))
 	}))
 }

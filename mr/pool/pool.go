@@ -14,7 +14,7 @@
 //
 // The cost is the lock, which many busy goroutines contend for, and that a
 // stream may wait for another where growing would have spared it. Package arena
-// makes the opposite choices.
+// avoids the first, and mr.ReuseCompleted the second.
 package pool
 
 import (
@@ -28,6 +28,7 @@ import (
 type Options struct {
 	Initial int // bytes taken at once
 	Max     int // the most bytes ever held from upstream, rounded down to 256 or to pages; zero is no limit
+	Reuse   mr.Reuse
 }
 
 // Pool is an mr.Resource, Owner, Trimmer and Reporter.
@@ -36,7 +37,7 @@ type Pool struct{ a suballoc.Allocator }
 // New makes a pool that borrows upstream.
 func New(upstream mr.Resource, o Options) (*Pool, error) {
 	p := new(Pool)
-	if err := p.a.Init(suballoc.Config{Name: "pool", Upstream: upstream, Initial: o.Initial, Max: o.Max, Step: 2 << 20}); err != nil {
+	if err := p.a.Init(suballoc.Config{Name: "pool", Upstream: upstream, Initial: o.Initial, Max: o.Max, Reuse: o.Reuse, Step: 2 << 20}); err != nil {
 		return nil, err
 	}
 	return p, nil

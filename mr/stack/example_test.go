@@ -28,7 +28,7 @@ func Example() {
 
 func ExampleCheck() {
 	fmt.Println(stack.Check("pool(initiel=1GiB)"))
-	// Output: bad memory spec: column 6: pool has no key "initiel"; did you mean "initial"? (valid: initial, max)
+	// Output: bad memory spec: column 6: pool has no key "initiel"; did you mean "initial"? (valid: initial, max, reuse)
 }
 
 func ExampleLogPaths() {

@@ -65,11 +65,13 @@ var kinds = map[string]kind{
 	"virtual": {base: true, make: func(in inputs) (mr.Resource, error) { return mr.NewVirtual(in.device) }},
 	"async":   {base: true, keys: []key{{"initial", size}, {"threshold", size}, {"default", flag}}, make: makeAsync},
 
-	"pool": {keys: []key{{"initial", size}, {"max", ceiling}}, make: func(in inputs) (mr.Resource, error) {
-		return pool.New(in.up, pool.Options{Initial: in.n("initial"), Max: in.n("max")})
+	"pool": {keys: []key{{"initial", size}, {"max", ceiling}, {"reuse", reuse}}, make: func(in inputs) (mr.Resource, error) {
+		return pool.New(in.up, pool.Options{Initial: in.n("initial"), Max: in.n("max"), Reuse: mr.Reuse(in.n("reuse"))})
 	}},
-	"arena": {keys: []key{{"initial", size}, {"max", ceiling}, {"superblock", bytes}}, make: func(in inputs) (mr.Resource, error) {
-		return arena.New(in.up, arena.Options{Initial: in.n("initial"), Max: in.n("max"), Superblock: in.n("superblock")})
+	"arena": {keys: []key{{"initial", size}, {"max", ceiling}, {"superblock", bytes}, {"reuse", reuse}}, make: func(in inputs) (mr.Resource, error) {
+		return arena.New(in.up, arena.Options{
+			Initial: in.n("initial"), Max: in.n("max"), Superblock: in.n("superblock"), Reuse: mr.Reuse(in.n("reuse")),
+		})
 	}},
 	"binning": {keys: []key{{"sizes", sizes}}, make: func(in inputs) (mr.Resource, error) {
 		return binning.New(in.up, binning.Options{Sizes: in.args["sizes"].list})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/ledger"
 )
 
@@ -86,6 +87,14 @@ func flag(text string) (value, error) {
 		return value{}, errors.New("is not true or false")
 	}
 	return value{n: i % 2}, nil
+}
+
+func reuse(text string) (value, error) {
+	i := slices.Index([]string{mr.ReuseOrdered: "ordered", mr.ReuseCompleted: "completed"}, strings.ToLower(text))
+	if i < 0 {
+		return value{}, errors.New("is not ordered or completed")
+	}
+	return value{n: i}, nil
 }
 
 func path(text string) (value, error) { return value{text: text}, nil }

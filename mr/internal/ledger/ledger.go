@@ -21,8 +21,9 @@ type Ledger[T any] struct {
 
 	mu      sync.Mutex // guards the rest
 	live    map[Block]entry[T]
-	count   Count // includes the blocks that are being freed
-	pending int   // allocations in progress
+	count   Count             // includes the blocks that are being freed
+	pending int               // allocations in progress
+	graphs  []*core.GraphPool // that upstream holds its freed blocks for
 	lastTag uint64
 	closed  bool
 }
@@ -108,11 +109,40 @@ func (l *Ledger[T]) Pass(b Block, s *core.Stream, put func(T) error) error {
 // Free checks a free, and calls put with a stream that is ordered after s and
 // the block's declared uses. That happens later if a graph holds the block.
 func (l *Ledger[T]) Free(b Block, s *core.Stream, put func(T, *core.Stream) error) error {
+	return l.Forward(b, s, false, put)
+}
+
+// Forward is Free. If put frees to an owner, which holds blocks for graphs itself,
+// a capture's free goes on at once where it can, so that the capture may reuse the block.
+func (l *Ledger[T]) Forward(b Block, s *core.Stream, toOwner bool, put func(T, *core.Stream) error) error {
 	return l.remove(b, s, func(e *entry[T]) error {
 		if e.uses == nil {
 			e.uses = new(core.Uses)
 		}
-		return e.uses.Release(s, func(s *core.Stream) error { return l.settle(b, put(e.value, s)) })
+		free := func(s *core.Stream) error { return l.settle(b, put(e.value, s)) }
+		if toOwner && e.uses.Within(s) {
+			l.holdFor(s.Capturing().Pool())
+			return free(s)
+		}
+		return e.uses.Release(s, free)
+	})
+}
+
+// holdFor counts what upstream keeps for a graph pool as one live block, so that
+// this layer does not close while the one under it cannot.
+func (l *Ledger[T]) holdFor(pool *core.GraphPool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if slices.Contains(l.graphs, pool) {
+		return
+	}
+	l.graphs = append(l.graphs, pool)
+	l.count.Blocks++
+	pool.Hold(func(core.Mark) {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.graphs = slices.DeleteFunc(l.graphs, func(p *core.GraphPool) bool { return p == pool })
+		l.count.Blocks--
 	})
 }
 

@@ -10,16 +10,19 @@
 //
 //  1. a block just freed, its own stream's pending ranges, the idle ones (Allocate);
 //  2. ranges whose marks have passed, or adjacent ranges that need no wait;
-//  3. any other stream's ranges, waiting for just their marks (order.go);
+//  3. any other stream's ranges, waiting for just their marks (search.go);
 //  4. new memory from upstream (grow.go);
 //  5. the same, after giving back what is idle and then what is pending.
 //
 // Say A frees X behind a long kernel, and B asks for X's size. If anything idle
 // fits, B gets that. If not, B is ordered after X's free and nothing later in A.
 // Lists are never merged wholesale, so no stream inherits marks to answer for.
+// The cost is that B waits sooner than the pool grows. mr.ReuseCompleted swaps
+// steps 3 and 4.
 //
-// The cost is that B waits sooner than the pool grows, and that steps 2 and 3
-// take time in proportion to the pending ranges.
+// Steps 2 and 3 look at a bounded number of streams and ranges, in turn. They
+// look at all of them once for each eighth that the pool grows by, and before a
+// request is refused.
 package suballoc
 
 import (
@@ -53,6 +56,8 @@ type Config struct {
 	// Inner says that Upstream is another Allocator, which takes chunks back on
 	// a closed stream as well as on any other.
 	Inner bool
+	// Reuse says whether to grow sooner than make a stream wait for another's free.
+	Reuse mr.Reuse
 }
 
 // Allocator is a stream-ordered suballocator. It must not be copied.
@@ -77,10 +82,11 @@ type Allocator struct {
 	newest, last tlsf.Index
 	lastMark     core.Mark
 
-	uses map[tlsf.Index]*core.Uses // of the blocks that have any declared
+	details map[tlsf.Index]*details // of the flagged nodes
 	order
 	growth
 	growables
+	captures
 }
 
 // Init makes a ready, and takes its initial memory.
@@ -94,6 +100,8 @@ func (a *Allocator) Init(c Config) error {
 		return err
 	}
 	switch {
+	case c.Reuse > mr.ReuseCompleted:
+		return errs.Invalid("%s: %d is no policy of reuse", c.Name, c.Reuse)
 	case c.Initial < 0 || c.Max < 0 || c.Initial > ledger.MaxSize:
 		return errs.Invalid("%s: initial size %d and maximum %d must be from 0 to 2^62", c.Name, c.Initial, c.Max)
 	case c.Max == 0:
@@ -133,6 +141,9 @@ func (a *Allocator) Allocate(size int, s *stream.Stream) (mr.Block, error) {
 		if err := a.admit(size, s); err != nil || size == 0 {
 			return mr.Block{}, err
 		}
+		if g := (*core.Stream)(s).Capturing(); g != nil {
+			return a.allocateCaptured(size, (*core.Stream)(s), g)
+		}
 	}
 	n := a.nodeSize(size)
 	a.mu.Lock()
@@ -149,7 +160,7 @@ func (a *Allocator) Allocate(size int, s *stream.Stream) (mr.Block, error) {
 			i = a.heap.Find(l, n)
 		}
 		if i == 0 || a.heap.Full() {
-			return a.allocateSlow(size, (*core.Stream)(s))
+			return a.allocateAndUnlock(size, (*core.Stream)(s))
 		}
 		i = a.heap.Carve(l, i, n)
 	}
@@ -213,7 +224,7 @@ func (a *Allocator) Free(b mr.Block, s *stream.Stream) error {
 	}
 	a.mu.Lock()
 	i := a.lookup(b)
-	if i == 0 || len(a.uses) != 0 {
+	if i == 0 || a.heap.At(i).Flagged {
 		a.mu.Unlock()
 		return a.freeSlow(b, (*core.Stream)(s))
 	}
@@ -240,119 +251,6 @@ func (a *Allocator) lookup(b mr.Block) tlsf.Index {
 	return a.heap.Lookup(uint64(b.Ptr), b.Tag, uint64(b.Size))
 }
 
-func (a *Allocator) freeSlow(b mr.Block, s *core.Stream) error {
-	if b == (mr.Block{}) {
-		return nil
-	}
-	if err := s.On(a.dev); err != nil {
-		return err
-	}
-	if a.growable.Has(ledger.Block(b)) {
-		return a.freeGrowable(b, s)
-	}
-	m, graph, err := s.MarkOrGraph()
-	if err != nil {
-		return err
-	}
-	a.lock()
-	defer a.mu.Unlock()
-	i, err := a.find(b)
-	if err != nil {
-		return err
-	}
-	if uses := a.uses[i]; uses != nil || graph != nil {
-		return a.freeAfter(uses, i, b, s)
-	}
-	if a.observer != nil {
-		a.observer.Freed(uint64(b.Ptr), b.Size, s.Tokens())
-	}
-	a.liveBlocks--
-	a.liveBytes -= b.Size
-	a.put(i, m)
-	return nil
-}
-
-// freeAfter frees a block once its other users allow. Until then it has a tag
-// that its caller has never seen, so that a second free fails.
-func (a *Allocator) freeAfter(uses *core.Uses, i tlsf.Index, b mr.Block, s *core.Stream) error {
-	if uses == nil {
-		uses = new(core.Uses)
-	}
-	delete(a.uses, i)
-	held := b
-	_, held.Tag = a.heap.Lend(i, uint64(b.Size))
-	a.mu.Unlock()
-	err := uses.Release(s, func(s *core.Stream) error { return a.Free(held, (*stream.Stream)(s)) })
-	a.lock()
-	if err != nil {
-		a.heap.At(i).Tag = b.Tag
-		*a.usesOf(i) = *uses
-	}
-	return err
-}
-
-func (a *Allocator) usesOf(i tlsf.Index) *core.Uses {
-	if a.uses == nil {
-		a.uses = map[tlsf.Index]*core.Uses{}
-	}
-	if a.uses[i] == nil {
-		a.uses[i] = new(core.Uses)
-	}
-	return a.uses[i]
-}
-
-// find is lookup, with the reason for a miss.
-func (a *Allocator) find(b mr.Block) (tlsf.Index, error) {
-	if i := a.lookup(b); i != 0 {
-		return i, nil
-	}
-	return 0, ledger.Misuse(a.cfg.Name, ledger.Block(b), a.holder(b.Ptr))
-}
-
-// holder returns the live block that an address is in, or the zero Block.
-func (a *Allocator) holder(p device.Ptr) ledger.Block {
-	if a.source != nil && a.source.holds(uint64(p)) {
-		for n := range a.heap.Lent() {
-			if b := blockOf(n); b.Holds(p) {
-				return b
-			}
-		}
-	}
-	return a.growable.Holder(p)
-}
-
-func blockOf(n *tlsf.Node) ledger.Block {
-	return ledger.Block{Ptr: device.Ptr(n.Addr), Size: int(n.Note), Tag: n.Tag}
-}
-
-// Verify implements mr.Owner.
-func (a *Allocator) Verify(b mr.Block) error {
-	if a.growable.Has(ledger.Block(b)) {
-		return nil
-	}
-	a.lock()
-	defer a.mu.Unlock()
-	_, err := a.find(b)
-	return err
-}
-
-// UseOn implements mr.Owner.
-func (a *Allocator) UseOn(b mr.Block, s *stream.Stream) error {
-	if err := (*core.Stream)(s).On(a.dev); err != nil {
-		return err
-	}
-	if a.growable.Has(ledger.Block(b)) {
-		return a.growable.UseOn(ledger.Block(b), (*core.Stream)(s))
-	}
-	a.lock()
-	defer a.mu.Unlock()
-	i, err := a.find(b)
-	if err == nil {
-		a.usesOf(i).Add((*core.Stream)(s))
-	}
-	return err
-}
-
 // Space implements mr.Resource.
 func (a *Allocator) Space() mr.Space { return a.space }
 
@@ -367,6 +265,13 @@ func (a *Allocator) Stats() mr.Stats {
 		LiveBlocks: a.liveBlocks, LiveBytes: a.liveBytes,
 		ReservedBytes: a.reserved, PeakReservedBytes: a.peak, LargestFree: a.largestFree(),
 	}
+}
+
+// Reserved returns the bytes held from upstream.
+func (a *Allocator) Reserved() int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.reserved
 }
 
 // someLive returns a few live blocks, for an error to name.
@@ -392,6 +297,15 @@ func (a *Allocator) Check() error {
 	blocks, bytes := grown.Blocks, grown.Bytes
 	for n := range a.heap.Lent() {
 		blocks, bytes = blocks+1, bytes+int(n.Note)
+	}
+	for _, p := range a.privates {
+		private := 0
+		for l := range p.lists() {
+			for i := range a.heap.Free(l) {
+				private += int(a.heap.At(i).Size)
+			}
+		}
+		blocks, bytes = blocks+min(private, 1), bytes+private
 	}
 	mapped := int(total) - a.source.unbacked() + a.growableBytes
 	if blocks != a.liveBlocks || bytes != a.liveBytes || mapped != a.reserved || a.reserved > a.cfg.Max || a.growing != 0 {

@@ -29,19 +29,19 @@ func newChunkSource(a *Allocator) *chunkSource {
 	return &chunkSource{a, btree.NewG(8, func(x, y mr.Block) bool { return x.Ptr < y.Ptr })}
 }
 
-func (c *chunkSource) grow(n int, exact bool, s *core.Stream) error {
+func (c *chunkSource) grow(n int, exact bool, s *core.Stream, _ usable) (tlsf.Index, error) {
 	if generous := min(ledger.RoundUp(max(n, c.reserved/4), c.cfg.Step), c.room()); !exact && generous > n {
-		if err := c.take(generous-generous%int(c.least), s); !errors.Is(err, mr.ErrOutOfMemory) {
-			return err
+		if i, err := c.take(generous-generous%int(c.least), s); !errors.Is(err, mr.ErrOutOfMemory) {
+			return i, err
 		}
 	}
 	return c.take(n, s)
 }
 
 // take adds a chunk, which counts as freed on the stream that asked for it.
-func (c *chunkSource) take(size int, s *core.Stream) error {
+func (c *chunkSource) take(size int, s *core.Stream) (tlsf.Index, error) {
 	if size > c.room() {
-		return errAtMax
+		return 0, errAtMax
 	}
 	var b mr.Block
 	var m core.Mark
@@ -60,16 +60,18 @@ func (c *chunkSource) take(size int, s *core.Stream) error {
 		return nil
 	}
 	err := c.unlocked(size, func() error {
-		if s.Capturing() != nil {
-			return c.dev.After(nil).Proxy(get) // the chunk is no part of the graph
+		// A chunk is no part of a graph. And if others could not have the rest of it
+		// before s had got this far, each busy stream would add a chunk of its own.
+		if s.Capturing() != nil || c.isolates() && !c.cfg.Inner {
+			return c.dev.After(nil).Proxy(get)
 		}
 		return get(s)
 	})
-	if err == nil {
-		c.chunks.ReplaceOrInsert(b)
-		c.adopt(c.heap.Add(uint64(b.Ptr), uint64(size)), m)
+	if err != nil {
+		return 0, err
 	}
-	return err
+	c.chunks.ReplaceOrInsert(b)
+	return c.adopt(c.heap.Add(uint64(b.Ptr), uint64(size)), m), nil
 }
 
 func (c *chunkSource) spare(r run, _ int) (addr, size uint64) {

@@ -2,9 +2,12 @@ package suballoc
 
 import (
 	"errors"
+	"slices"
 
+	"github.com/weir/weir/device"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/ledger"
+	"github.com/weir/weir/mr/internal/tlsf"
 )
 
 // Group is allocators that serve one resource side by side: shards, or bins.
@@ -20,6 +23,43 @@ func (g Group) Stats() (sum mr.Stats) {
 		sum.LargestFree = max(sum.LargestFree, st.LargestFree)
 	}
 	return sum
+}
+
+// LargestFreeIn returns the largest request that parent, which the members take
+// their chunks from, could meet once they had given back those with nothing live.
+func (g Group) LargestFreeIn(parent *Allocator) int {
+	var empty []mr.Block
+	for _, a := range g {
+		a.lock()
+		for _, r := range slices.AppendSeq(a.idleRuns(), a.pendingRuns()) {
+			if addr, size := a.source.spare(r, int(r.size)); size > 0 {
+				chunk, _ := a.source.(*chunkSource).chunks.Get(mr.Block{Ptr: device.Ptr(addr)})
+				empty = append(empty, chunk)
+			}
+		}
+		a.mu.Unlock()
+	}
+	parent.lock()
+	defer parent.mu.Unlock()
+	asFree := map[uint64]tlsf.Index{}
+	for _, chunk := range empty {
+		if i := parent.lookup(chunk); i != 0 {
+			asFree[chunk.Tag] = i
+		}
+	}
+	ok := func(n *tlsf.Node) bool { return asFree[n.Tag] != 0 || parent.isFree(n) }
+	largest := parent.largestFree()
+	for _, i := range asFree {
+		// Each run is measured once, from its first chunk.
+		prev := parent.heap.At(i).Prev
+		for ; parent.isFree(parent.heap.At(prev)); prev = parent.heap.At(prev).Prev {
+			i = prev
+		}
+		if !ok(parent.heap.At(prev)) {
+			largest = max(largest, int(parent.runFrom(i, ok).size))
+		}
+	}
+	return largest
 }
 
 // FreeBytes adds up the members' free ranges.

@@ -1,17 +1,15 @@
 package suballoc
 
-// Growing and shrinking. Everything here is called with a.mu held, and lets go
+// Growing. Everything here is called with a.mu held, and lets go
 // of it around each call upstream, so that a slow one stops nobody else.
 
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
-	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/mr/internal/tlsf"
@@ -20,9 +18,10 @@ import (
 
 // source is where an allocator's memory comes from: chunks, or mapped pages.
 type source interface {
-	// grow frees enough new memory into the heap for n adjacent bytes. Unless
-	// exact, it may take more. It keeps the lock from then until it returns.
-	grow(n int, exact bool, s *core.Stream) error
+	// grow frees enough new memory into the heap for n adjacent bytes, with the
+	// usable nodes around it, and returns a node of them. Unless exact, it may take
+	// more. It keeps the lock from then until it returns.
+	grow(n int, exact bool, s *core.Stream, ok usable) (tlsf.Index, error)
 	// spare returns the part of a run that could go back, which may be none. It
 	// need not be more than want.
 	spare(r run, want int) (addr, size uint64)
@@ -75,17 +74,18 @@ func (a *Allocator) settle() {
 func (a *Allocator) count(bytes int) {
 	a.reserved += bytes
 	a.peak = max(a.peak, a.reserved)
+	a.nextThorough = min(a.nextThorough-max(bytes, 0), a.reserved/8)
 	a.changes++
 }
 
 // adopt takes in new memory, as freed at a mark.
-func (a *Allocator) adopt(i tlsf.Index, m core.Mark) {
+func (a *Allocator) adopt(i tlsf.Index, m core.Mark) tlsf.Index {
 	n := a.heap.At(i)
 	a.count(int(n.Size))
 	if a.observer != nil {
 		a.observer.Reserved(n.Addr, int(n.Size))
 	}
-	a.put(i, m)
+	return a.put(i, m)
 }
 
 // prime takes the initial memory, on a stream of its own.
@@ -99,7 +99,8 @@ func (a *Allocator) prime(size int) error {
 		if uint64(size) > a.largest {
 			return a.outOfMemory(size, nil)
 		}
-		return a.source.grow(size, true, s)
+		_, err := a.source.grow(size, true, s, a.isFree)
+		return err
 	})
 	if err != nil {
 		return errors.Join(fmt.Errorf("%s: taking the initial size: %w", a.cfg.Name, err), a.Close())
@@ -107,15 +108,35 @@ func (a *Allocator) prime(size int) error {
 	return nil
 }
 
-// allocateSlow is entered with a.mu held, and releases it.
-func (a *Allocator) allocateSlow(size int, s *core.Stream) (b mr.Block, err error) {
+// allocateAndUnlock keeps a defer out of the fast path.
+func (a *Allocator) allocateAndUnlock(size int, s *core.Stream) (mr.Block, error) {
 	defer a.mu.Unlock()
-	n := int(a.nodeSize(size))
+	return a.allocateSlow(size, s)
+}
+
+func (a *Allocator) allocateSlow(size int, s *core.Stream) (b mr.Block, err error) {
+	n, effort := int(a.nodeSize(size)), Quick
+	var added tlsf.Index
 	met := func() (_ bool, err error) {
-		b, err = a.lendFree(size, s)
+		b, err = a.lendFree(size, s, effort, added)
+		added = 0
+		if b.Size == 0 && err == nil && (effort == Waiting || a.nextThorough <= 0) {
+			a.nextThorough = a.reserved / 8
+			b, err = a.lendFree(size, s, effort|Thorough, 0)
+		}
 		return b.Size != 0, err
 	}
-	err = a.persist(size, n, met, func() error { return a.source.grow(n, false, s) })
+	grow := func() (err error) {
+		added, err = a.source.grow(n, false, s, a.usableBy(s, effort))
+		if errors.Is(err, mr.ErrOutOfMemory) && effort == Quick {
+			effort = Waiting
+			if a.isolates() {
+				return nil // with other streams' ranges it may need less, or nothing
+			}
+		}
+		return err
+	}
+	err = a.persist(size, n, met, grow)
 	return b, err
 }
 
@@ -156,14 +177,14 @@ func (a *Allocator) persist(size, n int, met func() (bool, error), grow func() e
 }
 
 // lendFree returns the zero Block if no free memory will do.
-func (a *Allocator) lendFree(size int, s *core.Stream) (mr.Block, error) {
+func (a *Allocator) lendFree(size int, s *core.Stream, e Effort, added tlsf.Index) (mr.Block, error) {
 	if a.closed {
 		return mr.Block{}, ledger.Closed(a.cfg.Name)
 	}
 	if a.heap.Full() {
 		return mr.Block{}, fmt.Errorf("%w: the %s is cut into its limit of %d ranges", mr.ErrOutOfMemory, a.cfg.Name, tlsf.MaxNodes)
 	}
-	i, err := a.reuse(a.nodeSize(size), s)
+	i, err := a.reuse(a.nodeSize(size), s, e, added)
 	if i == 0 {
 		return mr.Block{}, err
 	}
@@ -175,13 +196,13 @@ func (a *Allocator) lendFree(size int, s *core.Stream) (mr.Block, error) {
 }
 
 // Reuse is Allocate for a valid request, but returns the zero Block sooner than grow.
-func (a *Allocator) Reuse(size int, s *stream.Stream) (mr.Block, error) {
+func (a *Allocator) Reuse(size int, s *stream.Stream, e Effort) (mr.Block, error) {
 	a.lock()
 	defer a.mu.Unlock()
 	if uint64(size) > a.largest {
 		return mr.Block{}, nil
 	}
-	return a.lendFree(size, (*core.Stream)(s))
+	return a.lendFree(size, (*core.Stream)(s), e, 0)
 }
 
 // makeRoom gives back what is idle. If nothing is, it gives back what is
@@ -200,7 +221,7 @@ func (a *Allocator) makeRoom(n int, refusal error) error {
 
 // pendingSpare counts the bytes that could go back once their frees had passed.
 func (a *Allocator) pendingSpare() (spare int) {
-	for r := range a.runs(a.pending, a.isFree) {
+	for r := range a.pendingRuns() {
 		_, size := a.source.spare(r, int(r.size))
 		spare += int(size)
 	}
@@ -235,107 +256,4 @@ func (a *Allocator) outOfMemory(size int, refusal error) error {
 		return err
 	}
 	return e
-}
-
-// Trim implements mr.Trimmer.
-func (a *Allocator) Trim(keep int) (int, error) {
-	if keep < 0 {
-		return 0, errs.Invalid("cannot keep %d bytes", keep)
-	}
-	a.lock()
-	defer a.mu.Unlock()
-	return a.trim(keep)
-}
-
-func (a *Allocator) trim(keep int) (int, error) {
-	if err := a.poll(); err != nil {
-		return 0, err
-	}
-	if err := a.pollRetired(); err != nil {
-		return 0, err
-	}
-	return a.shed(a.reserved-keep, false)
-}
-
-// shed gives back want bytes if it can, of what is idle and perhaps of what is pending.
-func (a *Allocator) shed(want int, pendingToo bool) (int, error) {
-	retired, err := a.shedRetired(want, pendingToo)
-	if err != nil {
-		return retired, err
-	}
-	runs, err := a.shedRuns(want-retired, pendingToo)
-	return retired + runs, err
-}
-
-func (a *Allocator) shedRuns(want int, pendingToo bool) (released int, err error) {
-	if want <= 0 {
-		return 0, nil
-	}
-	var nodes []tlsf.Index
-	var marks []core.Mark
-	take := func(runs []run) {
-		for _, r := range runs {
-			if addr, size := a.source.spare(r, want); size > 0 && want > 0 {
-				marks = slices.AppendSeq(marks, a.marks(r.first, addr, size))
-				nodes = append(nodes, a.heap.Claim(r.first, addr, size))
-				want -= int(size)
-			}
-		}
-	}
-	if pendingToo {
-		take(slices.Collect(a.runs(a.pending, a.isFree)))
-	}
-	var idle []run
-	for i := range a.heap.Free(a.idle) {
-		idle = append(idle, run{i, i, a.heap.At(i).Addr, a.heap.At(i).Size})
-	}
-	take(idle)
-	if len(nodes) == 0 {
-		return 0, nil
-	}
-
-	// Upstream gets them on a stream that is ordered after every free in them.
-	after := a.dev.After(marks)
-	release := func(s *core.Stream) error {
-		a.lock()
-		defer a.mu.Unlock()
-		for ; len(nodes) > 0; nodes = nodes[1:] {
-			size := int(a.heap.At(nodes[0]).Size)
-			if err := a.source.release(nodes[0], s); err != nil {
-				return err
-			}
-			released += size
-			a.count(-size)
-		}
-		return nil
-	}
-	err = a.unlocked(0, func() error {
-		if a.cfg.Inner {
-			return release(after)
-		}
-		return after.Proxy(release)
-	})
-	end, _ := after.Mark() // cannot fail on a closed stream
-	for _, i := range nodes {
-		a.put(i, end)
-	}
-	return released, err
-}
-
-// Close gives everything back. If that fails, the allocator stays open.
-func (a *Allocator) Close() error {
-	a.lock()
-	defer a.mu.Unlock()
-	a.settle()
-	if a.liveBlocks > 0 {
-		return ledger.InUse(a.cfg.Name, a.liveBlocks, a.liveBytes, a.someLive())
-	}
-	a.closed = true
-	_, err := a.shed(a.reserved, true)
-	if err == nil && a.source != nil {
-		err = a.source.close()
-	}
-	a.closed = err == nil
-	a.collect()
-	return err
 }

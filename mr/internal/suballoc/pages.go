@@ -35,10 +35,10 @@ func newPageSource(a *Allocator, m pages.Mapper) *pageSource {
 func (p *pageSource) roundUp(n uint64) uint64 { return uint64(ledger.RoundUp(int(n), p.mapper.Size)) }
 
 // plan returns the holes to fill for n adjacent bytes, and their total. The
-// bytes start in hole i, or in the free ranges just before it.
-func (p *pageSource) plan(i tlsf.Index, n uint64) (fill []span, cost uint64) {
+// bytes start in hole i, or in the usable ranges just before it.
+func (p *pageSource) plan(i tlsf.Index, n uint64, ok usable) (fill []span, cost uint64) {
 	var have uint64
-	for prev := p.heap.At(p.heap.At(i).Prev); p.isFree(prev.List); prev = p.heap.At(prev.Prev) {
+	for prev := p.heap.At(p.heap.At(i).Prev); have < n && ok(prev); prev = p.heap.At(prev.Prev) {
 		have += prev.Size
 	}
 	for node := p.heap.At(i); have < n; node = p.heap.At(node.Next) {
@@ -46,7 +46,7 @@ func (p *pageSource) plan(i tlsf.Index, n uint64) (fill []span, cost uint64) {
 		case node.List == p.holes.ID:
 			size := min(node.Size, p.roundUp(n-have))
 			fill, cost = append(fill, span{node.Addr, size}), cost+size
-		case !p.isFree(node.List):
+		case !ok(node):
 			return nil, math.MaxUint64
 		}
 		have += node.Size
@@ -54,48 +54,50 @@ func (p *pageSource) plan(i tlsf.Index, n uint64) (fill []span, cost uint64) {
 	return fill, cost
 }
 
-func (p *pageSource) grow(n int, exact bool, s *core.Stream) error {
+func (p *pageSource) grow(n int, exact bool, s *core.Stream, ok usable) (added tlsf.Index, err error) {
 	total := p.space.Device.Info().TotalBytes
 	if n > p.cfg.Max {
-		return errAtMax
+		return 0, errAtMax
 	} else if n > total {
-		return p.refusal(n, mr.ErrOutOfMemory)
+		return 0, p.refusal(n, mr.ErrOutOfMemory)
 	}
 	var start tlsf.Index
 	var fill []span
 	cost := uint64(math.MaxUint64)
 	for i := range p.heap.Free(p.holes) {
-		if f, c := p.plan(i, uint64(n)); c < cost {
+		if f, c := p.plan(i, uint64(n), ok); c < cost {
 			start, fill, cost = i, f, c
 		}
 	}
 	switch {
 	case start == 0 && p.away > 0:
 		p.settle() // a hole that is being filled has split the reservation for now
-		return nil
+		return 0, nil
 	case start == 0:
 		// Twice the memory leaves room for the holes that trimming makes.
 		if err := p.reserve(p.roundUp(uint64(2 * min(total, p.cfg.Max)))); err != nil {
-			return err
+			return 0, err
 		}
-		return p.grow(n, exact, s)
+		return p.grow(n, exact, s, ok)
+	case cost == 0: // a quick search has missed the ranges before the hole
+		return p.heap.At(start).Prev, nil
 	case int(cost) > p.room():
-		return errAtMax
+		return 0, errAtMax
 	}
 	nodes := make([]tlsf.Index, len(fill))
 	for k, f := range fill {
 		nodes[k] = p.heap.Claim(start, f.addr, f.size)
 		start = p.heap.At(nodes[k]).Next
 	}
-	err := p.unlocked(int(cost), func() error { return p.refusal(int(cost), p.mapAll(fill)) })
+	err = p.unlocked(int(cost), func() error { return p.refusal(int(cost), p.mapAll(fill)) })
 	for _, i := range nodes {
 		if err == nil {
-			p.adopt(i, core.Mark{})
+			added = p.adopt(i, core.Mark{})
 		} else {
 			p.heap.Put(p.holes, i, 0)
 		}
 	}
-	return err
+	return added, err
 }
 
 func (p *pageSource) mapAll(fill []span) error {

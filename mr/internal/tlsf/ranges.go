@@ -46,7 +46,9 @@ func (h *Heap) Claim(i Index, addr, size uint64) Index {
 		got, i, size = part, n.Next, size-take
 	}
 	if skipped != 0 {
-		h.Put(h.lists[first.List], skipped, first.Note)
+		n := &h.nodes[skipped]
+		n.Note = first.Note
+		h.chain(h.lists[first.List], skipped, n, classOf(n.Size))
 	}
 	return got
 }
@@ -133,7 +135,7 @@ func (h *Heap) Check() (total uint64, err error) {
 			return 0, fmt.Errorf("node %d is malformed: %+v", i, n)
 		case n.Next != 0 && (next.Prev != Index(i) || next.Addr != n.Addr+n.Size), n.Prev != 0 && prev.Next != Index(i):
 			return 0, fmt.Errorf("node %d does not meet its neighbours: %+v", i, n)
-		case n.List != 0 && next.List == n.List:
+		case n.List != 0 && next.List == n.List && !h.lists[n.List].apart:
 			return 0, fmt.Errorf("node %d has not coalesced with the next: %+v", i, n)
 		}
 		total += n.Size

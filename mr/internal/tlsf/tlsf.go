@@ -58,12 +58,15 @@ type Node struct {
 
 	before, after Index // in the class's chain
 	class         uint32
-	_             [8]byte // to a cache line
+	// Flagged is the caller's too, and must be false when the node is freed.
+	Flagged bool
+	_       [7]byte // to a cache line
 }
 
 // List is a set of free nodes.
 type List struct {
 	ID    ListID
+	apart bool                 // PutApart has been used
 	top   uint64               // which words are not zero
 	words [classes / 64]uint64 // which chains are not empty
 	heads [classes]Index
@@ -209,6 +212,13 @@ func (h *Heap) Put(l *List, i Index, note uint64) Index {
 		h.chain(l, i, into, c)
 	}
 	return i
+}
+
+// PutApart is Put without coalescing, so that the node keeps its index and its note.
+func (h *Heap) PutApart(l *List, i Index, note uint64) {
+	n := &h.nodes[i]
+	n.Tag, n.Note, l.apart = 0, note, true
+	h.chain(l, i, n, classOf(n.Size))
 }
 
 // absorb extends node i back over its taken neighbour p.
