@@ -19,7 +19,6 @@ type memory struct {
 	release  func(after *core.Stream) error // in place of a resource, for foreign memory
 	kind     mr.Kind
 	ptr      device.Ptr
-	madeIn   *core.Graph // the capture that allocated it, if any
 
 	// These grow with a growable array, under its mu.
 	block    mr.Block
@@ -28,9 +27,10 @@ type memory struct {
 	mu   sync.Mutex // guards the rest
 	home *stream.Stream
 	// ready is the allocation's place in its stream: before it, the block's last
-	// owner may still be at work. A capture has no such place, so there it is found later.
+	// owner may still be at work. A capture has no marks: there it is a point, and a mark is found later.
 	ready    core.Mark
 	captured bool
+	point    uint64
 	uses     core.Uses
 	// last is the end of each stream's latest use. It costs an event for each use, so it is
 	// nil unless the host may wait for the memory, to read it or to spill it.
@@ -60,7 +60,6 @@ func own(block mr.Block, capacity int, s *stream.Stream, r mr.Resource) (*memory
 	if err := m.init(s); err != nil {
 		return nil, errors.Join(err, r.Free(block, s))
 	}
-	m.madeIn = (*core.Stream)(s).Capturing()
 	return m, nil
 }
 
@@ -84,6 +83,9 @@ func (m *memory) settleOn(s *stream.Stream) error {
 		m.uses.Add((*core.Stream)(m.home))
 	}
 	m.home, m.ready, m.captured = s, ready, graph != nil
+	if m.captured {
+		m.point = (*core.Stream)(s).CapturePoint()
+	}
 	m.uses.AddGraphOf((*core.Stream)(s))
 	return nil
 }
@@ -98,12 +100,19 @@ func (m *memory) stream() *stream.Stream {
 func (m *memory) useOn(s *core.Stream) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if s == (*core.Stream)(m.home) {
+	switch home := (*core.Stream)(m.home); {
+	case s == home:
 		m.uses.AddGraphOf(s)
 		if m.ready.Known() || m.ready.Stream() == s {
 			return nil
 		}
-	} else {
+	case m.captured && home.Capturing() != nil:
+		err := s.Follow(home, m.point)
+		if err == nil {
+			m.uses.Add(s)
+		}
+		return err
+	default:
 		if err := m.findReady(); err != nil {
 			return err
 		}

@@ -108,12 +108,23 @@ func (s *Stream) String() string { return s.core().String() }
 
 // Wait orders the later work of s after other's work so far. The host does not
 // wait, unless s is on the host device. other may be closed, or on another device.
+// Between two streams of one capture it is an edge of the graph; see Fork.
 func (s *Stream) Wait(other *Stream) error {
-	m, err := other.Mark()
-	if err != nil {
-		return err
+	if !s.core().Valid() || !other.core().Valid() {
+		return core.ErrNoStream
 	}
-	return s.WaitMark(m)
+	return s.core().Wait(other.core())
+}
+
+// Fork is side.Wait(s), and during a capture of s it also draws side into that
+// capture. The work on side is then a branch of the graph, which may run beside the
+// later work on s. s.Wait(side) joins it, as the end of the capture does in any case.
+// side must be a non-blocking stream from New, and is being captured until Capture returns.
+func (s *Stream) Fork(side *Stream) error {
+	if !s.core().Valid() || !side.core().Valid() {
+		return core.ErrNoStream
+	}
+	return s.core().Fork(side.core())
 }
 
 // Mark is a point in a stream. It needs no closing, and outlives its stream.

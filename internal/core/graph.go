@@ -18,8 +18,11 @@ type Graph struct {
 	dev    *Device
 	pool   *GraphPool
 	thread osthread.ID // that captures it
-	after  []Mark      // waits asked for during capture; the stream's mu guards it
-	ended  bool        // the driver's capture is over, so waits can be made; guarded likewise
+
+	// Only that thread touches these.
+	after  []Mark    // what the graph starts after
+	forked []*Stream // the capture's other streams
+	ended  bool      // the driver's capture is over, so waits can be made
 
 	launch sync.Mutex // held for the length of Launch and Close
 	exec   driver.Graph
@@ -78,6 +81,18 @@ func (s *Stream) CaptureInto(pool *GraphPool, fn func() error) (_ *Graph, err er
 }
 
 func (s *Stream) beginCapture(g *Graph) error {
+	if err := s.enterCapture(g); err != nil {
+		return err
+	}
+	if err := s.dev.gpu.BeginCapture(s.handle); err != nil {
+		s.leaveCapture()
+		return err
+	}
+	return s.dev.Retain(graphsHold)
+}
+
+// enterCapture keeps other goroutines off s, and has the graph start after its work so far.
+func (s *Stream) enterCapture(g *Graph) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch err := s.admit(); {
@@ -90,39 +105,43 @@ func (s *Stream) beginCapture(g *Graph) error {
 	case s.lent > 0:
 		return fmt.Errorf("%s is %w by a call of Use", s, errs.ErrInUse)
 	}
+	before, err := s.markLocked()
+	if err != nil {
+		return err
+	}
 	s.capture = g
 	s.updateCare()
 	// Nothing can be recorded during the capture, so earlier marks get their fence now.
-	err := s.advance()
-	if err == nil {
-		err = s.dev.gpu.BeginCapture(s.handle)
-	}
-	if err != nil {
+	if err := s.advance(); err != nil {
 		s.capture = nil
 		s.updateCare()
 		return err
 	}
-	return s.dev.Retain(graphsHold)
+	s.branch.entered, s.branch.follows = s.branch.point, map[*Stream]uint64{}
+	g.after = append(g.after, before)
+	return nil
 }
 
-// endCapture makes the waits that were put off. The graph starts after them,
-// and after the work that was on s before the capture. Other goroutines are kept
-// out until then, or their work and marks would come before those waits.
-func (s *Stream) endCapture(g *Graph) (err error) {
+func (s *Stream) leaveCapture() {
 	s.mu.Lock()
-	g.exec, err = s.dev.gpu.EndCapture(s.handle)
-	g.ended = true
-	s.mu.Unlock()
-	for _, m := range g.after {
-		// Blocks were handed out on the strength of this wait, so it must not be dropped.
-		if failed := s.WaitMark(m); failed != nil {
-			err = errors.Join(err, failed, s.WaitMark(m))
-		}
-	}
-	s.mu.Lock()
-	s.capture = nil
+	defer s.mu.Unlock()
+	s.capture, s.branch.follows = nil, nil
 	s.updateCare()
-	s.mu.Unlock()
+}
+
+// endCapture makes the waits that were put off, on each of the capture's streams. The graph
+// starts after them. Other goroutines are kept out until then, or their work and marks would come first.
+func (s *Stream) endCapture(g *Graph) error {
+	joinErr := s.joinBranches(g)
+	exec, err := s.dev.gpu.EndCapture(s.handle)
+	g.exec, g.ended, err = exec, true, errors.Join(joinErr, err)
+	start, _ := s.dev.After(g.after).Mark() // cannot fail on a closed stream
+	for _, member := range append(g.forked, s) {
+		// Blocks were handed out on the strength of this wait, so it must not be dropped.
+		err = errors.Join(err, insist(func() error { return member.WaitMark(start) }))
+		member.leaveCapture()
+	}
+	g.after, g.forked = nil, nil
 	return errors.Join(err, g.markLast(s, Mark{}))
 }
 

@@ -36,6 +36,7 @@ func (s *Stream) use(fn func(handle uintptr) error) error {
 			// Marks taken during fn have their fences, and do not cover what it queued later.
 			s.state.Add(1 << seqShift)
 		}
+		s.branch.point++
 		s.lent--
 		s.updateCare()
 	}()

@@ -312,8 +312,10 @@ func (s *Stream) WaitMark(m Mark) error {
 	defer first.mu.Unlock()
 	second.mu.Lock()
 	defer second.mu.Unlock()
-	if s.Closed() {
-		return s.admit()
+	if s.Closed() || s.capture != nil { // either may have happened since Ready
+		if err := s.admit(); err != nil {
+			return err
+		}
 	}
 	if s.capture != nil && !s.capture.ended {
 		s.capture.after = append(s.capture.after, m)

@@ -47,7 +47,8 @@ type Stream struct {
 	lent      int    // calls of Use in progress
 	shared    bool   // its handle has been given out for good
 	capture   *Graph // being captured
-	used      bool   // had work or a mark
+	branch    branch
+	used      bool // had work or a mark
 	params    []byte
 	callbacks []callback
 }

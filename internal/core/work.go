@@ -55,10 +55,13 @@ func (s *Stream) queue(c Capturable, op func(driver.Stream) error) (captured boo
 	if err := s.admit(); err != nil {
 		return false, err
 	}
-	if s.capture == nil {
+	switch {
+	case s.capture == nil:
 		err = s.advance()
-	} else if c == NoCapture {
+	case c == NoCapture:
 		err = s.errCapturing()
+	default:
+		s.branch.point++
 	}
 	if err != nil {
 		return false, err

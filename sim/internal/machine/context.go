@@ -82,9 +82,9 @@ type thread struct {
 
 func (c *call) saveThread() {
 	if c.thread.top == nil && c.thread.mode == cuda.CaptureModeGlobal {
-		delete(c.threads[c.process], c.id)
+		delete(c.processes[c.process].threads, c.id)
 	} else {
-		c.threads[c.process][c.id] = c.thread
+		c.processes[c.process].threads[c.id] = c.thread
 	}
 }
 

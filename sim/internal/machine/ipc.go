@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir/weir/internal/cuda"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/driver/osthread"
 	"github.com/weir/weir/sim/internal/race"
 )
 
@@ -20,12 +21,13 @@ func (m *Machine) Process(i int) cuda.Table {
 	if i == 0 {
 		return m
 	}
-	return &process{m, i}
+	return &m.processes[i]
 }
 
 type process struct {
 	*Machine
-	number int
+	number  int
+	threads map[osthread.ID]thread // those that differ from a new one
 }
 
 // Call implements cuda.Table.

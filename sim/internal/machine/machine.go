@@ -55,9 +55,9 @@ type Machine struct {
 	standIns map[string]StandIn
 	profiles []Profile
 
-	contexts []*context
-	threads  []map[osthread.ID]thread // for each process, those that differ from a new one
-	captures []*capture
+	contexts  []*context
+	processes []process
+	captures  []*capture
 	scheduler
 
 	space        *memory.Space
@@ -113,8 +113,8 @@ func New(c Config) *Machine {
 	if c.Seed != 0 {
 		m.seed, m.random = c.Seed, rand.New(rand.NewPCG(c.Seed, 0))
 	}
-	for range max(c.Processes, 1) {
-		m.threads = append(m.threads, map[osthread.ID]thread{})
+	for i := range max(c.Processes, 1) {
+		m.processes = append(m.processes, process{m, i, map[osthread.ID]thread{}})
 		for range c.Devices {
 			m.addContext()
 		}
@@ -258,11 +258,11 @@ func (m *Machine) callFrom(process int, fn cuda.Func, args []uintptr) cuda.Resul
 		return cuda.Unknown
 	}
 	f := functions[fn]
-	if x := m.threads[process][id].top; x != nil && m.synchronizes && f.needs&synchronizing != 0 {
+	if x := m.processes[process].threads[id].top; x != nil && m.synchronizes && f.needs&synchronizing != 0 {
 		m.await(m.ends(x)...)
 	}
 	c := &m.current
-	*c = call{Machine: m, fn: fn, args: args, process: process, id: id, thread: m.threads[process][id]}
+	*c = call{Machine: m, fn: fn, args: args, process: process, id: id, thread: m.processes[process].threads[id]}
 	c.context = c.thread.top
 
 	fault := cuda.Success
