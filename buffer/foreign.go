@@ -50,7 +50,7 @@ func Wrap[T any](p device.Ptr, n int, s *stream.Stream, release func()) (_ *Buff
 		return nil, err
 	}
 	mem.release = func(after *core.Stream) error {
-		return after.Finally(func() {
+		return after.Finally(mem.waits, func() {
 			defer d.Release(wrappedHold)
 			forget()
 			if release != nil {
@@ -61,7 +61,10 @@ func Wrap[T any](p device.Ptr, n int, s *stream.Stream, release func()) (_ *Buff
 	return newBuffer[T](&array{mem: mem, n: n}, callers.Capture()), nil
 }
 
-const wrappedHold = "buffers from Wrap"
+const wrappedHold = "buffers from Wrap or Import"
+
+// WaitAtClose implements core.Container.
+func (a *array) WaitAtClose() { a.mem.waits = true }
 
 // Detach closes the buffer without freeing its block, which becomes the caller's,
 // to free on the resource that it came from. The later work of s is ordered after

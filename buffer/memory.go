@@ -17,6 +17,7 @@ import (
 type memory struct {
 	resource mr.Resource
 	release  func(after *core.Stream) error // in place of a resource, for foreign memory
+	waits    bool                           // release waits for the stream
 	kind     mr.Kind
 	ptr      device.Ptr
 

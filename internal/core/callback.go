@@ -23,7 +23,8 @@ func (s *Stream) AfterFunc(fn func(error)) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.callbacks = append(s.callbacks, callback{m, fn}); len(s.callbacks) == 1 {
+	s.callbacks = append(s.callbacks, callback{m, fn})
+	if len(s.callbacks) == 1 {
 		go s.runCallbacks(s.callbacks[0])
 	}
 	return nil
@@ -43,9 +44,9 @@ func (s *Stream) runCallbacks(c callback) {
 	}
 }
 
-// Finally calls fn once the work so far has finished, or the device is lost: at once
-// if it can, and otherwise on a goroutine. s may be closed. The device's Close waits for fn.
-func (s *Stream) Finally(fn func()) error {
+// Finally calls fn once the work so far has finished, or the device is lost: itself if that is so
+// already or it may wait, and otherwise on a goroutine. s may be closed. The device's Close waits for fn.
+func (s *Stream) Finally(mayWait bool, fn func()) error {
 	m, err := s.Mark()
 	if err != nil {
 		return err
@@ -55,6 +56,9 @@ func (s *Stream) Finally(fn func()) error {
 		fn()
 	case errs.UnlessLost(err) != nil:
 		return err
+	case mayWait:
+		m.Outlast()
+		fn()
 	default:
 		s.dev.finishing.Add(1)
 		go func() {

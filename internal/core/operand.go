@@ -43,6 +43,8 @@ const (
 type Container interface {
 	// Hold is the function Hold. Every operand is of the receiver's type.
 	Hold(ctx context.Context, s *Stream, ops []Operand, p Purpose) (release func() error, err error)
+	// WaitAtClose makes the Close of a new buffer from Wrap wait for its work, and so call its release itself.
+	WaitAtClose()
 }
 
 // Hold finds the operands' addresses, and declares that s uses them. Until

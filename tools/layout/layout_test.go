@@ -55,6 +55,7 @@ var tiers = [][]string{
 	{"solver/internal/ops", "solver/internal/csr"},
 	{"solver/internal/work"},
 	{"sparse", "comm"},
+	{"ipc"},
 	{"mr/stack", "buffer", "scalar"},
 	{"mr"},
 	{"sim"},
