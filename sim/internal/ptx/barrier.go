@@ -114,7 +114,9 @@ func (m *machine) deadlock() {
 			all = append(all, waiter{&m.warps[i], &m.warps[i].paths[j]})
 		}
 	}
+	m.blame = all[0].p.frame.blame
 	blame := func(a, b waiter, lanes uint32, what string) {
+		m.blame = a.p.frame.blame
 		m.stop(Deadlock, a.w, a.p.instr(), a.p.mask, "%s thread %s, which waits at %s",
 			what, triple(m.threadIndex(b.w.index*warpSize+lowest(lanes))), m.prog.where(b.p.instr().line))
 	}

@@ -2,6 +2,7 @@ package ptx
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 )
 
@@ -19,6 +20,7 @@ type frame struct {
 	caller *frame
 	site   int32 // of the call, in the caller
 	depth  int
+	blame  int32  // in a library's function, the line of the call from outside it, which reports name; otherwise 0
 	lanes  uint32 // that have not yet left
 	filled uint64 // the block for which its inputs were last filled
 }
@@ -73,7 +75,7 @@ func (m *machine) enter(w *warp, fn *function, lanes uint32, caller *frame) *fra
 	} else {
 		f = newFrame(fn)
 	}
-	f.caller, f.lanes, f.depth = caller, lanes, 0
+	f.caller, f.lanes, f.depth, f.blame = caller, lanes, 0, 0
 	if caller != nil {
 		f.depth = caller.depth + 1
 	}
@@ -189,6 +191,9 @@ func (m *machine) call(w *warp, f *frame, pc int32, mask uint32) {
 		}
 		inner := m.enter(w, callee, lanes, f)
 		inner.site = pc
+		if callee.library {
+			inner.blame = cmp.Or(f.blame, in.line)
+		}
 		m.copyArgs(inner, callee.params, f, in.call.args, lanes)
 		mask &^= lanes
 	}

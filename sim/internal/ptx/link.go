@@ -8,6 +8,10 @@ import (
 // link checks the calls, now that every function is known, and lays out each kernel's shared memory.
 func (p *parser) link() {
 	for _, fn := range p.prog.functions {
+		if len(p.prog.files) > 0 && fn.code != nil {
+			source := p.prog.sourceOf(fn.code[len(fn.code)-1].line)
+			fn.library = len(source) == 0 || source[len(source)-1].inLibrary()
+		}
 		for i := range fn.code {
 			in := &fn.code[i]
 			if in.op != opCall || in.call.callee == nil {

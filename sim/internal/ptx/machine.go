@@ -39,7 +39,8 @@ type machine struct {
 	spin    spin
 
 	// The path.
-	patience int // what is left of its turn
+	patience int   // what is left of its turn
+	blame    int32 // its frame's
 	listed   uint32
 	lanes    []uint8 // the bits of listed
 	laneBuf  [warpSize]uint8
@@ -84,7 +85,7 @@ func (m *machine) stop(kind FaultKind, w *warp, in *instr, lanes uint32, format 
 }
 
 func (m *machine) site(w *warp, in *instr, lane int) Site {
-	return Site{int(in.line), m.index, m.threadIndex(w.index*warpSize + lane), m.prog}
+	return Site{int(cmp.Or(m.blame, in.line)), m.index, m.threadIndex(w.index*warpSize + lane), m.prog}
 }
 
 func (m *machine) threadIndex(thread int) [3]uint32 { return coordinates(uint64(thread), m.Block) }

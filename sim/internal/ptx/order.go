@@ -1,6 +1,9 @@
 package ptx
 
-import "sort"
+import (
+	"cmp"
+	"sort"
+)
 
 // Races inside a launch are judged by ordering alone. Two accesses by different threads race if one writes, nothing
 // orders them, and they are not both strong in a scope that holds both threads. Barriers and bar.warp.sync order
@@ -46,7 +49,7 @@ func (t touch) warp() uint       { return t.thread() / warpSize }
 
 // touchBy returns the touch of a warp's first lane.
 func (m *machine) touchBy(w *warp, in *instr) touch {
-	return touchAt(m.order.now) | (touch(in.line)<<mannerBits|touch(in.manner))<<threadBits | touch(w.index*warpSize)
+	return touchAt(m.order.now) | (touch(cmp.Or(m.blame, in.line))<<mannerBits|touch(in.manner))<<threadBits | touch(w.index*warpSize)
 }
 
 // A clock holds, for each warp of a block and then for all other blocks, the time before which accesses are ordered.

@@ -279,6 +279,7 @@ type function struct {
 
 	refusal      *SyntaxError // the first thing in it that is not supported; in a linked kernel, or in its callees
 	addressTaken bool
+	library      bool        // by its line information it is not the user's, as atomicAdd is not when -G keeps it a function
 	shared       []*variable // those that it names; in a linked kernel, those of its callees too
 	sharedBytes  int         // of a linked kernel
 	grain        int         // of a linked kernel: its narrowest access that may be to shared memory

@@ -65,6 +65,8 @@ type SourceLine struct {
 	Line int
 }
 
+func (s SourceLine) inLibrary() bool { return strings.Contains(s.File, "/include/") }
+
 // sourceOf returns the line that a line of PTX came from, and then the calls that were inlined, innermost first.
 // It returns nothing without -lineinfo.
 func (prog *program) sourceOf(line int32) (stack []SourceLine) {
@@ -90,7 +92,7 @@ func (prog *program) where(line int32) string {
 	var shown []string
 	stack := prog.sourceOf(line)
 	for i, s := range stack {
-		if i == 0 || s.File == stack[len(stack)-1].File || !strings.Contains(s.File, "/include/") {
+		if i == 0 || s.File == stack[len(stack)-1].File || !s.inLibrary() {
 			shown = append(shown, fmt.Sprintf("%s:%d", s.File, s.Line))
 		}
 	}

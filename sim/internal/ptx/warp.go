@@ -131,6 +131,7 @@ func (m *machine) runWarp(w *warp) {
 func (m *machine) runPath(w *warp, p path, limit int32) {
 	f, pc, active := p.frame, p.pc, p.mask
 	code := f.fn.code
+	m.blame = f.blame
 	for pc < limit {
 		in := &code[pc]
 		pc++
