@@ -157,6 +157,27 @@ var programs = []struct {
 		l.fill(block, l.a)
 		l.ok(l.a.Launch(l.kernel("reverse"), stream.Grid{Blocks: stream.Dim{X: 1}, Threads: stream.Dim{X: 64}}, block.Ptr, right))
 	}},
+	{"a kernel clears a total to which other blocks add", sim.Race, func(l *lab, right bool) {
+		l.ok(l.a.Launch(l.kernel("count"), grid(3, 64), upload(l, []int32{0}), !right))
+	}},
+	{"a slow warp overwrites what the others have read", sim.Race, func(l *lab, right bool) {
+		l.ok(l.a.Launch(l.kernel("normalise"), grid(1, 64), upload(l, wholeNumbers[float32](64, 9)), right))
+	}},
+	{"blocks share a variable without atomics", sim.Race, func(l *lab, right bool) {
+		l.ok(l.a.Launch(l.kernel("ticket"), grid(3, 1), l.keep(l.pool, 12).Ptr, right))
+	}},
+	{"one block signals another with no fence", sim.Race, func(l *lab, right bool) {
+		l.ok(l.a.Launch(l.kernel("hand_over"), grid(3, 1), l.keep(l.pool, 8).Ptr, right))
+	}},
+	{"a kernel goes past a buffer's length, within its capacity", sim.OutOfBounds, func(l *lab, right bool) {
+		v := upload(l, make([]int32, 100))
+		l.ok(v.Resize(50, l.a))
+		l.ok(l.a.Launch(l.kernel("put"), stream.Cover(100), v, pick(right, 50, 51), 1))
+	}},
+	{"a kernel strays into another of its arguments", sim.OutOfBounds, func(l *lab, right bool) {
+		x, total := upload(l, make([]int32, 64)), upload(l, []int32{0})
+		l.ok(l.a.Launch(l.kernel("sum"), stream.Cover(65), x, pick(right, 64, 65), total))
+	}},
 	{"the host waits for the wrong stream before it takes pinned bytes", sim.Race, func(l *lab, right bool) {
 		pinned := mr.NewPinned(l.d)
 		block := l.keep(pinned, 100)

@@ -87,7 +87,7 @@ func New(o Options) (*GPU, error) {
 	if o.Capacity < 0 || o.Capacity > maxCapacity {
 		return nil, errs.Invalid("a simulated device has from 1 byte to 16 TiB, not %d bytes", o.Capacity)
 	}
-	if (o.Major != 0 || o.Minor != 0) && (o.Major < 5 || o.Major > 99 || o.Minor < 0 || o.Minor > 9) {
+	if (o.Major != 0 || o.Minor != 0) && (o.Major < 5 || o.Major > 49 || o.Minor < 0 || o.Minor > 9) {
 		return nil, errs.Invalid("%d.%d is not a compute capability from 5.0 on; for 8.6, give Major 8 and Minor 6", o.Major, o.Minor)
 	}
 	if o.DriverVersion != 0 && (o.DriverVersion < 1000 || o.DriverVersion > 99990) {

@@ -34,7 +34,7 @@ func TestOptionsSetTheDevicesAndBadOnesAreRefused(t *testing.T) {
 	_, err = mr.NewDevice(d).Allocate(2000, stream.Default(d))
 	require.ErrorIs(t, err, mr.ErrOutOfMemory)
 
-	for _, o := range []sim.Options{{Devices: -1}, {Devices: 65}, {Capacity: -1}, {Capacity: 1 << 60}} {
+	for _, o := range []sim.Options{{Devices: -1}, {Devices: 65}, {Capacity: -1}, {Capacity: 1 << 60}, {Major: 86}, {DriverVersion: 12}} {
 		_, err := sim.New(o)
 		require.ErrorIs(t, err, device.ErrInvalid)
 	}

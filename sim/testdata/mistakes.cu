@@ -27,3 +27,37 @@ extern "C" __global__ void both(int *p, int **table, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) p[i] = table[0][i] = i;
 }
+
+// Counts its threads. The first may clear the total, too late for the other blocks.
+extern "C" __global__ void count(int *total, int clear) {
+    if (clear && blockIdx.x == 0 && threadIdx.x == 0) *total = 0;
+    __syncthreads();
+    atomicAdd(total, 1);
+}
+
+// Divides elements by the first. The first warp has most to do, so it stores after the others have loaded.
+extern "C" __global__ void normalise(float *p, int barrier) {
+    const float first = p[0];
+    float x = p[threadIdx.x];
+    if (barrier) __syncthreads();
+    for (int i = 0; threadIdx.x < 32 && i < 20000; i++) x = x * 0.5f + 1;
+    p[threadIdx.x] = x / first;
+}
+
+__device__ int tickets, ready;
+
+// Each block takes a ticket.
+extern "C" __global__ void ticket(int *p, int atomic) { p[blockIdx.x] = atomic ? atomicAdd(&tickets, 1) : tickets++; }
+
+// The last block hands a value to the first, with a fence or without.
+extern "C" __global__ void hand_over(int *p, int fence) {
+    if (blockIdx.x == gridDim.x - 1) {
+        p[1] = 42;
+        if (fence) __threadfence();
+        atomicExch(&ready, 1);
+    } else if (blockIdx.x == 0) {
+        while (atomicAdd(&ready, 0) == 0) {}
+        __threadfence();
+        p[0] = p[1];
+    }
+}

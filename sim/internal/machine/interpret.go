@@ -52,7 +52,7 @@ func (l *launch) interpret(j *job) {
 	}
 	if j.op != nil {
 		strayLines := l.reportStrays(j.op, report)
-		reportHazards(j.op, slices.DeleteFunc(report.Hazards, func(h ptx.Hazard) bool { // a stray's races only follow from it
+		l.reportHazards(j.op, slices.DeleteFunc(report.Hazards, func(h ptx.Hazard) bool { // a stray's races only follow from it
 			return slices.Contains(strayLines, h.Lines[0]) || slices.Contains(strayLines, h.Lines[1])
 		}))
 		v.declareAccesses(report)
@@ -65,7 +65,7 @@ func (l *launch) interpret(j *job) {
 var hazardKinds = [...]race.Kind{ptx.SharedRace: race.SharedRace, ptx.GlobalRace: race.Race, ptx.Unwritten: race.Unwritten}
 
 // reportHazards makes one finding of a launch's hazards of each kind.
-func reportHazards(op *race.Op, hazards []ptx.Hazard) {
+func (l *launch) reportHazards(op *race.Op, hazards []ptx.Hazard) {
 	for kind, finding := range hazardKinds {
 		var texts []string
 		var addr uint64
@@ -74,7 +74,7 @@ func reportHazards(op *race.Op, hazards []ptx.Hazard) {
 				continue
 			}
 			if h.Kind == ptx.GlobalRace {
-				addr, h.Text = h.Addr, "nothing in the launch orders two uses of "+op.Locate(h.Addr)+h.Text
+				addr, h.Text = h.Addr, "nothing in the launch orders two uses of "+l.locate(op, h.Addr)+h.Text
 			}
 			texts = append(texts, h.Text)
 		}
@@ -84,6 +84,16 @@ func reportHazards(op *race.Op, hazards []ptx.Hazard) {
 			op.Report(finding, text)
 		}
 	}
+}
+
+// locate says where an address is, by name if it is in one of the module's variables.
+func (l *launch) locate(op *race.Op, addr uint64) string {
+	for name, r := range l.module.variables {
+		if r.Lo <= addr && addr < r.Hi {
+			return fmt.Sprintf("byte %d of variable %s", addr-r.Lo, name)
+		}
+	}
+	return op.Locate(addr)
 }
 
 var faultResults = map[ptx.FaultKind]cuda.Result{

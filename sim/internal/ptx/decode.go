@@ -106,9 +106,12 @@ func (d *decoder) instruction(mnemonic string, guard pred) {
 func (d *decoder) decode() (refusal *SyntaxError) {
 	defer func() {
 		r := recover()
-		if e, ok := r.(*SyntaxError); ok && (e.unsupported || len(d.mods) > 0) {
+		switch e, ok := r.(*SyntaxError); {
+		case ok && e.unsupported:
 			refusal = e
-		} else if r != nil {
+		case ok && len(d.mods) > 0: // the operands may be right for the form that those modifiers make
+			refusal = notSupported(d.at, "instruction "+d.mnemonic)
+		case r != nil:
 			panic(r)
 		}
 	}()

@@ -34,6 +34,7 @@ func TestRefusalsNameTheLineAndTheCause(t *testing.T) {
 		"redux.sync.max.f32 %r1, %r0, -1;":                       "instruction redux.sync.max.f32 is not supported",
 		"shfl.down.b32 %r1, %r0, 1, 31;":                         "instruction shfl.down.b32 is not supported",
 		"add.e4m3 %h1, %h1, %h1;":                                "instruction add.e4m3 is not supported",
+		"mma.sp.sync.m16n8k8.row.col.f32.f16.f16.f32 %r1, %r1;":  "is not supported",
 		"add.rn.s32 %r1, %r1, 1;":                                "instruction add.rn.s32 is not supported",
 		"div.f32 %r1, %r1, %r1;":                                 "instruction div.f32 is not supported",
 		"cvt.s32.f32 %r1, %r1;":                                  "instruction cvt.s32.f32 is not supported",

@@ -5,14 +5,21 @@ import (
 	"sync"
 )
 
-// Global memory is large, so a word keeps only its last write and one read: the oldest that is still unordered.
+// Global memory is large, so a word keeps little: its last write, and the oldest read that is still unordered. Two more
+// are kept only where they arise: a read by another warp of the same block, and the plain write that atomics followed.
 // Lanes of one warp are taken to be in order, unless one store has them put different values in the same place.
 
 // A shadow holds a window's touches for one launch, in chunks that are made where they are needed.
 type shadow struct {
-	win           *Window
-	shift         uint // a touch covers 1<<shift bytes, which is the narrowest access so far
-	reads, writes touches
+	win   *Window
+	shift uint // a touch covers 1<<shift bytes, which is the narrowest access so far
+
+	reads, writes           touches
+	otherReads, plainWrites touches
+}
+
+func (s *shadow) tables() [4]*touches {
+	return [...]*touches{&s.reads, &s.writes, &s.otherReads, &s.plainWrites}
 }
 
 type touches []*chunk
@@ -78,19 +85,24 @@ func (m *machine) shadowOf(win *Window, size uint8) *shadow {
 	switch {
 	case s == nil:
 		s = spareShadows.Get().(*shadow)
-		chunks := len(win.Data)>>shift/chunkTouches + 1
-		*s = shadow{win, shift, grown(s.reads, chunks), grown(s.writes, chunks)}
+		s.win, s.shift = win, shift
+		for _, t := range s.tables() {
+			*t = grown(*t, len(win.Data)>>shift/chunkTouches+1)
+		}
 		win.shadow, m.shadows = s, append(m.shadows, s)
 	case shift < s.shift:
-		n := uint64(1) << (s.shift - shift)
-		*s = shadow{win, shift, s.reads.split(n), s.writes.split(n)}
+		for _, t := range s.tables() {
+			*t = t.split(1 << (s.shift - shift))
+		}
+		s.shift = shift
 	}
 	return s
 }
 
 func (s *shadow) release() {
-	s.reads.release()
-	s.writes.release()
+	for _, t := range s.tables() {
+		t.release()
+	}
 	s.win.shadow, s.win = nil, nil
 	spareShadows.Put(s)
 }
@@ -126,6 +138,11 @@ func (m *machine) watchGlobal(w *warp, f *frame, in *instr, t *transfer, sp spac
 		}
 		this := first + touch(lane)
 		for i := offset >> shift; i <= (offset+size-1)>>shift; i++ {
+			if this.is(strong) {
+				if plain := s.plainWrites.get(i); !behind(plain) {
+					m.checkWrite(t.win.Base+offset, plain, 0, this, in.op != opLoad)
+				}
+			}
 			if in.op == opLoad {
 				read := reads.at(i)
 				if write := writes.get(i); !behind(write) {
@@ -133,12 +150,17 @@ func (m *machine) watchGlobal(w *warp, f *frame, in *instr, t *transfer, sp spac
 				}
 				if behind(*read) || signalled && m.ordered(*read, this) || read.is(strong) && !this.is(strong) {
 					*read = this
+				} else if *read >= resumed {
+					*s.otherReads.at(i) = this
 				}
 				continue
 			}
 			read, write := reads.get(i), writes.at(i)
-			if !behind(read) && !m.exempt(read, this, false) && !m.ordered(read, this) {
-				m.race(GlobalRace, t.win.Base+offset, read, false, this, true)
+			for _, earlier := range [...]touch{read, s.otherReads.get(i)} {
+				if !behind(earlier) && !m.exempt(earlier, this, false) && !m.ordered(earlier, this) {
+					m.race(GlobalRace, t.win.Base+offset, earlier, false, this, true)
+					break
+				}
 			}
 			if clash := t.sameStore(in, *write, this); (clash || !behind(*write)) && !t.repeats(f, in, *write, this) {
 				if clash {
@@ -146,6 +168,9 @@ func (m *machine) watchGlobal(w *warp, f *frame, in *instr, t *transfer, sp spac
 				} else {
 					m.checkWrite(t.win.Base+offset, *write, read, this, true)
 				}
+			}
+			if this.is(strong) && *write != 0 && !write.is(strong) {
+				*s.plainWrites.at(i) = *write
 			}
 			*write = this
 		}

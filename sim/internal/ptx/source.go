@@ -2,6 +2,7 @@ package ptx
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"sort"
 	"strconv"
@@ -93,7 +94,7 @@ func (prog *program) where(line int32) string {
 	stack := prog.sourceOf(line)
 	for i, s := range stack {
 		if i == 0 || s.File == stack[len(stack)-1].File || !s.inLibrary() {
-			shown = append(shown, fmt.Sprintf("%s:%d", s.File, s.Line))
+			shown = append(shown, fmt.Sprintf("%s:%d", filepath.ToSlash(filepath.Clean(s.File)), s.Line))
 		}
 	}
 	if len(shown) == 0 {
