@@ -1,6 +1,7 @@
 package ptx
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -88,6 +89,9 @@ func TestRefusalsNameTheLineAndTheCause(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add(linearPTX)
 	f.Add(handWritten)
+	modern, err := os.ReadFile("../../testdata/modern.ptx")
+	require.NoError(f, err)
+	f.Add(string(modern))
 	f.Add(wrap(".func (.param .b32 r) f(.param .b32 a) { st.param.b32 [r], 1; }", cells(1)+
 		"st.shared.u32 [%r1], 1; bar.red.or.pred %p1, 1, 32, %p2; call (%r1), f, (%r2); shfl.sync.up.b32 %r1|%p1, %r1, 1, 0, -1;"+
 		"vote.sync.any.pred %p1, %p1, -1; match.all.sync.b64 %r1|%p1, %rd1, -1; atom.shared.add.f32 %r1, [%r2], 1.0;"))
@@ -97,7 +101,7 @@ func FuzzParse(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, src string) {
-		m, err := Parse(src, false)
+		m, err := Parse(src, len(src)%2 == 0)
 		if err != nil {
 			var e *SyntaxError
 			require.ErrorAs(t, err, &e)
@@ -112,7 +116,7 @@ func FuzzParse(f *testing.F) {
 				params[i] = bufferApart >> 32
 			}
 			l := Launch{Grid: ptxtest.Line(2), Block: ptxtest.Line(40), SharedBytes: 12, Seed: 1, Detect: true, Budget: 2000}
-			if _, err := k.Run(l, params, memory); err != nil && k.Check(l) == nil {
+			if _, err := k.Run(l, params, memory); err != nil && k.Err() == nil && k.Check(l) == nil {
 				var fault *Fault
 				require.ErrorAs(t, err, &fault)
 			}
