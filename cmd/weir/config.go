@@ -86,7 +86,7 @@ func decodeOwn(source []byte) (c ownConfig, err error) {
 		err = json.Unmarshal(bytes.ToLower(source), &c.Config)
 	}
 	if err == nil && c.Memory != "" {
-		if err := stack.Check(c.Memory); err != nil {
+		if err := stack.CheckStored(c.Memory); err != nil {
 			return c, fmt.Errorf("memory: %w", err)
 		}
 	}

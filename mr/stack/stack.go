@@ -57,18 +57,6 @@ func Check(spec string) error {
 	return err
 }
 
-// LogPaths returns the files that Build would replace with logs. A program
-// that takes its spec from a user can check them against its inputs.
-func LogPaths(spec string) (paths []string) {
-	terms, _ := resolve(spec) // a spec with a mistake builds nothing
-	for _, t := range terms {
-		if t.name == "log" {
-			paths = append(paths, cmp.Or(t.text("path"), os.Getenv("WEIR_LOG_FILE")))
-		}
-	}
-	return paths
-}
-
 // Build makes the stack that spec describes. An empty spec means $WEIR_MEMORY
 // or, if that is empty too, "pool > device".
 func Build(d *device.Device, spec string) (*Stack, error) {

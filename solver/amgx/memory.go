@@ -15,7 +15,7 @@ const (
 // memory returns the stack spec that the top level asks for.
 func (s *scope) memory() string {
 	if v := s.get("memory"); v != nil && v.text != "" {
-		if err := stack.Check(v.text); err != nil {
+		if err := stack.CheckStored(v.text); err != nil {
 			s.fail(v.place, "%v", err)
 		}
 		for _, key := range []string{poolSize, poolLimit} {
