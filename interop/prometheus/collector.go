@@ -37,7 +37,7 @@ type Options struct {
 //   - weir_layer_* has the mr.Stats of each mr.Reporter. Its label depth counts
 //     those from 0, the outermost. A layer holds what those above it have
 //     reserved, so do not sum over depths.
-//   - weir_tenant_* has the adapt.Usage of each tenant.
+//   - weir_tenant_* has the adapt.Usage and adapt.Contention of each tenant.
 //   - weir_allocations_total, weir_allocated_bytes_total and weir_peak_live_bytes
 //     come from the outermost adapt.Stats, if there is one.
 //   - weir_device_up is 1 until the device is lost or closed, and
@@ -52,13 +52,9 @@ func NewCollector(r mr.Resource, o Options) (prometheus.Collector, error) {
 	if err := space.Device.Err(); err != nil {
 		return nil, err
 	}
-	c := &collector{device: space.Device, layers: layersOf(r), tenants: func() []adapt.Usage { return nil }}
+	c := &collector{device: space.Device, layers: layersOf(r), budget: o.Budget}
 	c.counter, _ = mr.As[*adapt.Stats](r)
-	if o.Budget != nil {
-		c.tenants = o.Budget.Usage
-	} else if t, ok := mr.As[*adapt.Tenant](r); ok {
-		c.tenants = func() []adapt.Usage { return []adapt.Usage{t.Usage()} }
-	}
+	c.tenant, _ = mr.As[*adapt.Tenant](r)
 	labels := prometheus.Labels{
 		"stack": label(cmp.Or(o.Name, "default")), "device": space.Device.String(), "memory": space.Kind.String(),
 	}
@@ -69,11 +65,21 @@ func NewCollector(r mr.Resource, o Options) (prometheus.Collector, error) {
 }
 
 type collector struct {
-	device  *device.Device
-	layers  []layer
-	counter *adapt.Stats // may be nil
-	tenants func() []adapt.Usage
-	descs   [len(metrics)]*prometheus.Desc
+	device *device.Device
+	layers []layer
+	descs  [len(metrics)]*prometheus.Desc
+
+	// Any of these may be nil.
+	counter *adapt.Stats
+	budget  *adapt.Budget
+	tenant  *adapt.Tenant
+}
+
+func (c *collector) tenants() ([]adapt.Usage, []adapt.Contention) {
+	if c.budget == nil && c.tenant != nil {
+		return []adapt.Usage{c.tenant.Usage()}, []adapt.Contention{c.tenant.Contention()}
+	}
+	return c.budget.Usage(), c.budget.Contention()
 }
 
 const (
@@ -90,6 +96,10 @@ const (
 	tenantLive
 	tenantCharged
 	tenantLimit
+	tenantRefusals
+	tenantWaiting
+	tenantWaits
+	tenantWaited
 )
 
 var byLayer, byTenant = []string{"depth", "layer"}, []string{"tenant"}
@@ -99,19 +109,23 @@ var metrics = [...]struct {
 	labels []string
 	help   string
 }{
-	up:            {"device_up", nil, "1 while the device is open and no call has found it lost."},
-	held:          {"device_held_bytes", nil, "Memory of every kind that all the stacks on the device hold."},
-	liveBlocks:    {"layer_live_blocks", byLayer, "Blocks that the layer has handed out."},
-	liveBytes:     {"layer_live_bytes", byLayer, "Bytes that the layer has handed out, as requested."},
-	reserved:      {"layer_reserved_bytes", byLayer, "Bytes that the layer holds from upstream, live or not."},
-	peakReserved:  {"layer_peak_reserved_bytes", byLayer, "The most bytes that the layer has held from upstream."},
-	largestFree:   {"layer_largest_free_bytes", byLayer, "The largest request that the layer can meet with nothing from upstream."},
-	allocations:   {"allocations_total", nil, "Blocks ever allocated through the stats layer."},
-	allocated:     {"allocated_bytes_total", nil, "Bytes ever allocated through the stats layer, as requested."},
-	peakLive:      {"peak_live_bytes", nil, "The most bytes that were live at once in the stats layer."},
-	tenantLive:    {"tenant_live_bytes", byTenant, "Bytes in the tenant's blocks, those of its reservations included."},
-	tenantCharged: {"tenant_charged_bytes", byTenant, "Bytes that count against the tenant's limit: its own blocks, and its reservations in full."},
-	tenantLimit:   {"tenant_limit_bytes", byTenant, "The most bytes that the tenant may be charged."},
+	up:             {"device_up", nil, "1 while the device is open and no call has found it lost."},
+	held:           {"device_held_bytes", nil, "Memory of every kind that all the stacks on the device hold."},
+	liveBlocks:     {"layer_live_blocks", byLayer, "Blocks that the layer has handed out."},
+	liveBytes:      {"layer_live_bytes", byLayer, "Bytes that the layer has handed out, as requested."},
+	reserved:       {"layer_reserved_bytes", byLayer, "Bytes that the layer holds from upstream, live or not."},
+	peakReserved:   {"layer_peak_reserved_bytes", byLayer, "The most bytes that the layer has held from upstream."},
+	largestFree:    {"layer_largest_free_bytes", byLayer, "The largest request that the layer can meet with nothing from upstream."},
+	allocations:    {"allocations_total", nil, "Blocks ever allocated through the stats layer."},
+	allocated:      {"allocated_bytes_total", nil, "Bytes ever allocated through the stats layer, as requested."},
+	peakLive:       {"peak_live_bytes", nil, "The most bytes that were live at once in the stats layer."},
+	tenantLive:     {"tenant_live_bytes", byTenant, "Bytes in the tenant's blocks, those of its reservations included."},
+	tenantCharged:  {"tenant_charged_bytes", byTenant, "Bytes that count against the tenant's limit: its own blocks, and its reservations in full."},
+	tenantLimit:    {"tenant_limit_bytes", byTenant, "The most bytes that the tenant may be charged."},
+	tenantRefusals: {"tenant_refusals_total", byTenant, "Requests that the budget, the tenant's limit or a reservation refused."},
+	tenantWaiting:  {"tenant_waiting_reservations", byTenant, "Calls of Reserve and Extend that are queued now."},
+	tenantWaits:    {"tenant_waits_total", byTenant, "Calls of Reserve and Extend that were queued, and no longer are."},
+	tenantWaited:   {"tenant_wait_seconds_total", byTenant, "The time that those calls spent queued."},
 }
 
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
@@ -121,17 +135,18 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
-	send := func(metric, value int, labels ...string) {
+	sendFloat := func(metric int, value float64, labels ...string) {
 		kind := prometheus.GaugeValue
 		if strings.HasSuffix(metrics[metric].name, "_total") {
 			kind = prometheus.CounterValue
 		}
-		m, err := prometheus.NewConstMetric(c.descs[metric], kind, float64(value), labels...)
+		m, err := prometheus.NewConstMetric(c.descs[metric], kind, value, labels...)
 		if err != nil {
 			m = prometheus.NewInvalidMetric(c.descs[metric], err)
 		}
 		out <- m
 	}
+	send := func(metric, value int, labels ...string) { sendFloat(metric, float64(value), labels...) }
 	if c.device.Err() == nil {
 		send(up, 1)
 	} else {
@@ -152,11 +167,19 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		send(allocated, n.Bytes.Total)
 		send(peakLive, n.Bytes.Peak)
 	}
-	for _, u := range c.tenants() {
+	usage, contention := c.tenants()
+	for _, u := range usage {
 		name := label(u.Tenant)
 		send(tenantLive, u.Live, name)
 		send(tenantCharged, u.Charged, name)
 		send(tenantLimit, u.Limit, name)
+	}
+	for _, x := range contention {
+		name := label(x.Tenant)
+		send(tenantRefusals, x.Refusals, name)
+		send(tenantWaiting, x.Waiting, name)
+		send(tenantWaits, x.Waits, name)
+		sendFloat(tenantWaited, x.Waited.Seconds(), name)
 	}
 }
 

@@ -2,11 +2,14 @@ package prometheus_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
@@ -122,6 +125,32 @@ func TestPagesThatAPoolMapsItselfAreCountedByTheDevice(t *testing.T) {
 	held := scrape(t, registry, "device_held_bytes")[""]
 	require.GreaterOrEqual(t, held, 4*mib)
 	require.Equal(t, map[string]int{"pool": held, "base": 0}, scrape(t, registry, "layer_reserved_bytes", "layer"))
+}
+
+func TestRefusalsAndWaitsAreCounted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		st := build(t, testenv.Host(t), "pool")
+		budget := newBudget(t, st)
+		registry, a := watch(t, st, weirprom.Options{Budget: budget}), newTenant(t, budget, "a", mib)
+		contention := func() (figures []int) {
+			for _, name := range []string{"refusals_total", "waiting_reservations", "waits_total", "wait_seconds_total"} {
+				figures = append(figures, scrape(t, registry, "tenant_"+name, "tenant")["a"])
+			}
+			return figures
+		}
+		job, err := a.Reserve(t.Context(), mib)
+		testenv.Keep(t, job, err)
+		_, err = a.Reserve(t.Context(), 2*mib)
+		require.ErrorIs(t, err, mr.ErrOutOfMemory)
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+		defer cancel()
+		ended := make(chan error)
+		go func() { _, err := a.Reserve(ctx, 1); ended <- err }()
+		synctest.Wait()
+		require.Equal(t, []int{1, 1, 0, 0}, contention())
+		require.ErrorIs(t, <-ended, context.DeadlineExceeded)
+		require.Equal(t, []int{1, 0, 1, 3}, contention())
+	})
 }
 
 func TestTenantsFallAtOnceAndReservedBytesOnTrim(t *testing.T) {
