@@ -5,8 +5,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/weir/weir/device"
-	"github.com/weir/weir/mr"
 	"github.com/weir/weir/stream"
 )
 
@@ -172,20 +170,15 @@ func (m *mix) handOver() {
 	}
 }
 
-// share reads a block on a second stream, and leaves it to the resource to order
-// the free after that. If the resource cannot, the block's home waits.
+// share reads a block on a second stream.
 func (m *mix) share() {
 	b, s := m.anyBlock(), m.anyLane().Stream
 	if b == nil || !m.ok("waiting for another stream", s.Wait(b.home)) {
 		return
 	}
 	m.checkOn(b.block, s)
-	err := mr.UseOn(m.resource, b.Block, s)
-	if errors.Is(err, device.ErrUnsupported) {
-		err = b.home.Wait(s)
-	}
+	m.declareUse(b.block, s)
 	b.shared = true
-	m.ok("declaring a second use", err)
 }
 
 func (m *mix) turnOver() {

@@ -76,7 +76,8 @@ func producerConsumer(t *trial) {
 				parcels <- p
 			}
 		}
-		if producers.Done(); w.index == 0 {
+		producers.Done()
+		if w.index == 0 {
 			producers.Wait()
 			close(parcels)
 		}

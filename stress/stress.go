@@ -18,6 +18,7 @@ import (
 
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/mr"
+	"github.com/weir/weir/sim"
 )
 
 var (
@@ -48,6 +49,10 @@ var scenarios = []scenario{
 	{"solvers", solvers, 500},
 	{"random-mix", func(t *trial) { mixOn(t, 1) }, 1},
 	{"parallel-mix", func(t *trial) { mixOn(t, 4) }, 1},
+	{"buffers", buffers, 1},
+	{"waiting", waiting, 200},
+	{"lagging", lagging, 1},
+	{"many-streams", manyStreams, 1},
 	{PlantedRace, plantedRace, 1},
 }
 
@@ -70,11 +75,17 @@ type Options struct {
 	Duration time.Duration
 	// Operations limits each scenario. With Duration, the first limit reached counts.
 	// In "solvers" an operation is a whole solve, and it does one for each 500.
+	// In "waiting" it is a round of many streams, and it does one for each 200.
 	Operations int
 	// Exclusive says that nothing else needs the GPU, so "pressure" may take all
 	// but a little of its free memory. Otherwise only a resource with a limit of
 	// its own runs out.
 	Exclusive bool
+	// Simulator, if set, is the one that the device belongs to. Scenarios then stall
+	// streams and count driver calls.
+	Simulator *sim.GPU
+	// Peer, if set, is a second GPU for "buffers" to copy to and from.
+	Peer *device.Device
 	// Finished, if set, is called after each scenario, once its resource has closed.
 	Finished func(Result)
 }
@@ -102,6 +113,8 @@ func Run(ctx context.Context, d *device.Device, factory Factory, o Options) ([]R
 		return nil, fmt.Errorf("%w: stress needs a context and a factory", device.ErrInvalid)
 	case o.Duration < 0 || o.Operations < 0:
 		return nil, fmt.Errorf("%w: stress cannot run for %v or %d operations", device.ErrInvalid, o.Duration, o.Operations)
+	case o.Simulator != nil && o.Simulator.Device(0) != d:
+		return nil, fmt.Errorf("%w: %v is not the first device of the simulator that stress was given", device.ErrWrongDevice, d)
 	case o.Duration == 0 && o.Operations == 0:
 		o.Duration = time.Second
 	}

@@ -54,10 +54,50 @@ func TestLongRunOfEveryScenarioPassesOnEarlySchedules(t *testing.T) {
 	for i, spec := range []string{"pool(max=8MiB)", "arena > async", "binning > pool > virtual"} {
 		t.Run(spec, func(t *testing.T) {
 			seed := uint64(i + 1)
-			d := sim.Test(t, sim.Options{Seed: seed}).Device(0)
-			_, err := stress.Run(t.Context(), d, build(spec), stress.Options{Operations: testenv.Rounds(60, 5000), Seed: seed, Exclusive: true})
+			g := sim.Test(t, sim.Options{Seed: seed, Devices: 2, Processes: 2})
+			_, err := stress.Run(t.Context(), g.Device(0), build(spec), stress.Options{
+				Operations: testenv.Rounds(60, 5000), Seed: seed, Exclusive: true, Simulator: g, Peer: g.Device(1),
+			})
 			require.NoError(t, err)
 		})
+	}
+}
+
+func TestBuffersOfEveryKindKeepTheirElements(t *testing.T) {
+	for i, spec := range []string{"pool", "arena(max=8MiB, reuse=completed) > virtual", "track > binning > pool > managed"} {
+		g := sim.Test(t, sim.Options{Seed: uint64(i), Devices: 2, Processes: 2})
+		_, err := stress.Run(t.Context(), g.Device(0), build(spec), stress.Options{
+			Scenario: "buffers", Operations: 600, Seed: uint64(i), Simulator: g, Peer: g.Device(1),
+		})
+		require.NoError(t, err, spec)
+	}
+}
+
+// chatty asks the driver a few times about every block so far, at each allocation.
+type chatty struct {
+	*stack.Stack
+	blocks int
+}
+
+func (r *chatty) Allocate(size int, s *stream.Stream) (mr.Block, error) {
+	r.blocks++
+	for range 4 * r.blocks {
+		_, _, _ = s.Device().Memory()
+	}
+	return r.Stack.Allocate(size, s)
+}
+
+func TestACostThatGrowsWithTheBlocksIsACliff(t *testing.T) {
+	for _, scenario := range []string{"lagging", "many-streams"} {
+		g := sim.Test(t, sim.Options{NoDetector: true})
+		o := stress.Options{Scenario: scenario, Operations: 120, Simulator: g}
+		_, err := stress.Run(t.Context(), g.Device(0), build("arena"), o)
+		require.NoError(t, err)
+		_, err = stress.Run(t.Context(), g.Device(0), func(d *device.Device) (mr.Resource, error) {
+			st, err := stack.Build(d, "arena")
+			return &chatty{Stack: st}, err
+		}, o)
+		require.ErrorContains(t, err, "driver calls each", scenario)
 	}
 }
 

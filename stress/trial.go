@@ -76,7 +76,8 @@ func (t *trial) run(s scenario) Result {
 	if t.Operations > 0 {
 		t.limit = int64(max(t.Operations/s.cost, 1))
 	}
-	if t.findLargest(); !t.failed() {
+	t.findLargest()
+	if !t.failed() {
 		s.run(t)
 	}
 	t.ok("closing the resource", t.closeResource())

@@ -105,7 +105,7 @@ func (j *stressJob) run(ctx context.Context) error {
 		total = 1
 	}
 	bar := j.progress("stressing", int64(total))
-	j.options.Exclusive = gpu != nil
+	j.options.Exclusive, j.options.Simulator, j.options.Peer = gpu != nil, gpu, gpu.Device(1)
 	j.options.Finished = func(result stress.Result) {
 		r.add(result, gpu.Findings())
 		_ = bar.Add(1)
@@ -148,7 +148,7 @@ func (j *stressJob) open() (d *device.Device, gpu *sim.GPU, closeDevice func() e
 		d, closeDevice, err = openDevice(j.device, sim.Options{})
 		return d, nil, closeDevice, err
 	}
-	gpu, err = sim.New(sim.Options{Seed: j.options.Seed})
+	gpu, err = sim.New(sim.Options{Seed: j.options.Seed, Devices: 2, Processes: 2})
 	return gpu.Device(0), gpu, gpu.Close, err
 }
 
