@@ -41,7 +41,7 @@ func spmvSIMD(c *call, lo, hi int) (next int, dot float64) {
 	return spmvAVX2(&r, lo, hi)
 }
 
-// csrTimesFMA is rowsTimesPlain for one row or more. It trusts the offsets.
+// csrTimesFMA is csrTimesPlain for one row or more. It trusts the offsets.
 //
 //go:noescape
 func csrTimesFMA(ax []float64, offsets, columns []int32, values, x []float64)
