@@ -224,6 +224,12 @@ func (m *memory) free() error {
 	case m.block == mr.Block{}:
 		return nil
 	}
+	if m.captured && m.uses.Within(home) {
+		// An owner holds the block for the graph itself, and can give it to the capture again.
+		if _, ok := mr.As[mr.Owner](m.resource); ok {
+			return m.resource.Free(m.block, m.home)
+		}
+	}
 	return m.uses.Release(home, func(s *core.Stream) error { return m.resource.Free(m.block, (*stream.Stream)(s)) })
 }
 

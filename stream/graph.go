@@ -13,7 +13,7 @@ type Graph core.Graph
 //
 // fn may allocate and free. A block that it frees on s, and a buffer or scalar
 // that it uses, is held until the graph closes, whenever it is closed itself.
-// What it both allocates and frees, a suballocator gives it again.
+// What it both allocates and frees, a suballocator gives it again: see GraphPool.
 // Any other block that the graph touches must outlive it. What needs the host,
 // such as Sync, Mark or Upload, returns ErrCapturing and leaves the capture
 // sound, as does work from another goroutine. A wait for another stream holds

@@ -56,7 +56,7 @@ type bufferMix struct {
 var bufferActions = []func(*bufferMix, *mirror){
 	(*bufferMix).replace, (*bufferMix).replace, (*bufferMix).fillView, (*bufferMix).copyView, (*bufferMix).copyRows,
 	(*bufferMix).resize, (*bufferMix).handOver, (*bufferMix).download, (*bufferMix).download,
-	(*bufferMix).replayGraphs, (*bufferMix).visitPeer,
+	(*bufferMix).replayGraphs, (*bufferMix).visitPeer, (*bufferMix).export,
 }
 
 // buffers runs two goroutines, which share a spiller with little room.

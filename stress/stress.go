@@ -82,7 +82,7 @@ type Options struct {
 	// its own runs out.
 	Exclusive bool
 	// Simulator, if set, is the one that the device belongs to. Scenarios then stall
-	// streams and count driver calls.
+	// streams, count driver calls, and export to its second process if it has one.
 	Simulator *sim.GPU
 	// Peer, if set, is a second GPU for "buffers" to copy to and from.
 	Peer *device.Device

@@ -85,11 +85,14 @@ func (d *Device) Latest(a, b Mark) Mark {
 	return m
 }
 
-// Within reports whether s is being captured, and is ordered there after every
+// Within reports whether the caller is capturing s, which is ordered there after every
 // use. A suballocator can then be given the thing at once, to reuse in that capture.
 func (u *Uses) Within(s *Stream) bool {
-	g := s.Capturing()
-	return g != nil &&
+	if s.Capturing() == nil {
+		return false
+	}
+	g, err := s.ownCapture() // another goroutine's could end at any moment
+	return g != nil && err == nil &&
 		!slices.ContainsFunc(u.graphs, func(user *Graph) bool { return user != g }) &&
-		!slices.ContainsFunc(u.Streams(), func(user *Stream) bool { return user != s })
+		!slices.ContainsFunc(u.Streams(), func(user *Stream) bool { return !s.Follows(user, user.CapturePoint()) })
 }

@@ -5,7 +5,11 @@ package stack_test
 import (
 	"cmp"
 	"errors"
+	"io"
 	"testing"
+
+	"github.com/weir/weir/buffer"
+	"github.com/weir/weir/mr/stack"
 
 	"github.com/stretchr/testify/require"
 
@@ -58,6 +62,74 @@ func TestACaptureReusesWhatItHasFreed(t *testing.T) {
 		require.ErrorIs(t, w.r.Close(), device.ErrInUse)
 		require.NoError(t, g.Close())
 		require.Zero(t, w.held().LiveBlocks)
+	})
+}
+
+func TestACaptureReusesItsBuffersOnTheBranchesThatFollowTheirClose(t *testing.T) {
+	on(t, sim.Options{}, recycling, func(t *testing.T, w world) {
+		out, err := buffer.New[byte](100, w.a, nil)
+		testenv.Keep(t, out, err)
+		relay := func(i int, home, user *stream.Stream) {
+			temporary, err := buffer.New[byte](mib, home, w.r)
+			require.NoError(t, err)
+			require.NoError(t, errors.Join(temporary.Fill(byte(i), user), buffer.Copy(out, i, temporary, 0, 1, user)))
+			require.NoError(t, errors.Join(home.Wait(user), temporary.Close()))
+		}
+		g := capture(t, new(stream.GraphPool), w.a, func() {
+			for i := 0; i < 99; i += 3 {
+				require.NoError(t, errors.Join(w.a.Fork(w.b), w.a.Fork(w.c)))
+				relay(i, w.b, w.b)
+				relay(i+1, w.a, w.a) // which runs beside the first, so the detector would see them share
+				relay(i+2, w.a, w.c)
+				require.NoError(t, w.a.Wait(w.b))
+			}
+		})
+		require.LessOrEqual(t, w.held().LiveBytes, 4*mib)
+		got := make([]byte, 100)
+		require.NoError(t, errors.Join(out.Set(99, 99, w.a), g.Launch(w.a), out.CopyTo(t.Context(), got, w.a)))
+		for i := range got {
+			require.EqualValues(t, i, got[i])
+		}
+	})
+}
+
+func TestGraphPoolsAndIsolationSurviveTheFailureOfAnyDriverCall(t *testing.T) {
+	testenv.FailEachCall(t, sim.Options{}, func(g *sim.GPU, try func(func() error)) {
+		var r *stack.Stack
+		var streams [2]*stream.Stream
+		var graphs [2]*stream.Graph
+		var pool stream.GraphPool
+		var out, temporary mr.Block
+		try(func() (err error) { r, err = stack.Build(g.Device(0), "pool(max=4MiB, reuse=completed)"); return err })
+		for i := range streams {
+			try(func() (err error) { streams[i], err = stream.New(g.Device(0)); return err })
+		}
+		try(func() (err error) { out, err = r.Allocate(1, streams[0]); return err })
+		for i, s := range streams {
+			record := func() (err error) {
+				if temporary, err = r.Allocate(2*mib, s); err != nil {
+					return err
+				}
+				return errors.Join(s.Fill(temporary.Ptr, 1, []byte{byte(i)}), s.Copy(out.Ptr, temporary.Ptr, 1), r.Free(temporary, s))
+			}
+			try(func() (err error) { graphs[i], err = pool.Capture(s, record); return err })
+		}
+		for i, graph := range graphs {
+			try(func() error { return graph.Launch(streams[i]) })
+		}
+		for _, graph := range graphs {
+			try(graph.Close)
+		}
+		try(func() (err error) { temporary, err = r.Allocate(2*mib, streams[0]); return err })
+		try(func() error { return streams[0].Fill(temporary.Ptr, 1, []byte{7}) })
+		got := []byte{0}
+		try(func() error { return streams[1].Download(t.Context(), got, out.Ptr) })
+		require.Equal(t, []byte{1}, got)
+		try(func() error { return r.Free(temporary, streams[0]) })
+		try(func() error { return r.Free(out, streams[1]) })
+		for _, c := range []io.Closer{r, streams[0], streams[1]} {
+			try(c.Close)
+		}
 	})
 }
 

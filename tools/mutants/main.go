@@ -32,7 +32,7 @@ type plan struct {
 }
 
 var weir = plan{
-	packages: []string{"./device/...", "./stream/...", "./internal/core/...", "./mr/...", "./buffer/...", "./scalar/..."},
+	packages: []string{"./device/...", "./stream/...", "./internal/core/...", "./mr/...", "./buffer/...", "./scalar/...", "./ipc/..."},
 	kits:     []string{"/mr/mrtest"},
 	unfair:   regexp.MustCompile(`NoConstructorMade|NilAndZero|^TestABad|^TestBad|Misuse`),
 	calls: slices.Concat(
@@ -49,7 +49,12 @@ var weir = plan{
 			"core.Stream.Mark", "core.Stream.MarkOrGraph", "core.Stream.QuickMark", "stream.Stream.Mark",
 		},
 		// A use is noted, for a free to wait for.
-		[]string{"core.Uses.Add", "core.Uses.AddGraphOf", "UseOn"},
+		[]string{"core.Uses.Add", "core.Uses.AddGraphOf", "UseOn", "buffer.memory.usedUpTo", "core.Uses.HandTo"},
+		// A capture's branches are ordered, or its pool's launches.
+		[]string{
+			"core.Stream.Wait", "core.Stream.Follow", "core.Stream.addEdge", "core.Stream.joinBranches", "core.Stream.Follows",
+			"core.Uses.Within", "core.Device.Latest", "core.GraphPool.advance",
+		},
 	),
 }
 

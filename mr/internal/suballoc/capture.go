@@ -159,7 +159,7 @@ func (p *private) lists() iter.Seq[*tlsf.List] {
 func (a *Allocator) fitPrivate(p *private, n uint64, s *core.Stream) tlsf.Index {
 	ordered := func(node *tlsf.Node) bool {
 		return node.List == p.common.ID || slices.ContainsFunc(p.branches, func(b branch) bool {
-			return node.List == b.ID && b.stream == s
+			return node.List == b.ID && s.Follows(b.stream, node.Note)
 		})
 	}
 	for l := range p.lists() {
@@ -197,7 +197,7 @@ func (a *Allocator) putBranch(p *private, i tlsf.Index, s *core.Stream) {
 	}
 	a.forgetBlocks(i)
 	a.countPrivate(p, int(a.heap.At(i).Size))
-	a.heap.Put(p.branches[k].List, i, 0)
+	a.heap.Put(p.branches[k].List, i, s.CapturePoint())
 }
 
 // putCommon frees, outside any capture, a node that open graphs have temporaries in.

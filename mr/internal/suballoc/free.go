@@ -3,6 +3,8 @@ package suballoc
 // Frees off the fast path: of blocks with other users, in captures, and by mistake.
 
 import (
+	"cmp"
+
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/mr"
@@ -45,7 +47,7 @@ func (a *Allocator) freeSlow(b mr.Block, s *core.Stream) error {
 	if a.heap.At(i).Flagged {
 		x = *a.details[i]
 	}
-	within := graph != nil && graph == x.graph && (x.uses == nil || x.uses.Within(s))
+	within := graph != nil && graph == x.graph && cmp.Or(x.uses, new(core.Uses)).Within(s)
 	if !within && (x.uses != nil || graph != nil) {
 		return a.freeAfter(x.uses, i, b, s)
 	}
