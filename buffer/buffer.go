@@ -194,8 +194,8 @@ func (b *Buffer[T]) Set(i int, v T, s *stream.Stream) error { return b.whole().S
 // Fill is Set for every element.
 func (b *Buffer[T]) Fill(v T, s *stream.Stream) error { return b.whole().Fill(v, s) }
 
-// Clone makes a copy on s, with no spare capacity. With a nil r it comes from b's
-// resource or, if b wraps foreign memory, from mr.Current. s and r may be of another GPU.
+// Clone makes a copy on s, which may be of another GPU, with no spare capacity. With a nil r
+// it comes from b's resource or, if that is another GPU's or b has none, from mr.Current.
 func (b *Buffer[T]) Clone(s *stream.Stream, r mr.Resource) (*Buffer[T], error) {
 	return b.whole().Clone(s, r)
 }

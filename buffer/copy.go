@@ -48,8 +48,16 @@ func copyPart[T any](dst View[T], to int, src View[T], from, n int, s *stream.St
 	}
 	on, ops := (*core.Stream)(s), []core.Operand{dst.operand(), src.operand()}
 	return with(context.Background(), s, ops, core.Copying, func() error {
+		if size := ops[0].Size; bothPinned(dst, src) {
+			return on.Copy2D(driver.Copy2D{Dst: ops[0].Addr, DstPitch: size, Src: ops[1].Addr, SrcPitch: size, Width: size, Height: 1, Pinned: true})
+		}
 		return on.CopyPeer(ops[0].Addr, dst.array().owner(on), ops[1].Addr, src.array().owner(on), ops[0].Size)
 	})
+}
+
+// bothPinned tells of a copy that the driver's plain call would make the host wait for.
+func bothPinned[T any](a, b View[T]) bool {
+	return a.array().kind == mr.Pinned && b.array().kind == mr.Pinned
 }
 
 // owner is the device that a copy on s names for the array. Every GPU can copy pinned and managed memory as its own.
@@ -79,7 +87,7 @@ func Copy2D[T any](dst Array[T], dstStride int, src Array[T], srcStride, rows, c
 	return with(context.Background(), s, ops, core.Work, func() error {
 		return (*core.Stream)(s).Copy2D(driver.Copy2D{
 			Dst: ops[0].Addr, DstPitch: dstStride * size, Src: ops[1].Addr, SrcPitch: srcStride * size,
-			Width: cols * size, Height: rows,
+			Width: cols * size, Height: rows, Pinned: bothPinned(to, from),
 		})
 	})
 }

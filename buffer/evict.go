@@ -119,7 +119,8 @@ func (t turn) makeRoom(at place, size int, get func() error) error {
 		}
 		short := size
 		if oom, ok := errors.AsType[*mr.OutOfMemoryError](refusal); ok {
-			if short -= oom.Available; short > max(oom.Live, oom.Reserved-oom.LargestFree) {
+			short -= oom.Available
+			if short > max(oom.Live, oom.Reserved-oom.LargestFree) {
 				return refusal // it would not fit even alone
 			}
 		}
@@ -136,7 +137,8 @@ func (t turn) makeRoom(at place, size int, get func() error) error {
 			continue
 		}
 		// Others may free without end, so their frees earn only a few more tries.
-		if fruitless++; t.frees.Load() == frees || fruitless > patience {
+		fruitless++
+		if t.frees.Load() == frees || fruitless > patience {
 			return refusal
 		}
 	}
@@ -148,7 +150,8 @@ func (t turn) evictOldest(at place, want int) (moved int, busy bool, err error) 
 	looked := false
 	for after := uint64(0); moved < want; {
 		e := t.next(at, after)
-		if after = e.used; after == 0 {
+		after = e.used
+		if after == 0 {
 			break
 		}
 		a := e.array.Value()
@@ -166,7 +169,8 @@ func (t turn) evictOldest(at place, want int) (moved int, busy bool, err error) 
 		if err != nil {
 			return moved, false, err
 		}
-		if busy = busy || state == working; state == idle {
+		busy = busy || state == working
+		if state == idle {
 			moved += e.bytes
 		}
 	}

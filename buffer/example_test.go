@@ -8,6 +8,7 @@ import (
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/stack"
+	"github.com/weir/weir/sim"
 	"github.com/weir/weir/stream"
 )
 
@@ -119,4 +120,21 @@ func ExampleSpiller() {
 	first, _ := columns[0].Get(context.Background(), 0, s) // brings it back
 	fmt.Println(first, spiller.Stats().Restores)
 	// Output: 0 1
+}
+
+func ExampleVariable() {
+	ctx := context.Background()
+	gpu, _ := sim.New(sim.Options{})
+	defer gpu.Close()
+	s := stream.Default(gpu.Device(0))
+	module, _ := gpu.Device(0).LoadPTX(`.version 8.0
+		.target sm_75
+		.address_size 64
+		.const .align 4 .b8 taps[12];`)
+
+	taps, _ := buffer.Variable[float32](module, "taps", s) // __constant__ float taps[3];
+	defer taps.Close()
+	taps.CopyFrom(ctx, []float32{1, 10, 100}, s)
+	fmt.Println(taps.Get(ctx, 2, s))
+	// Output: 100 <nil>
 }

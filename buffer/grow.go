@@ -60,7 +60,8 @@ func (a *array) grow(capacity int, s *stream.Stream) error {
 		err = m.settleOn(s)
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		if m.block = block; err == nil {
+		m.block = block
+		if err == nil {
 			m.capacity = capacity
 		}
 		a.origin.bytes.Store(int64(block.Size))

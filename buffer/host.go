@@ -57,8 +57,10 @@ func (v View[T]) Host(ctx context.Context) (elements []T, err error) {
 }
 
 // Ready reports whether Host would return without waiting.
-func (b *Buffer[T]) Ready() (ready bool, err error) {
-	v := b.whole()
+func (b *Buffer[T]) Ready() (bool, error) { return b.whole().Ready() }
+
+// Ready is Buffer.Ready.
+func (v View[T]) Ready() (ready bool, err error) {
 	err = v.array().onHost(context.Background(), v.operand(), func(_ core.Range, after core.Mark) (err error) {
 		ready, err = after.Passed()
 		return err

@@ -45,5 +45,32 @@ func TestAnyOtherUseOnAnotherGPUNeedsPeerAccess(t *testing.T) {
 	require.NoError(t, errors.Join(g.Device(1).EnablePeerAccess(g.Device(0)), far.Wait(near)))
 	require.NoError(t, errors.Join(uses()...))
 	require.Equal(t, []int32{5, 2}, contents(t, there, far))
-	refused(t, map[error][]error{device.ErrWrongDevice: {there.Fill(0, near), b.Resize(9, far), refusal(b.Clone(far, nil))}})
+	refused(t, map[error][]error{device.ErrWrongDevice: {there.Fill(0, near), b.Resize(9, far), refusal(b.Clone(far, mr.Current(g.Device(0))))}})
+}
+
+func TestACloneOnAnotherGPUComesFromThatGPUsCurrentResource(t *testing.T) {
+	g := sim.Test(t, sim.Options{Devices: 2})
+	near, far := testenv.Stream(t, g.Device(0)), testenv.Stream(t, g.Device(1))
+	b, err := buffer.From([]int32{7}, near, nil)
+	require.NoError(t, errors.Join(err, far.Wait(near)))
+	clone, err := testenv.Keep(t, b, err).Clone(far, nil)
+	got, err := testenv.Keep(t, clone, err).Get(t.Context(), 0, far)
+	require.NoError(t, err)
+	require.EqualValues(t, 7, got)
+	require.Equal(t, 1, g.Device(1).Stats().Blocks)
+}
+
+func TestACopyBetweenThePinnedBuffersOfTwoGPUsDoesNotWait(t *testing.T) {
+	g := sim.Test(t, sim.Options{Devices: 2})
+	near, far := testenv.Stream(t, g.Device(0)), testenv.Stream(t, g.Device(1))
+	src, err := buffer.From([]int32{1, 2}, near, mr.NewPinned(g.Device(0)))
+	testenv.Keep(t, src, err)
+	dst, err := buffer.New[int32](2, far, mr.NewPinned(g.Device(1)))
+	testenv.Keep(t, dst, err)
+	resume := g.Stall(near)
+	require.NoError(t, buffer.CopyAll(dst, src, near))
+	resume()
+	got, err := dst.Host(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, []int32{1, 2}, got)
 }

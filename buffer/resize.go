@@ -73,7 +73,8 @@ func (a *array) setLength(s *stream.Stream, want shape) (capacity int, done bool
 	}
 	length, capacity := want(a.n, a.mem.capacity)
 	movable := a.growth == nil && a.resource != nil
-	if done = capacity == a.mem.capacity || capacity < a.mem.capacity && !movable; done {
+	done = capacity == a.mem.capacity || capacity < a.mem.capacity && !movable
+	if done {
 		a.n = length
 	}
 	return capacity, done, nil

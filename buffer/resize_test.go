@@ -118,7 +118,8 @@ func TestCloseDoesNotWaitForACallOnAStalledStream(t *testing.T) {
 	var got int32
 	asked := 0
 	got, err := b.Get(watched{t.Context(), func() {
-		if asked++; asked == 2 { // the copy is queued, and the host waits for it
+		asked++
+		if asked == 2 { // the copy is queued, and the host waits for it
 			require.NoError(t, b.Close())
 			require.ErrorIs(t, b.Fill(0, s), device.ErrClosed)
 			require.Equal(t, 4, liveBytes(r))

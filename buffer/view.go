@@ -221,7 +221,7 @@ func (v View[T]) Clone(s *stream.Stream, r mr.Resource) (*Buffer[T], error) {
 	if err != nil {
 		return nil, err
 	}
-	if r == nil {
+	if r == nil && (*core.Device)(s.Device()) == v.array().dev {
 		r = v.array().resource
 	}
 	c, err := New[T](n, s, r)

@@ -68,6 +68,10 @@ func TestPTXAndFatbinsRunWithTheirVariables(t *testing.T) {
 	}
 	d := sim.Test(t, sim.Options{}).Device(0)
 	checkFilter(t, d, loadFile(t, d, "zstd.fatbin"))
+	// As an editor on Windows saves it.
+	m, err := d.LoadPTX("\ufeff" + strings.ReplaceAll(string(modules.Read(t, "filter.ptx")), "\n", "\r\n"))
+	require.NoError(t, err)
+	checkFilter(t, d, m)
 	// This driver is too old for the PTX, but the card takes the machine code.
 	d = sim.Test(t, sim.Options{Major: 12, DriverVersion: 12080}).Device(0)
 	checkFilter(t, d, loadFile(t, d, "zstd.fatbin"))
@@ -224,7 +228,7 @@ func needNVRTC(t *testing.T) {
 
 func TestNVRTCCompilesSourceThatThenRuns(t *testing.T) {
 	needNVRTC(t)
-	source := strings.Replace(string(modules.Read(t, "filter.cu")), "= 100", "= FIRST", 1)
+	source := "\ufeff" + strings.Replace(string(modules.Read(t, "filter.cu")), "= 100", "= FIRST", 1)
 	for _, options := range [][]string{{"-DFIRST=100"}, {"-DFIRST=100", "-lineinfo", "--gpu-architecture=compute_75"}} {
 		d := testenv.GPU(t)
 		m, err := d.Compile("filter.cu", source, options...)
@@ -253,6 +257,7 @@ func TestNVRTCsRefusalCarriesItsLog(t *testing.T) {
 	for want, c := range map[string]struct{ source, option string }{
 		`bad.cu(2): error: identifier "y" is undefined`: {"__global__ void f(int *x) {\n *x = y; }", "-DX"},
 		"--no-such-option": {"", "--no-such-option"},
+		"for a linker":     {"__global__ void f() {}", "-dlto"},
 		"zero byte":        {"int\x00", "-DX"},
 	} {
 		_, err := d.Compile("bad.cu", c.source, c.option)

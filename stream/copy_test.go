@@ -136,7 +136,8 @@ func TestADeviceStaysOpenUnderACallInProgress(t *testing.T) {
 	testenv.Paint(t, b, 7, s)
 	got, asked := []byte{0}, 0
 	require.NoError(t, s.Download(watched{t.Context(), func() {
-		if asked++; asked == 2 { // the copy is queued, and the host waits for it
+		asked++
+		if asked == 2 { // the copy is queued, and the host waits for it
 			resume()
 			require.NoError(t, errors.Join(s.Close(), memory.Free(b, s)))
 			require.ErrorIs(t, d.Close(), device.ErrInUse)

@@ -68,3 +68,27 @@ func ExampleStream_UseWith() {
 	fmt.Println(y.Get(context.Background(), 1, s))
 	// Output: 2 <nil>
 }
+
+func ExampleStream_Fork() {
+	gpu, _ := sim.New(sim.Options{})
+	defer gpu.Close()
+	streams, _ := stream.NewPool(gpu.Device(0), 2)
+	defer streams.Close()
+	s, side := streams.At(0), streams.At(1)
+	left, _ := buffer.New[int32](4, s, nil)
+	defer left.Close()
+	right, _ := buffer.New[int32](4, s, nil)
+	defer right.Close()
+
+	graph, _ := s.Capture(func() error {
+		s.Fork(side)
+		left.Fill(1, s)
+		right.Fill(2, side) // may run beside the other fill
+		s.Wait(side)
+		return buffer.CopyAll(left, right, s)
+	})
+	defer graph.Close()
+	graph.Launch(s)
+	fmt.Println(left.Get(context.Background(), 0, s))
+	// Output: 2 <nil>
+}

@@ -89,7 +89,8 @@ func (s *Stream) Launch(k *device.Kernel, g Grid, args ...any) (err error) {
 		return s.core().Ready(s.core().Device())
 	}
 	return s.core().LaunchPacked(kernel, grid, func(i int, dst []byte) {
-		if copy(dst, packed[params[i].Offset:]); i == 0 { // under the stream's lock, so that no other launch comes between
+		copy(dst, packed[params[i].Offset:])
+		if i == 0 { // under the stream's lock, so that no other launch comes between
 			s.core().Bound(sized(held.ranges))
 		}
 	})

@@ -32,14 +32,24 @@ func NewPool(d *device.Device, n int, o ...Option) (*Pool, error) {
 }
 
 // Len returns the number of streams.
-func (p *Pool) Len() int { return len(p.streams) }
+func (p *Pool) Len() int {
+	if p == nil {
+		return 0
+	}
+	return len(p.streams)
+}
 
 // Next returns the streams in turn.
-func (p *Pool) Next() *Stream { return p.At(p.next.Add(1) - 1) }
+func (p *Pool) Next() *Stream {
+	if p == nil {
+		return nil
+	}
+	return p.At(p.next.Add(1) - 1)
+}
 
 // At returns the same stream for the same key, which is taken modulo Len.
 func (p *Pool) At(key uint64) *Stream {
-	if len(p.streams) == 0 {
+	if p.Len() == 0 {
 		return nil
 	}
 	return p.streams[key%uint64(len(p.streams))]

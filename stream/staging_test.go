@@ -51,7 +51,8 @@ func TestAThousandWaitingStreamsDoNotDelayAnIdleOne(t *testing.T) {
 		waiting.Add(1)
 		finished.Go(func() {
 			assert.NoError(t, s.Download(watched{context.Background(), func() {
-				if asked++; asked == 2 {
+				asked++
+				if asked == 2 {
 					waiting.Done()
 				}
 			}}, got, data.Ptr))

@@ -35,7 +35,8 @@ func (s *Stream) runCallbacks(c callback) {
 		c.fn(c.after.Wait(context.Background()))
 		s.mu.Lock()
 		s.callbacks[0] = callback{}
-		if s.callbacks = s.callbacks[1:]; len(s.callbacks) == 0 {
+		s.callbacks = s.callbacks[1:]
+		if len(s.callbacks) == 0 {
 			s.mu.Unlock()
 			return
 		}

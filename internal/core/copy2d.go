@@ -19,7 +19,7 @@ func (s *Stream) Copy2D(c driver.Copy2D) error {
 		return errs.Invalid("rows of %d bytes cannot start %d bytes apart", c.Width, min(c.DstPitch, c.SrcPitch))
 	case c.Height-1 > (math.MaxInt-c.Width)/pitch:
 		return errs.Invalid("cannot copy %d rows that start %d bytes apart", c.Height, pitch)
-	case c.Height == 1 || pitch == c.Width:
+	case (c.Height == 1 || pitch == c.Width) && !c.Pinned:
 		return s.Copy(c.Dst, c.Src, c.Width*c.Height)
 	case rowsOverlap(c):
 		return errs.Invalid("the rows at %#x overlap those at %#x", c.Src, c.Dst)

@@ -1,6 +1,7 @@
 package core_test
 
 import (
+	"encoding/binary"
 	"errors"
 	"math"
 	"math/rand/v2"
@@ -35,9 +36,15 @@ func TestStridedCopiesAndFillsAgreeWithSlices(t *testing.T) {
 				fromPitch = toPitch
 			}
 			value := random.Uint32()
-			require.NoError(t, inner.Queue("a fill", core.MayCapture, func(h driver.Stream) error {
-				return inner.Device().Backend().Set2D(base+uint64(from), fromPitch, value, unit, count, height, h)
-			}))
+			if gpu := inner.Device().GPU(); gpu != nil {
+				require.NoError(t, inner.Queue("a fill", core.MayCapture, func(h driver.Stream) error {
+					return gpu.Set2D(base+uint64(from), fromPitch, value, unit, count, height, h)
+				}))
+			} else {
+				for row := range height {
+					require.NoError(t, inner.Fill(base+uint64(from+row*fromPitch), count, binary.LittleEndian.AppendUint32(nil, value)[:unit]))
+				}
+			}
 			read := map[int]bool{}
 			for i := range height * width {
 				at := from + i/width*fromPitch + i%width
@@ -76,7 +83,7 @@ func TestAStridedFillRacesOnlyOnItsOwnBytes(t *testing.T) {
 	a, b := testenv.Stream(t, g.Device(0)), testenv.Stream(t, g.Device(0))
 	base := uint64(testenv.Scratch(t, 8000, a).Ptr)
 	column := func(s *core.Stream, offset uint64) error {
-		return s.Queue("a fill", core.MayCapture, func(h driver.Stream) error { return s.Device().Backend().Set2D(base+offset, 8, 1, 4, 1, 1000, h) })
+		return s.Queue("a fill", core.MayCapture, func(h driver.Stream) error { return s.Device().GPU().Set2D(base+offset, 8, 1, 4, 1, 1000, h) })
 	}
 	require.NoError(t, errors.Join(column((*core.Stream)(a), 0), column((*core.Stream)(b), 4)))
 	require.Empty(t, g.Findings())

@@ -181,7 +181,8 @@ func (d *Device) Retain(what string) error {
 func (d *Device) Release(what string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.holds[what]--; d.holds[what] == 0 {
+	d.holds[what]--
+	if d.holds[what] == 0 {
 		delete(d.holds, what)
 	}
 }

@@ -31,7 +31,8 @@ func withoutComments(src string) string {
 	for src != "" {
 		code, rest, slash := strings.Cut(src, "/")
 		b.WriteString(code)
-		switch src = rest; {
+		src = rest
+		switch {
 		case strings.HasPrefix(rest, "/"):
 			_, src, _ = strings.Cut(rest, "\n")
 			b.WriteByte('\n')

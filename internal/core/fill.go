@@ -39,7 +39,8 @@ func (s *Stream) Fill(dst uint64, count int, pattern []byte) error {
 		var padded [4]byte
 		copy(padded[:width], pattern[i*width:])
 		words[i] = binary.LittleEndian.Uint32(padded[:])
-		if counts[words[i]]++; counts[words[i]] > counts[commonest] {
+		counts[words[i]]++
+		if counts[words[i]] > counts[commonest] {
 			commonest = words[i]
 		}
 	}

@@ -45,7 +45,8 @@ func (p *GraphPool) enter(d *Device) (*GraphPool, error) {
 func (p *GraphPool) leave() {
 	var held []func(Mark)
 	p.mu.Lock()
-	if p.graphs--; p.graphs == 0 {
+	p.graphs--
+	if p.graphs == 0 {
 		held, p.held = p.held, nil
 	}
 	last := p.last

@@ -24,7 +24,8 @@ func (d *Device) OnLeak(fn func(Leak)) {
 // ReportLeak records a leak, and passes it on.
 func (d *Device) ReportLeak(l Leak) {
 	d.mu.Lock()
-	if d.leakCount++; d.leakCount <= keptLeaks {
+	d.leakCount++
+	if d.leakCount <= keptLeaks {
 		d.leaks = append(d.leaks, l)
 	}
 	fn := d.onLeak

@@ -11,6 +11,9 @@ import (
 	"github.com/weir/weir/internal/errs"
 )
 
+// byteOrderMark starts text from some editors. Neither of NVIDIA's compilers takes it.
+const byteOrderMark = "\ufeff"
+
 func (d *Device) needKernels() error {
 	return d.NeedGPU("PTX compiler: kernels run on cuda:N, or on a device from package sim")
 }
@@ -32,7 +35,7 @@ func (d *Device) LoadPTX(src string) (*Module, error) {
 	if !strings.Contains(src, ".version") {
 		return nil, errs.Invalid(`this has no .version directive: give the text that "nvcc -ptx" writes, not a file's name or CUDA source`)
 	}
-	m, err := d.load(src, parseEntries(src))
+	m, err := d.load(strings.TrimPrefix(src, byteOrderMark), parseEntries(src))
 	if err != nil {
 		return nil, fmt.Errorf("loading PTX: %w", err)
 	}
@@ -125,12 +128,14 @@ func (d *Device) Compile(name, source string, options []string) (*Module, error)
 		return nil, err
 	}
 	build := func(more ...string) (*Module, error) {
-		ptx, cubin, err := nvrtc.Compile(name, source, slices.Concat(options, more))
+		ptx, cubin, err := nvrtc.Compile(name, strings.TrimPrefix(source, byteOrderMark), slices.Concat(options, more))
 		switch {
 		case err != nil:
 			return nil, fmt.Errorf("compiling %.60q: %w", name, err)
 		case cubin != nil:
 			return d.loadBinary(cubin, ptx)
+		case ptx == "":
+			return nil, errs.Invalid("compiling %.60q gave nothing that can be loaded; options such as -dlto make code for a linker", name)
 		}
 		return d.LoadPTX(ptx)
 	}

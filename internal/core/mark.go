@@ -216,7 +216,10 @@ func (s *Stream) dropFences(n int) {
 	}
 	if len(s.fences)-n > 256 {
 		s.fences = s.fences[n:] // too many to move for each that passes
-	} else if s.fences = slices.Delete(s.fences, 0, n); len(s.fences) == 0 {
+		return
+	}
+	s.fences = slices.Delete(s.fences, 0, n)
+	if len(s.fences) == 0 {
 		delete(d.draining, s)
 	}
 }

@@ -15,7 +15,8 @@ func TestPassingALongQueueOfFencesOneByOneMovesFewOfThem(t *testing.T) {
 	moved := 0
 	for seq := uint64(1); seq < n; seq++ {
 		next := &s.fences[1]
-		if s.passTo(seq); next != &s.fences[0] {
+		s.passTo(seq)
+		if next != &s.fences[0] {
 			moved += len(s.fences)
 		}
 		require.Equal(t, seq+1, s.fences[0].seq)

@@ -178,7 +178,8 @@ func (b *Backend) Close() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.frames = append(b.frames, f)
-	if b.busy--; b.busy > 0 {
+	b.busy--
+	if b.busy > 0 {
 		return fmt.Errorf("%s is %w by %d calls in progress", b.info.Name, errs.ErrInUse, b.busy)
 	}
 	if b.context != 0 {

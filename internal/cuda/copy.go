@@ -30,7 +30,7 @@ func (b *Backend) Copy2D(c driver.Copy2D, s driver.Stream) error {
 		}
 		return nil
 	}
-	if b.pinned.holdsBoth(c.Dst, c.Src) {
+	if c.Pinned || b.pinned.holdsBoth(c.Dst, c.Src) {
 		capturing, err := b.Capturing(s)
 		if err != nil {
 			return err
@@ -73,13 +73,13 @@ func (b *Backend) copyOnHost(c driver.Copy2D, s driver.Stream) error {
 // narrow argument's upper bits are clear.
 func narrow(value uint32, width int) uintptr { return uintptr(value) & (1<<(8*width) - 1) }
 
-// Set implements driver.Backend.
+// Set implements driver.GPU.
 func (b *Backend) Set(dst uint64, value uint32, width, count int, s driver.Stream) error {
 	fn := [...]Func{1: MemsetD8Async, 2: MemsetD16Async, 4: MemsetD32Async}[width]
 	return b.run(plain, fn, uintptr(dst), narrow(value, width), uintptr(count), uintptr(s))
 }
 
-// Set2D implements driver.Backend.
+// Set2D implements driver.GPU.
 func (b *Backend) Set2D(dst uint64, pitch int, value uint32, width, count, height int, s driver.Stream) error {
 	if pitch > MaxPitch {
 		for row := range height {

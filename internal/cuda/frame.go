@@ -132,7 +132,8 @@ func (b *Backend) takeFrame() (f *frame, err error) {
 	if b.closed {
 		return nil, fmt.Errorf("%s is %w", b.info.Name, errs.ErrClosed)
 	}
-	if err, b.unreported = b.unreported, nil; err != nil {
+	err, b.unreported = b.unreported, nil
+	if err != nil {
 		return nil, err
 	}
 	if len(b.frames) == 0 {

@@ -10,7 +10,8 @@ import (
 func (b *Backend) Capturing(s driver.Stream) (capturing bool, err error) {
 	err = b.do(plain, func(f *frame) error {
 		r := b.raw(f, StreamIsCapturing, uintptr(s), f.result(0))
-		if capturing = r == StreamCaptureImplicit || f.out[0] != CaptureStatusNone; capturing {
+		capturing = r == StreamCaptureImplicit || f.out[0] != CaptureStatusNone
+		if capturing {
 			return nil
 		}
 		return b.check(f, StreamIsCapturing, r)
@@ -29,7 +30,8 @@ func (b *Backend) EndCapture(s driver.Stream) (driver.Graph, error) {
 	ended := false
 	end := func(f *frame) error {
 		err := b.call(f, StreamEndCapture, uintptr(s), f.result(1))
-		if ended = err == nil; !ended {
+		ended = err == nil
+		if !ended {
 			return err
 		}
 		graph := uintptr(f.out[1])

@@ -35,7 +35,8 @@ func swapHolder(b *Backend) (old *Backend) {
 		holders.of = map[osthread.ID]*Backend{}
 	}
 	old = holders.of[thread]
-	if holders.of[thread] = b; b == nil {
+	holders.of[thread] = b
+	if b == nil {
 		delete(holders.of, thread)
 	}
 	holders.count.Store(int32(len(holders.of)))

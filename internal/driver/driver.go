@@ -73,6 +73,7 @@ type Copy2D struct {
 	Dst, Src           uint64
 	DstPitch, SrcPitch int
 	Width, Height      int
+	Pinned             bool // both sides are known to be; a back end recognises only its own pinned memory
 }
 
 // Advice says how managed memory will be used.
@@ -129,10 +130,6 @@ type Backend interface {
 
 	Copy(dst, src uint64, size int, s Stream) error
 	Copy2D(c Copy2D, s Stream) error
-	// Set stores count copies of value's low width bytes; width is 1, 2 or 4.
-	Set(dst uint64, value uint32, width, count int, s Stream) error
-	// Set2D is Set for height rows, which start pitch bytes apart.
-	Set2D(dst uint64, pitch int, value uint32, width, count, height int, s Stream) error
 	Close() error
 }
 
@@ -151,6 +148,11 @@ type GPU interface {
 	Hold(fn func() error) error
 	// Lend is Hold for foreign code, which may change the current context.
 	Lend(fn func() error) error
+
+	// Set stores count copies of value's low width bytes; width is 1, 2 or 4.
+	Set(dst uint64, value uint32, width, count int, s Stream) error
+	// Set2D is Set for height rows, which start pitch bytes apart.
+	Set2D(dst uint64, pitch int, value uint32, width, count, height int, s Stream) error
 
 	NewStream(blocking bool, priority int) (Stream, error)
 	DestroyStream(s Stream) error

@@ -3,7 +3,6 @@
 package host
 
 import (
-	"encoding/binary"
 	"fmt"
 	"runtime"
 	"sync"
@@ -190,34 +189,6 @@ func (b *Backend) Copy2D(c driver.Copy2D, _ driver.Stream) error {
 		copy(to[row*c.DstPitch:][:c.Width], from[row*c.SrcPitch:])
 	}
 	return nil
-}
-
-// Set implements driver.Backend.
-func (b *Backend) Set(dst uint64, value uint32, width, count int, s driver.Stream) error {
-	return b.Set2D(dst, 0, value, width, count, 1, s)
-}
-
-// Set2D implements driver.Backend.
-func (b *Backend) Set2D(dst uint64, pitch int, value uint32, width, count, height int, _ driver.Stream) error {
-	return b.Access(dst, extent(pitch, width*count, height), func(mem []byte) {
-		first := mem[:width*count]
-		repeat(first, value, width)
-		for row := 1; row < height; row++ {
-			copy(mem[row*pitch:], first)
-		}
-	})
-}
-
-func repeat(mem []byte, value uint32, width int) {
-	if value == 0 {
-		clear(mem)
-		return
-	}
-	var word [4]byte
-	binary.LittleEndian.PutUint32(word[:], value)
-	for done := copy(mem, word[:width]); done < len(mem); {
-		done += copy(mem[done:], mem[:done])
-	}
 }
 
 // Close implements driver.Backend.

@@ -50,8 +50,8 @@ func TestBlocksAreAlignedZeroedAndApart(t *testing.T) {
 			require.Zero(t, addr%256)
 			require.Equal(t, size, bytes.Count(hostmem.Slice[byte](addr, size), []byte{0}))
 			live = append(live, block{addr, size, byte(1 + step%255)})
-			require.NoError(t, b.Set(addr, uint32(1+step%255), 1, size, 0))
-			require.ErrorIs(t, b.Set(addr, 0, 1, size+1, 0), errs.ErrInvalid, "a fill ran on into the next block")
+			require.NoError(t, b.Access(addr, size, func(mem []byte) { copy(mem, bytes.Repeat([]byte{byte(1 + step%255)}, size)) }))
+			require.ErrorIs(t, b.Access(addr, size+1, func(mem []byte) { clear(mem) }), errs.ErrInvalid, "a fill ran on into the next block")
 			continue
 		}
 		i := random.IntN(len(live))
@@ -68,11 +68,11 @@ func TestAdoptedRangesMayOverlap(t *testing.T) {
 	require.NoError(t, err)
 	defer func() { require.NoError(t, hostmem.Unmap(addr, 4096)) }()
 	forgetAll, forgetPart := b.Adopt(addr, 100), b.Adopt(addr+10, 10)
-	require.NoError(t, b.Set(addr+15, 1, 1, 85, 0))
-	require.ErrorIs(t, b.Set(addr+15, 1, 1, 86, 0), errs.ErrInvalid)
+	require.NoError(t, b.Access(addr+15, 85, func(mem []byte) { clear(mem) }))
+	require.ErrorIs(t, b.Access(addr+15, 86, func(mem []byte) { clear(mem) }), errs.ErrInvalid)
 	forgetAll()
-	require.NoError(t, b.Set(addr+15, 1, 1, 5, 0))
-	require.ErrorIs(t, b.Set(addr+15, 1, 1, 6, 0), errs.ErrInvalid)
+	require.NoError(t, b.Access(addr+15, 5, func(mem []byte) { clear(mem) }))
+	require.ErrorIs(t, b.Access(addr+15, 6, func(mem []byte) { clear(mem) }), errs.ErrInvalid)
 	forgetPart()
-	require.ErrorIs(t, b.Set(addr+15, 1, 1, 5, 0), errs.ErrInvalid)
+	require.ErrorIs(t, b.Access(addr+15, 5, func(mem []byte) { clear(mem) }), errs.ErrInvalid)
 }

@@ -31,7 +31,8 @@ func (s *Stack) String() string {
 	frames := runtime.CallersFrames(s.PCs())
 	for more := s[0] != 0; more; {
 		var f runtime.Frame
-		if f, more = frames.Next(); !strings.HasPrefix(f.Function, "runtime.") {
+		f, more = frames.Next()
+		if !strings.HasPrefix(f.Function, "runtime.") {
 			fmt.Fprintf(&b, "%s\n\t%s:%d\n", f.Function, f.File, f.Line)
 		}
 	}
@@ -43,7 +44,8 @@ func (s *Stack) Outside() string {
 	frames := runtime.CallersFrames(s.PCs())
 	for more := s[0] != 0; more; {
 		var f runtime.Frame
-		if f, more = frames.Next(); !strings.Contains(f.Function, "/weir/buffer.") && !strings.Contains(f.Function, "/weir/scalar.") {
+		f, more = frames.Next()
+		if !strings.Contains(f.Function, "/weir/buffer.") && !strings.Contains(f.Function, "/weir/scalar.") {
 			return fmt.Sprintf("%s:%d", f.File, f.Line)
 		}
 	}

@@ -39,7 +39,8 @@ func TestEachFormGivesTheCodeThatTheCardWouldTake(t *testing.T) {
 		assert.Equal(t, c.fits, got.Fits, c)
 		assert.Equal(t, c.ptx, strings.Contains(got.PTX, ".entry filter("), c)
 		assert.ElementsMatch(t, strings.Fields(c.targets), got.Targets, c)
-		if assert.Equal(t, c.machine, got.Kernels != nil, c); c.machine {
+		assert.Equal(t, c.machine, got.Kernels != nil, c)
+		if c.machine {
 			assert.Equal(t, []image.Param{{0, 8}, {8, 8}, {16, 4}, {20, 4}, {24, 16}}, got.Kernels["filter"], c)
 			assert.Equal(t, []image.Param{{0, 8}, {8, 4}}, got.Kernels["reverse"], c)
 			assert.ElementsMatch(t, []image.Variable{{"taps", 12, make([]byte, 12)}, {"launches", 4, []byte{100, 0, 0, 0}}}, got.Variables, c)

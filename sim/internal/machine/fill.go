@@ -79,7 +79,8 @@ func (m *Machine) fillRows(j *job, dst rows, word uint32) {
 		for addr := row.Lo; addr < row.Hi; addr++ {
 			if addr >= page.Hi {
 				report()
-				if data = m.bytesAt(j, addr); data == nil {
+				data = m.bytesAt(j, addr)
+				if data == nil {
 					return
 				}
 				page = span.Of(addr, uint64(len(data)))

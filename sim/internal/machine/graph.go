@@ -115,7 +115,8 @@ func (c *call) graphInstantiate() cuda.Result {
 	var tails []int // the last node of each branch
 	for i := range g.nodes {
 		n := &g.nodes[i]
-		if n.branch = slices.IndexFunc(tails, func(tail int) bool { return slices.Contains(n.after, tail) }); n.branch < 0 {
+		n.branch = slices.IndexFunc(tails, func(tail int) bool { return slices.Contains(n.after, tail) })
+		if n.branch < 0 {
 			n.branch, tails = len(tails), append(tails, 0)
 		}
 		tails[n.branch] = i

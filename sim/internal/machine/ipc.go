@@ -103,7 +103,8 @@ func (c *call) ipcCloseMemHandle() cuda.Result {
 	if r == nil || r.imports[x] == 0 {
 		return cuda.InvalidValue
 	}
-	if r.imports[x]--; r.imports[x] == 0 {
+	r.imports[x]--
+	if r.imports[x] == 0 {
 		delete(r.imports, x)
 		r.devices &^= x.bit()
 	}

@@ -254,7 +254,8 @@ func (m *Machine) callFrom(process int, fn cuda.Func, args []uintptr) cuda.Resul
 	id := osthread.Current()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.stats.Calls++; m.failure.due(fn) {
+	m.stats.Calls++
+	if m.failure.due(fn) {
 		return cuda.Unknown
 	}
 	f := functions[fn]

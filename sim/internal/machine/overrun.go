@@ -143,7 +143,8 @@ func anyNames(pointers []uint64, block span.Span) bool {
 func (w *window) firstUseOutside(s span.Span, bounds []span.Span) (addr uint64, write, found bool) {
 	for mode, bitmap := range [...][]uint64{race.Read: w.Read, race.Write: w.Written, race.Atomic: w.Atomic} {
 		for rest := s; !rest.Empty(); {
-			if addr = race.First(rest, w.Base, bitmap); addr == rest.Hi {
+			addr = race.First(rest, w.Base, bitmap)
+			if addr == rest.Hi {
 				break
 			}
 			i := slices.IndexFunc(bounds, func(b span.Span) bool { return b.Covers(span.Of(addr, 1)) })

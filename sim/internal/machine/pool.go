@@ -25,7 +25,8 @@ func footprint(size uint64) uint64 { return memory.RoundUp(size, memory.Alignmen
 
 // trim releases what it safely can, down to keep bytes.
 func (p *pool) trim(keep uint64) {
-	if keep = memory.RoundUp(min(max(keep, p.lent+p.returning), p.reserved), granularity); keep < p.reserved {
+	keep = memory.RoundUp(min(max(keep, p.lent+p.returning), p.reserved), granularity)
+	if keep < p.reserved {
 		p.context.used -= p.reserved - keep
 		p.reserved = keep
 	}

@@ -179,7 +179,8 @@ func TestLongRunOfStreamsComingAndGoingKeepsMemoryFlat(t *testing.T) {
 			warm := testenv.Rounds(2000, period)
 			var before int
 			for i := range warm + testenv.Rounds(4000, 2*period) {
-				if round(i); i == warm {
+				round(i)
+				if i == warm {
 					before = heapBytes()
 				}
 			}

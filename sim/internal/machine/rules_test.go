@@ -244,7 +244,8 @@ func TestEachRuleFlagsItsWrongProgramAndPassesTheRightOneOnAnySchedule(t *testin
 					r.fill(s.x, size, 2, s.a)
 					r.fill(s.y, size, 3, s.a)
 					r.sync(s.a)
-					if rule.program(s); right {
+					rule.program(s)
+					if right {
 						r.found()
 					} else {
 						r.found(rule.finds)

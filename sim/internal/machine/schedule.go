@@ -116,7 +116,8 @@ func (m *Machine) advance(p point) bool {
 			j.finish()
 		}
 		s.done++
-		if s.jobs[0], s.jobs = nil, s.jobs[1:]; len(s.jobs) == 0 {
+		s.jobs[0], s.jobs = nil, s.jobs[1:]
+		if len(s.jobs) == 0 {
 			last := m.busy[len(m.busy)-1]
 			m.busy[s.place], last.place = last, s.place
 			m.busy = slices.Delete(m.busy, len(m.busy)-1, len(m.busy))

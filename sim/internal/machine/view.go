@@ -47,8 +47,11 @@ func (v *view) Window(addr uint64) *ptx.Window {
 	}
 	if last := len(v.spare) - 1; last >= 0 {
 		w, v.spare = v.spare[last], v.spare[:last]
-	} else if w = new(window); v.job.op != nil {
-		w.bitmaps = new([3][memory.PageSize / 64]uint64)
+	} else {
+		w = new(window)
+		if v.job.op != nil {
+			w.bitmaps = new([3][memory.PageSize / 64]uint64)
+		}
 	}
 	w.Base, w.Data = r.Lo+start, data
 	if b, words := w.bitmaps, (len(data)+63)/64; b != nil {
@@ -100,7 +103,8 @@ func (v *view) close() {
 		clear(w.Written)
 		clear(w.Atomic)
 		delete(v.byBase, w.Base)
-		if w.Data = nil; len(v.spare) < maxSpareWindows {
+		w.Data = nil
+		if len(v.spare) < maxSpareWindows {
 			v.spare = append(v.spare, w)
 		}
 	}

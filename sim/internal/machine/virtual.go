@@ -29,7 +29,8 @@ type physical struct {
 }
 
 func (m *Machine) letGo(p *physical) {
-	if p.holders--; p.holders == 0 {
+	p.holders--
+	if p.holders == 0 {
 		p.context.used -= p.store.Size()
 		m.stats.Bytes -= int(p.store.Size())
 	}
