@@ -207,7 +207,7 @@ func TestMisuseIsRefusedWithItsCauseAndChangesNothing(t *testing.T) {
 	require.NoError(t, errors.Join(theirs.Close(), x.Close(), b.Resize(1000, r.here)))
 }
 
-func TestAnImportThatRacesWithCloseIsWholeOrStale(t *testing.T) {
+func TestLongImportThatRacesWithCloseIsWholeOrStale(t *testing.T) {
 	r := newRig(t, 0)
 	b := r.from(nil, 7)
 	for range testenv.Rounds(100, 5000) {

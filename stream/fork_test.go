@@ -2,9 +2,13 @@ package stream_test
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
+	"runtime"
+	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/buffer"
@@ -160,41 +164,45 @@ func TestAForkThatCannotBeIsRefusedAndLeavesTheCaptureSound(t *testing.T) {
 	testenv.Sync(t, r.a, side)
 }
 
-// A value is handed from stream to stream through temporaries, while others fill temporaries of their own.
-func TestRandomBranchesWithTemporariesKeepTheirValues(t *testing.T) {
+func TestLongRandomBranchesWithTemporariesKeepTheirValues(t *testing.T) {
 	for seed := range uint64(testenv.Rounds(24, 600)) {
-		random := rand.New(rand.NewPCG(seed, 0))
-		d := sim.Test(t, sim.Options{Seed: seed % 3 * seed}).Device(0)
-		memory, err := stack.Build(d, []string{"pool", "arena", "binning > pool", "stats > pool > virtual"}[seed%4])
-		testenv.Keep(t, memory, err)
-		streams := []*stream.Stream{testenv.Stream(t, d), testenv.Stream(t, d), testenv.Stream(t, d), testenv.Stream(t, d)}
-		_, k := load(t, d, "increment")
-		s, x := streams[0], counters(t, 1, streams[0], memory)
-		const steps = 12
-		graph, err := s.Capture(func() error {
-			for i, side := range streams[1:] {
-				require.NoError(t, streams[random.IntN(i+1)].Fork(side))
-			}
-			pick := func() *stream.Stream { return streams[random.IntN(len(streams))] }
-			at := s
-			value, err := x.Clone(at, memory)
-			require.NoError(t, err)
-			for range steps {
-				noise, err := buffer.New[int32](1, pick(), memory)
-				require.NoError(t, err)
-				require.NoError(t, errors.Join(noise.Fill(-1, pick()), noise.Close()))
-				next := pick()
-				copied, err := buffer.New[int32](1, pick(), memory)
-				require.NoError(t, err)
-				require.NoError(t, errors.Join(next.Wait(at), buffer.CopyAll(copied, value, next), next.Launch(k, one, copied), value.Close()))
-				at, value = next, copied
-			}
-			return errors.Join(buffer.CopyAll(x, value, at), value.Close())
-		})
-		require.NoError(t, err)
-		require.NoError(t, errors.Join(graph.Launch(streams[1]), graph.Launch(s), graph.Close()))
-		require.Equal(t, []int32{2 * steps}, counted(t, x, s), "seed %d", seed)
+		t.Run(fmt.Sprint(seed), func(t *testing.T) { runRandomBranches(t, seed) })
 	}
+}
+
+// A value is handed from stream to stream through temporaries, while others fill temporaries of their own.
+func runRandomBranches(t *testing.T, seed uint64) {
+	random := rand.New(rand.NewPCG(seed, 0))
+	d := sim.Test(t, sim.Options{Seed: seed % 3 * seed}).Device(0)
+	memory, err := stack.Build(d, []string{"pool", "arena", "binning > pool", "stats > pool > virtual"}[seed%4])
+	testenv.Keep(t, memory, err)
+	streams := []*stream.Stream{testenv.Stream(t, d), testenv.Stream(t, d), testenv.Stream(t, d), testenv.Stream(t, d)}
+	_, k := load(t, d, "increment")
+	s, x := streams[0], counters(t, 1, streams[0], memory)
+	const steps = 12
+	graph, err := s.Capture(func() error {
+		for i, side := range streams[1:] {
+			require.NoError(t, streams[random.IntN(i+1)].Fork(side))
+		}
+		pick := func() *stream.Stream { return streams[random.IntN(len(streams))] }
+		at := s
+		value, err := x.Clone(at, memory)
+		require.NoError(t, err)
+		for range steps {
+			noise, err := buffer.New[int32](1, pick(), memory)
+			require.NoError(t, err)
+			require.NoError(t, errors.Join(noise.Fill(-1, pick()), noise.Close()))
+			next := pick()
+			copied, err := buffer.New[int32](1, pick(), memory)
+			require.NoError(t, err)
+			require.NoError(t, errors.Join(next.Wait(at), buffer.CopyAll(copied, value, next), next.Launch(k, one, copied), value.Close()))
+			at, value = next, copied
+		}
+		return errors.Join(buffer.CopyAll(x, value, at), value.Close())
+	})
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(graph.Launch(streams[1]), graph.Launch(s), graph.Close()))
+	require.Equal(t, []int32{2 * steps}, counted(t, x, s))
 }
 
 func TestFailingEachDriverCallOfAForkLeavesItsStreamsUsable(t *testing.T) {
@@ -224,4 +232,45 @@ func TestFailingEachDriverCallOfAForkLeavesItsStreamsUsable(t *testing.T) {
 			try(close)
 		}
 	})
+}
+
+// Others use the same streams meanwhile. Their calls are refused or made, and spoil nothing.
+func TestLongForksRaceSafelyWithOtherGoroutinesWork(t *testing.T) {
+	d := sim.Test(t, sim.Options{Seed: 1}).Device(0)
+	memory, err := stack.Build(d, "pool")
+	testenv.Keep(t, memory, err)
+	streams := []*stream.Stream{testenv.Stream(t, d), testenv.Stream(t, d), testenv.Stream(t, d)}
+	allow := func(err error) bool {
+		if !errors.Is(err, stream.ErrCapturing) {
+			assert.NoError(t, err)
+		}
+		return err == nil
+	}
+	var all sync.WaitGroup
+	for i, s := range streams {
+		side := streams[(i+1)%len(streams)]
+		step := func() error {
+			temp, err := buffer.New[int32](64, s, memory)
+			if err != nil {
+				return err
+			}
+			defer func() { assert.NoError(t, temp.Close()) }()
+			if err := s.Fork(side); err != nil {
+				return err
+			}
+			runtime.Gosched()
+			return errors.Join(temp.Fill(1, side), s.Wait(side))
+		}
+		all.Go(func() {
+			for range testenv.Rounds(100, 5000) {
+				allow(step())
+				if graph, err := s.Capture(step); allow(err) {
+					allow(graph.Launch(side))
+					assert.NoError(t, graph.Close())
+				}
+			}
+		})
+	}
+	all.Wait()
+	testenv.Sync(t, streams...)
 }

@@ -42,6 +42,7 @@ func Run(t *testing.T, factory Factory, o Options) {
 	t.Helper()
 	for _, name := range deviceNames() {
 		t.Run(name, func(t *testing.T) {
+			defer holdOpen(name)()
 			for _, c := range checks {
 				t.Run(c.name, func(t *testing.T) {
 					if err := c.runOn(name, factory, o); errors.Is(err, errSkipped) {
@@ -62,13 +63,15 @@ func Check(factory Factory, o Options) error {
 	var skipped error
 	ran := false
 	for _, name := range deviceNames() {
+		defer holdOpen(name)()
 		for _, c := range checks {
 			err := c.runOn(name, factory, o)
 			if errors.Is(err, errSkipped) {
 				skipped = err
 				continue
 			}
-			if ran = true; err != nil {
+			ran = true
+			if err != nil {
 				failures = append(failures, fmt.Errorf("%s/%s: %w", name, c.name, err))
 			}
 		}
@@ -77,6 +80,13 @@ func Check(factory Factory, o Options) error {
 		return skipped
 	}
 	return errors.Join(failures...)
+}
+
+// holdOpen keeps a card's context between the checks, each of which opens the device
+// afresh. Making one takes a tenth of a second or more. A check reports any failure to open.
+func holdOpen(name string) (release func()) {
+	d, _ := device.Open(name)
+	return func() { _ = d.Close() }
 }
 
 func deviceNames() []string {
