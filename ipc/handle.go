@@ -6,7 +6,7 @@ package ipc
 // the block to someone else. Nor does CUDA say who has imported it. So an export is
 // a small file, and the Handle is its name. An importer holds a shared lock on the
 // file, and the exporter removes it under an exclusive one. The kernel drops the
-// lock of a process that dies.
+// lock of a process that dies, so the exporter shows that it lives by locking a second file.
 
 import (
 	"crypto/rand"
@@ -59,29 +59,52 @@ func (h Handle) path() string {
 	return "/dev/shm/" + string(h)
 }
 
-func (h Handle) lock() *flock.Flock { return flock.New(h.path(), flock.SetFlag(os.O_RDONLY)) }
+func (h Handle) ownerPath() string { return h.path() + ".owner" }
 
-func publish(o offer) (Handle, error) {
-	h := Handle(prefix + rand.Text())
+func lockOn(path string) *flock.Flock { return flock.New(path, flock.SetFlag(os.O_RDONLY)) }
+
+// publish writes the files of a new handle, and locks the owner's.
+func publish(o offer) (h Handle, owner *flock.Flock, err error) {
 	data, err := json.Marshal(o)
-	if err == nil {
-		err = os.WriteFile(h.path(), data, 0o600)
+	if err != nil {
+		return "", nil, err
 	}
-	return h, err
+	h = Handle(prefix + rand.Text())
+	owner = flock.New(h.ownerPath())
+	if err := owner.Lock(); err != nil {
+		return "", nil, err
+	}
+	return h, owner, os.WriteFile(h.path(), data, 0o600)
 }
 
-// revoke removes the file, unless a process has subscribed to it.
-func revoke(h Handle) error {
-	lock := h.lock()
+// revoke removes the files, unless a process has subscribed to them.
+func revoke(h Handle, owner *flock.Flock) error {
+	lock := lockOn(h.path())
 	switch locked, err := lock.TryLock(); {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil
 	case err != nil:
 		return err
 	case !locked:
 		return fmt.Errorf("the export is %w by a process that has imported it", errs.ErrInUse)
 	}
-	return errors.Join(os.Remove(h.path()), lock.Unlock())
+	// Unlike Remove, RemoveAll takes a file that has gone already.
+	return errors.Join(os.RemoveAll(h.path()), lock.Unlock(), owner.Unlock(), os.RemoveAll(h.ownerPath()))
+}
+
+// read returns the offer of a live process. It goes by name, as the file may have gone before it was locked.
+func (h Handle) read() (o offer, err error) {
+	owner := lockOn(h.ownerPath())
+	switch ended, err := owner.TryRLock(); {
+	case err != nil:
+		return o, err
+	case ended:
+		return o, errs.Also(fmt.Errorf("%w: the process that exported it has ended", ErrStale), owner.Unlock())
+	}
+	data, err := os.ReadFile(h.path())
+	if err == nil {
+		err = json.Unmarshal(data, &o)
+	}
+	return o, err
 }
 
 // subscribe reads the file, which stays until the lease is unlocked.
@@ -90,21 +113,16 @@ func subscribe(h Handle) (o offer, lease *flock.Flock, err error) {
 	if !wellFormed.MatchString(string(h)) {
 		return o, nil, errs.Invalid("%.60q is not a handle from Exported.Handle", h)
 	}
-	lease = h.lock()
+	lease = lockOn(h.path())
 	locked, err := lease.TryRLock()
 	if locked {
-		var data []byte
-		if data, err = os.ReadFile(h.path()); err == nil { // by name, as it may have gone before it was locked
-			err = json.Unmarshal(data, &o)
-		}
+		o, err = h.read()
 	}
 	switch {
 	case locked && err == nil:
 		return o, lease, nil
 	case err == nil || errors.Is(err, fs.ErrNotExist):
 		err = fmt.Errorf("%w: its export has closed, or is in a process that does not share %s", ErrStale, filepath.Dir(h.path()))
-	default:
-		err = fmt.Errorf("reading an export: %w", err)
 	}
 	return o, nil, errs.Also(err, lease.Unlock())
 }

@@ -29,7 +29,7 @@ func Import[T any](h Handle, s *stream.Stream) (*buffer.Buffer[T], *Event, error
 	}
 	o, lease, err := subscribe(h)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, fmt.Errorf("importing memory: %w", err)
 	}
 	m := &imported{event: Event{dev: on.Device()}, endLease: lease.Unlock}
 	var b *buffer.Buffer[T]
@@ -76,7 +76,7 @@ func (m *imported) open(o offer, s *stream.Stream) (err error) {
 		m.event.handle, err = gpu.ImportEvent(o.Event)
 	}
 	if errors.Is(err, errs.ErrInvalid) {
-		return fmt.Errorf("%w: the driver does not know it, so its process may have ended (%w)", ErrStale, err)
+		return fmt.Errorf("%w: the driver does not know it (%w)", ErrStale, err)
 	}
 	if err != nil {
 		return err

@@ -15,6 +15,8 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/gofrs/flock"
+
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/stream"
@@ -24,11 +26,11 @@ const exportsHold = "exports"
 
 // Exported is memory that other processes can import. It is safe from any goroutine.
 type Exported struct {
-	event Event
+	event  Event
+	handle Handle
 
-	mu      sync.Mutex // held for the length of Close
-	handle  Handle
-	revoked bool
+	mu      sync.Mutex   // held for the length of Close
+	owner   *flock.Flock // nil unless the handle is published
 	release func() error // ends the hold on the buffer; nil once closed
 }
 
@@ -55,11 +57,14 @@ func Export(b stream.Memory, s *stream.Stream) (*Exported, error) {
 	if err := d.Retain(exportsHold); err != nil {
 		return nil, errs.Also(err, release())
 	}
-	x := &Exported{event: Event{dev: d}, release: release, revoked: true}
-	if x.handle, err = x.offer(ops[0].Range, s); err != nil {
+	x := &Exported{event: Event{dev: d}, release: release}
+	o, err := x.offer(ops[0].Range, s)
+	if err == nil {
+		x.handle, x.owner, err = publish(o)
+	}
+	if err != nil {
 		return nil, errs.Also(fmt.Errorf("exporting memory: %w", err), x.Close())
 	}
-	x.revoked = false
 	return x, nil
 }
 
@@ -77,33 +82,30 @@ func checkStream(s *core.Stream) error {
 	return s.Ready(s.Device())
 }
 
-// offer makes and records the event, and publishes the range.
-func (x *Exported) offer(at core.Range, s *stream.Stream) (Handle, error) {
+// offer makes and records the event, and describes it and the range.
+func (x *Exported) offer(at core.Range, s *stream.Stream) (o offer, err error) {
 	d := x.event.dev
 	if at.Size == 0 {
-		return "", errs.Invalid("the buffer is empty")
+		return o, errs.Invalid("the buffer is empty")
 	}
 	allocation, err := d.GPU().Locate(at.Addr)
 	switch {
 	case err != nil:
-		return "", err
+		return o, err
 	case !allocation.Exportable:
-		return "", fmt.Errorf(`%w: CUDA shares only plain device memory; allocate it from a stack such as "pool > device"`, errs.ErrUnsupported)
+		return o, fmt.Errorf(`%w: CUDA shares only plain device memory; allocate it from a stack such as "pool > device"`, errs.ErrUnsupported)
 	case !allocation.Local:
-		return "", fmt.Errorf("%w: the memory is of card %d, and %s is on %s", errs.ErrWrongDevice, allocation.Ordinal, s, d)
+		return o, fmt.Errorf("%w: the memory is of card %d, and %s is on %s", errs.ErrWrongDevice, allocation.Ordinal, s, d)
 	}
 	info, _ := d.Info()
-	o := offer{Process: processOf(d), Card: info.UUID, Offset: int(at.Addr - allocation.Start), Size: at.Size}
+	o = offer{Process: processOf(d), Card: info.UUID, Offset: int(at.Addr - allocation.Start), Size: at.Size}
 	if o.Memory, err = d.GPU().ExportMemory(allocation.Start); err != nil {
-		return "", err
+		return o, err
 	}
 	if x.event.handle, o.Event, err = d.GPU().NewSharedEvent(); err != nil {
-		return "", err
+		return o, err
 	}
-	if err := x.event.Record(s); err != nil {
-		return "", err
-	}
-	return publish(o)
+	return o, x.event.Record(s)
 }
 
 // Handle returns the text that another process gives to Import.
@@ -133,11 +135,11 @@ func (x *Exported) Close() error {
 	if x.release == nil {
 		return nil
 	}
-	if !x.revoked {
-		if err := revoke(x.handle); err != nil {
+	if x.owner != nil {
+		if err := revoke(x.handle, x.owner); err != nil {
 			return err
 		}
-		x.revoked = true
+		x.owner = nil
 	}
 	if err := x.event.close(); err != nil {
 		return err

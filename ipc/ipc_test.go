@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"sync"
 	"testing"
@@ -168,7 +169,7 @@ func TestMisuseIsRefusedWithItsCauseAndChangesNothing(t *testing.T) {
 		{importError[int32](h, r.here), device.ErrInvalid, "this process exported it"},
 		{importError[int32](h, stream.Default(r.Device(1))), device.ErrInvalid, "this process exported it"},
 		{importError[int32](h, stream.Default(r.DeviceIn(1, 1))), device.ErrWrongDevice, r.Device(0).Info().UUID},
-		{importError[int32](h, stream.Default(other)), ipc.ErrStale, "may have ended"},
+		{importError[int32](h, stream.Default(other)), ipc.ErrStale, "the driver does not know it"},
 		{importError[int32](h, host), device.ErrUnsupported, "host has no"},
 		{importError[int32](h, nil), device.ErrInvalid, "no stream"},
 		{importError[int64](h, r.away), device.ErrInvalid, "12 bytes"},
@@ -286,5 +287,27 @@ func TestAHandleReachesARealProcess(t *testing.T) {
 	require.NoError(t, x.Close())
 	if !simulated {
 		r.expect(b, s, 4, 4)
+	}
+}
+
+func TestTheHandleOfAProcessThatHasEndedIsStale(t *testing.T) {
+	s := testenv.Stream(t, testenv.GPU(t))
+	if path := os.Getenv("WEIR_TEST_HANDLE_FILE"); path != "" {
+		r := rig{t: t, here: s}
+		require.NoError(t, os.WriteFile(path, []byte(r.export(r.from(nil, 1)).Handle()), 0o600))
+		os.Exit(3)
+	}
+	path := filepath.Join(t.TempDir(), "handle")
+	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run", t.Name())
+	child.Env = append(os.Environ(), "WEIR_TEST_HANDLE_FILE="+path)
+	require.ErrorContains(t, child.Run(), "exit status 3")
+	h, err := os.ReadFile(path)
+	require.NoError(t, err)
+	err = importError[int32](ipc.Handle(h), s)
+	require.ErrorIs(t, err, ipc.ErrStale)
+	require.ErrorContains(t, err, "the process that exported it has ended")
+	left, _ := filepath.Glob("/dev/shm/" + string(h) + "*")
+	for _, file := range left {
+		require.NoError(t, os.Remove(file))
 	}
 }
