@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"net/http"
 	"path"
+	"time"
 
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/report"
@@ -44,6 +45,7 @@ func NewHandler(r mr.Resource, o Options) (http.Handler, error) {
 		return nil, err
 	}
 	h := &handler{resource: r, budget: o.Budget, title: cmp.Or(o.Title, fmt.Sprintf("Weir: %v memory of %v", space.Kind, space.Device))}
+	h.started = time.Now()
 	h.tracker, _ = mr.As[*track.Tracker](r)
 	return h, nil
 }
@@ -51,6 +53,7 @@ func NewHandler(r mr.Resource, o Options) (http.Handler, error) {
 type handler struct {
 	resource mr.Resource
 	title    string
+	started  time.Time
 	budget   *adapt.Budget  // may be nil
 	tracker  *track.Tracker // may be nil
 }

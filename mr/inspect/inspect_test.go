@@ -85,7 +85,7 @@ func TestStatsHasEachLayerTenantAndHolder(t *testing.T) {
 			{"name": "pool", "live_blocks": 1, "live_bytes": 1048576, "reserved_bytes": 4194304, "peak_reserved_bytes": 4194304, "largest_free_bytes": 3145728},
 			{"name": "device memory", "live_blocks": 1, "live_bytes": 4194304, "reserved_bytes": 4194304, "peak_reserved_bytes": 4194304, "largest_free_bytes": 0}]`,
 		"tenants": `[{"name": "training", "live_bytes": 1048576, "charged_bytes": 1048576, "limit_bytes": 2097152}]`,
-		"holders": `[{"function": "", "stack": "", "live_blocks": 1, "live_bytes": 1048576, "peak_bytes": 1048576, "allocated_bytes": 1048576}]`,
+		"holders": `[{"function": "", "stack": "", "call_stacks": 1, "live_blocks": 1, "live_bytes": 1048576, "peak_bytes": 1048576, "allocated_bytes": 1048576}]`,
 	} {
 		assert.JSONEq(t, want, string(got[key]), key)
 	}
@@ -132,4 +132,17 @@ func TestItAnswersWhileOthersAllocate(t *testing.T) {
 	}
 	group.Wait()
 	assert.Contains(t, ask(h, "GET", "/stats").Body.String(), `{"live_bytes":4485000,`)
+}
+
+func TestPagesThatALayerMapsItselfAreReserved(t *testing.T) {
+	for _, spec := range []string{"pool > virtual", "arena > virtual", "binning > pool > virtual", "pool > stats > virtual"} {
+		d := testenv.Host(t)
+		r, s := build(t, d, spec)
+		leak(t, 5*mib, r, s)
+		var got struct {
+			Reserved int `json:"reserved_bytes"`
+		}
+		require.NoError(t, json.NewDecoder(ask(handler(t, r, inspect.Options{}), "GET", "/stats").Body).Decode(&got))
+		assert.Equal(t, d.Stats().Bytes, got.Reserved, spec)
+	}
 }

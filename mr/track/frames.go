@@ -5,9 +5,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
-
-	"github.com/weir/weir/internal/core/callers"
 )
 
 type frame struct {
@@ -18,17 +15,21 @@ type frame struct {
 // module is the import path of Weir, with a final slash.
 var module = strings.TrimSuffix(reflect.TypeFor[Tracker]().PkgPath(), "mr/track")
 
+// plumbing lists the packages whose frames can come between two of Weir's own.
+var plumbing = []string{"runtime.", "sync.", "slices.", "maps.", "iter.", "golang.org/x/sync/"}
+
 // relays reports whether f only passes on its caller's request.
 func (f frame) relays() bool {
-	name, ours := strings.CutPrefix(f.function, module)
-	return ours && !strings.HasSuffix(f.file, "_test.go") &&
-		slices.ContainsFunc([]string{"mr.", "mr/", "buffer.", "scalar."}, func(p string) bool { return strings.HasPrefix(name, p) })
+	if name, ours := strings.CutPrefix(f.function, module); ours {
+		return !strings.HasSuffix(f.file, "_test.go") && !strings.HasPrefix(name, "examples/") && !strings.HasPrefix(name, "cmd/")
+	}
+	return slices.ContainsFunc(plumbing, func(p string) bool { return strings.HasPrefix(f.function, p) })
 }
 
 // resolve returns a stack's frames, innermost first, from the first that wanted the memory.
-func resolve(stack *callers.Stack) (frames []frame) {
-	calls := runtime.CallersFrames(stack.PCs())
-	for more := stack[0] != 0; more; {
+func resolve(stack []uintptr) (frames []frame) {
+	calls := runtime.CallersFrames(stack)
+	for more := len(stack) > 0; more; {
 		var call runtime.Frame
 		if call, more = calls.Next(); call.Function != "runtime.goexit" {
 			frames = append(frames, frame{call.Function, call.File, call.Line})
@@ -37,26 +38,18 @@ func resolve(stack *callers.Stack) (frames []frame) {
 	return frames[max(slices.IndexFunc(frames, func(f frame) bool { return !f.relays() }), 0):]
 }
 
-// capture returns the stack above the function that calls it. Each layer over
-// the tracker adds frames, so when those would fill half of it they are left out.
-func capture() (stack callers.Stack) {
-	const half = len(stack) / 2
-	for skip := 3; ; skip += half {
-		stack = callers.Stack{}
-		if n := runtime.Callers(skip, stack[:]); n < len(stack) || slices.ContainsFunc(stack[:half], wantsMemory) {
-			return stack
+// A stack of up to usualDepth frames is captured without Go's heap. Only runaway recursion is cut, at maxDepth.
+const (
+	usualDepth = 64
+	maxDepth   = 4096
+)
+
+// capture returns the stack above the function that calls it, in room if that is enough.
+func capture(room []uintptr) []uintptr {
+	for {
+		if n := runtime.Callers(3, room); n < len(room) || n >= maxDepth {
+			return room[:n]
 		}
+		room = make([]uintptr, 4*len(room))
 	}
-}
-
-var relaysAt sync.Map // of return addresses, to whether their frames relay
-
-func wantsMemory(pc uintptr) bool {
-	relays, ok := relaysAt.Load(pc)
-	if !ok {
-		call, _ := runtime.CallersFrames([]uintptr{pc}).Next()
-		relays = frame{call.Function, call.File, call.Line}.relays()
-		relaysAt.Store(pc, relays)
-	}
-	return !relays.(bool)
 }

@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/weir/weir/internal/core/callers"
+	"github.com/weir/weir/internal/hostmem"
 	"github.com/weir/weir/mr/internal/ledger"
 )
 
@@ -24,7 +25,7 @@ func (a *Amount) add(b Amount) { a.Blocks, a.Bytes = a.Blocks+b.Blocks, a.Bytes+
 
 // Holder sums the allocations of one call stack.
 type Holder struct {
-	// Function is the innermost caller outside Weir's resources and containers,
+	// Function is the innermost caller outside Weir's own packages,
 	// and Stack is all the calls, as a panic prints them. Both are empty with NoStacks.
 	Function, Stack string
 
@@ -34,7 +35,6 @@ type Holder struct {
 }
 
 type site struct {
-	stack   callers.Stack
 	printed func() string
 	frames  func() []frame
 
@@ -44,26 +44,28 @@ type site struct {
 }
 
 type sites struct {
-	mu         sync.Mutex // guards the rest
-	byStack    map[callers.Stack]*site
-	all        []*site // in the order first seen
-	live, peak int     // bytes
+	mu         sync.Mutex       // guards the rest
+	byStack    map[string]*site // by the bytes of the return addresses
+	all        []*site          // in the order first seen
+	live, peak int              // bytes
 	peaks      int
 }
 
 // allocated counts a new block, and returns its site.
-func (t *sites) allocated(stack *callers.Stack, size int) *site {
+func (t *sites) allocated(stack []uintptr, size int) *site {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s := t.byStack[*stack]
+	s := t.byStack[string(hostmem.Bytes(stack))]
 	if s == nil {
-		s = &site{stack: *stack}
-		s.printed = sync.OnceValue(s.stack.String)
-		s.frames = sync.OnceValue(func() []frame { return resolve(&s.stack) })
-		if t.byStack == nil {
-			t.byStack = map[callers.Stack]*site{}
+		kept := append([]uintptr(nil), stack...)
+		s = &site{
+			printed: sync.OnceValue(func() string { return callers.Format(kept) }),
+			frames:  sync.OnceValue(func() []frame { return resolve(kept) }),
 		}
-		t.byStack[*stack], t.all = s, append(t.all, s)
+		if t.byStack == nil {
+			t.byStack = map[string]*site{}
+		}
+		t.byStack[string(hostmem.Bytes(kept))], t.all = s, append(t.all, s)
 	}
 	s.allocated.add(Amount{1, size})
 	t.change(s, Amount{1, size})

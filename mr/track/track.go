@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/weir/weir/internal/core/callers"
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/layer"
@@ -53,23 +52,23 @@ func New(upstream mr.Resource, o Options) (*Tracker, error) {
 
 // Allocate implements mr.Resource.
 func (t *Tracker) Allocate(size int, s *stream.Stream) (mr.Block, error) {
-	var stack callers.Stack
+	var stack []uintptr
 	if t = ledger.OrZero(t); t.stacks {
-		stack = capture()
+		stack = capture(make([]uintptr, usualDepth))
 	}
-	return t.serve(layer.Allocation(size, s), &stack)
+	return t.serve(layer.Allocation(size, s), stack)
 }
 
 // Grow implements mr.Grower. All of a block's bytes belong to the call that started it.
 func (t *Tracker) Grow(b mr.Block, size, limit int, s *stream.Stream) (mr.Block, error) {
-	var stack callers.Stack
+	var stack []uintptr
 	if t = ledger.OrZero(t); t.stacks && b == (mr.Block{}) {
-		stack = capture()
+		stack = capture(make([]uintptr, usualDepth))
 	}
-	return t.serve(layer.Growth(b, size, limit, s), &stack)
+	return t.serve(layer.Growth(b, size, limit, s), stack)
 }
 
-func (t *Tracker) serve(q layer.Request, stack *callers.Stack) (mr.Block, error) {
+func (t *Tracker) serve(q layer.Request, stack []uintptr) (mr.Block, error) {
 	return t.layer.Serve(q, func(o origin) (mr.Block, origin, error) {
 		b, err := q.Send(t.layer.Upstream)
 		switch {

@@ -219,3 +219,16 @@ func BenchmarkAllocateAndFree(b *testing.B) {
 		})
 	}
 }
+
+func TestADeepStackIsWhole(t *testing.T) {
+	r, tracker, s := tracked(t, testenv.Host(t), "track > pool")
+	for _, depth := range []int{100, 101} {
+		b, err := allocateAt(depth, r, 1000+depth, s)
+		require.NoError(t, err)
+		defer func() { require.NoError(t, r.Free(b, s)) }()
+	}
+	holders := tracker.Holders()
+	require.Len(t, holders, 2)
+	assert.Equal(t, 102, strings.Count(holders[0].Stack, ".allocateAt\n"))
+	assert.Contains(t, holders[0].Stack, "TestADeepStackIsWhole")
+}

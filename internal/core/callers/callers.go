@@ -26,10 +26,13 @@ func (s *Stack) PCs() []uintptr {
 }
 
 // String prints the stack as a panic would.
-func (s *Stack) String() string {
+func (s *Stack) String() string { return Format(s.PCs()) }
+
+// Format prints return addresses as a panic would.
+func Format(pcs []uintptr) string {
 	var b strings.Builder
-	frames := runtime.CallersFrames(s.PCs())
-	for more := s[0] != 0; more; {
+	frames := runtime.CallersFrames(pcs)
+	for more := len(pcs) > 0; more; {
 		var f runtime.Frame
 		f, more = frames.Next()
 		if !strings.HasPrefix(f.Function, "runtime.") {

@@ -72,7 +72,7 @@ async function readPlacement(base64, blocks) {
 /**
  * Sums the first count blocks, for each line up to last.
  * @param {Blocks} blocks @param {number} count @param {number} last
- * @returns {Steps & {peakLine: number}}
+ * @returns {{xs: Uint32Array, ys: Float64Array, peakLine: number}}
  */
 function liveBytes({from, to, size}, count, last) {
   const xs = new Uint32Array(last + 1), ys = new Float64Array(last + 1);

@@ -87,7 +87,13 @@ const figures = (values) =>
 const table = (heads, rows) =>
   el('div', 'table', el('table', '',
     el('thead', '', el('tr', '', ...heads.map((head) => el('th', '', head)))),
-    el('tbody', '', ...rows.map((row) => el('tr', '', ...row.map((cell) => el('td', '', cell)))))));
+    el('tbody', '', ...rows.map((row) => el('tr', '', ...row.map((cell, i) => headed(el('td', '', cell), heads[i])))))));
+
+/** On a narrow screen each cell shows its column's head. @param {HTMLElement} cell @param {string} head */
+function headed(cell, head) {
+  cell.dataset.head = head;
+  return cell;
+}
 
 /** @param {number} part @param {number} whole @param {string} [colour] */
 function bar(part, whole, colour = '') {

@@ -94,12 +94,14 @@ class BlockMap {
   blockAt(plot, x, y) {
     const {width, height} = this.image;
     const column = Math.floor(((x - plot.x.lo) / plot.x.span) * width), row = Math.floor(((y - plot.y.lo) / plot.y.span) * height);
-    for (const up of [0, 1, -1, 2, -2]) {
-      for (const across of [0, 1, -1, 2, -2]) {
+    const radius = Math.round(plot.reach * plot.scale);
+    let nearest = 0, least = Infinity;
+    for (let up = -radius; up <= radius; up++) {
+      for (let across = -radius; across <= radius; across++) {
         const owner = this.owners[clamp(row + up, 0, height - 1) * width + clamp(column + across, 0, width - 1)];
-        if (owner) return Math.abs(owner) - 1;
+        if (owner && Math.hypot(up, across) < least) [nearest, least] = [owner, Math.hypot(up, across)];
       }
     }
-    return -1;
+    return Math.abs(nearest) - 1;
   }
 }

@@ -24,7 +24,10 @@
 
 const margin = {left: 92, right: 12, top: 8, bottom: 38};
 
-/** A canvas with axes, zoom and details on hover. Positions are CSS pixels from the corner of the area inside the axes. */
+/** How far a mouse and a finger may be from what they mean, in CSS pixels. */
+const reach = {mouse: 2, touch: 12};
+
+/** A canvas with axes, zoom and details on hover or a tap. Positions are CSS pixels from the corner of the area inside the axes. */
 class Plot {
   canvas = el('canvas');
   box = el('div', 'box');
@@ -34,6 +37,7 @@ class Plot {
   height = 1;
   scale = 1; // canvas pixels to a CSS pixel
   pending = false;
+  reach = reach.mouse; // of the pointer that was used last
   /** @type {{x: number, y: number, pans: boolean} | null} */
   drag = null;
 
@@ -51,8 +55,15 @@ class Plot {
     new ResizeObserver(redraw).observe(this.element);
     matchMedia('(prefers-color-scheme: dark)').addEventListener('change', redraw);
     this.canvas.addEventListener('pointermove', (e) => (this.drag ? this.continueDrag(e) : this.showDetails(e)));
-    this.canvas.addEventListener('pointerleave', () => this.hideDetails());
+    for (const type of /** @type {const} */ (['pointerenter', 'pointerdown'])) {
+      this.canvas.addEventListener(type, (e) => { this.reach = e.pointerType === 'touch' ? reach.touch : reach.mouse; });
+    }
+    // A finger leaves as soon as it is lifted, so its details stay until the page is touched elsewhere or scrolled.
+    this.canvas.addEventListener('pointerleave', (e) => e.pointerType === 'touch' || this.hideDetails());
+    addEventListener('pointerdown', (e) => e.target === this.canvas || this.hideDetails());
+    addEventListener('scroll', () => this.hideDetails());
     if (this.x.zooms) this.listenForZoom();
+    else this.canvas.addEventListener('pointerup', (e) => this.showDetails(e));
   }
 
   /** @param {number} x */
@@ -136,6 +147,18 @@ class Plot {
     c.fillText(text, from + 6, 10);
   }
 
+  /**
+   * Draws a dashed line from side to side, with a label at its left end.
+   * @param {CanvasRenderingContext2D} c @param {number} y @param {string} colour @param {string} text
+   */
+  level(c, y, colour, text) {
+    const top = Math.round(this.top(y));
+    c.fillStyle = colour;
+    for (let left = 0; left < this.width; left += 8) c.fillRect(left, top, 5, 1);
+    c.textAlign = 'left';
+    c.fillText(text, 4, top < 16 && top >= 0 ? top + 10 : top - 8);
+  }
+
   /** @param {string} kind @param {number} x0 @param {number} y0 @param {number} x1 @param {number} y1 */
   showBox(kind, x0, y0, x1, y1) {
     const [left, right] = [x0, x1].map((x) => clamp(x, 0, this.width)).sort((a, b) => a - b);
@@ -211,7 +234,7 @@ class Plot {
 
   /** A drag that is nearly flat or nearly upright selects on one axis only. @param {MouseEvent} e */
   selection(e) {
-    const least = 6, to = this.pointer(e), from = this.drag ?? to;
+    const least = 4 + this.reach, to = this.pointer(e), from = this.drag ?? to;
     const wide = Math.abs(to.x - from.x) >= least, tall = this.y.zooms && Math.abs(to.y - from.y) >= least;
     return {
       empty: !wide && !tall,

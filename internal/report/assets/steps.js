@@ -2,17 +2,17 @@
 /// <reference path="plot.js" />
 
 /**
- * A quantity that is ys[i] from xs[i] on.
- * @typedef {{xs: ArrayLike<number>, ys: ArrayLike<number>}} Steps
+ * A quantity that is ys[i] from xs[i] on. Where that is undefined it is not known.
+ * @typedef {{xs: ArrayLike<number>, ys: ArrayLike<number | undefined>}} Steps
  */
 
 /** @param {Steps} steps @param {number} x */
-const valueAt = (steps, x) => steps.ys[lastAtMost(steps.xs, x)] ?? 0;
+const valueAt = (steps, x) => steps.ys[lastAtMost(steps.xs, x)];
 
 /** Returns the highest value from lo to hi. @param {Steps} steps @param {number} lo @param {number} hi */
 function highest({xs, ys}, lo, hi) {
   let most = 0;
-  for (let i = Math.max(lastAtMost(xs, lo), 0); i < xs.length && xs[i] <= hi; i++) most = Math.max(most, ys[i]);
+  for (let i = Math.max(lastAtMost(xs, lo), 0); i < xs.length && xs[i] <= hi; i++) most = Math.max(most, ys[i] ?? 0);
   return most;
 }
 
@@ -29,11 +29,11 @@ function paintSteps(c, plot, {xs, ys}, end, colour) {
   for (let left = 0; left < last; left++) {
     let low = ys[i] ?? Infinity, high = ys[i] ?? -Infinity;
     for (const next = Math.min(lo + (left + 1) * perPixel, end); i + 1 < xs.length && xs[i + 1] <= next;) {
-      const y = ys[++i];
+      const y = ys[++i] ?? NaN;
       if (y < low) low = y;
       if (y > high) high = y;
     }
-    if (i < 0) continue;
+    if (high < low) continue;
     const top = plot.top(high), bottom = plot.top(low);
     c.globalAlpha = 0.16;
     c.fillRect(left, bottom, 1, plot.height - bottom);
@@ -67,9 +67,9 @@ function memoryCard({x, height, history, when, decorate}) {
       decorate?.(c, plot);
     },
     describe(at) {
-      const {live, reserved, end} = history();
-      if (at > end || lastAtMost(live.xs, at) < 0) return null;
-      return {x0: at, facts: {...when(at), live: bytes(valueAt(live, at)), reserved: bytes(valueAt(reserved, at))}};
+      const h = history(), live = valueAt(h.live, at);
+      if (at > h.end || live === undefined) return null;
+      return {x0: at, facts: {...when(at), live: bytes(live), reserved: bytes(valueAt(h.reserved, at) ?? 0)}};
     },
   });
   const legend = el('div', 'legend', ...names.map((name) => choice('checkbox', swatch(`var(--${name})`, name), true, (on) => {
