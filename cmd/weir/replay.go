@@ -17,7 +17,6 @@ import (
 	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/internal/report/blockmap"
 	"github.com/weir/weir/internal/trace"
-	"github.com/weir/weir/mr"
 	"github.com/weir/weir/sim"
 )
 
@@ -26,8 +25,9 @@ type replayJob struct {
 	path, device, capacity, html string
 	specs                        []string
 	repeat                       int
-	json                         bool
+	json, recommend              bool
 	simulated                    sim.Options
+	log                          *trace.Log // once it has been read
 }
 
 func replayCommand(c *console) *cobra.Command {
@@ -35,12 +35,13 @@ func replayCommand(c *console) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "replay LOG.csv",
 		Short: "Play an allocation log against stacks of allocators",
-		Long: `Replay plays a log of allocations, in RMM's CSV format, on the log's own streams.
-It reports the time for an allocation and its free, and the memory that the stack
-took from the device. If memory runs out, it names the event, and says whether
-the cause was the total or fragmentation. It needs no GPU.`,
+		Long: `Replay plays a log of allocations on the log's own streams. The log is in RMM's
+CSV format, or is a PyTorch memory snapshot. It reports the time for an allocation
+and its free, and the memory that the stack took from the device. If memory runs
+out, it names the event and the cause. It needs no GPU.`,
 		Example: `  weir replay run.csv --html run.html
   weir replay run.csv.gz --capacity 16GiB --memory pool --memory arena --memory "pool > virtual"
+  weir replay snapshot.pickle --capacity 24GiB --recommend
 
   # Record a log:
   weir solve --problem poisson3d:50 --memory "log(path=run.csv) > pool"`,
@@ -56,6 +57,7 @@ the cause was the total or fragmentation. It needs no GPU.`,
 	f.StringArrayVar(&j.specs, "memory", nil, memoryUsage+"; give several to compare them")
 	suggest(cmd, "memory", commonStacks...)
 	f.StringVar(&j.capacity, "capacity", "80GiB", "the `SIZE` of the simulated device's memory")
+	f.BoolVar(&j.recommend, "recommend", false, "try a set of stacks and sizes, with any given by --memory, and name the best")
 	f.IntVar(&j.repeat, "repeat", 0, "time `N` passes and report the best (default as many as fit in 0.4 s)")
 	deviceFlag(cmd, &j.device, "sim")
 	f.StringVar(&j.html, "html", "", "draw memory over time, and a map of the blocks, in this `FILE`")
@@ -79,7 +81,9 @@ func (j *replayJob) check(args []string, given func(flag string) bool) error {
 		return errors.New("--html is empty")
 	}
 	j.path, j.simulated = args[0], sim.Options{Capacity: int(capacity), NoDetector: true}
-	if len(j.specs) == 0 {
+	if j.recommend {
+		j.repeat = cmp.Or(j.repeat, 3) // few, as the choice does not go by time
+	} else if len(j.specs) == 0 {
 		j.specs = []string{""}
 	}
 	for _, spec := range j.specs {
@@ -91,55 +95,89 @@ func (j *replayJob) check(args []string, given func(flag string) bool) error {
 }
 
 func (j *replayJob) run(ctx context.Context) error {
-	var log *trace.Log
 	var stacks []stackReport
-	var errs []error
-	for _, spec := range j.specs {
-		// Each stack has a new device, whose peak is then that stack's.
-		d, closeDevice, err := openDevice(j.device, j.simulated)
-		if err != nil {
-			return err
-		}
-		r := stackReport{Status: "ok", Device: d.Info().Name, Memory: spec, NsPerPair: unknown, DriverCallsPerPair: unknown}
-		if log == nil {
-			log, err = j.read(ctx)
-		}
-		if err == nil {
-			err = j.play(ctx, log, d, &r)
-		}
-		if err = errors.Join(err, asFailure(closeDevice())); err != nil && !failed(err) {
-			return err
-		}
-		r.LeakedBytes = d.Stats().Bytes
-		if err != nil {
-			r.Status, r.Error = statusOf(err), abridge(err.Error())
-		}
-		if err != nil && len(j.specs) > 1 {
-			err = fmt.Errorf("%s: %w", r.Memory, err)
-		}
-		stacks, errs = append(stacks, r), append(errs, err)
-		if log == nil || errors.Is(err, context.Canceled) {
-			break
-		}
+	var shown int // the stack that the report is of
+	var err error
+	if j.recommend {
+		stacks, shown, err = j.findBest(ctx)
+	} else {
+		stacks, shown, err = j.compare(ctx)
+	}
+	if err != nil && !failed(err) {
+		return err
 	}
 
-	first := max(slices.IndexFunc(errs, failed), 0)
-	summary, err := replayReport{stackReport: stacks[first]}, errors.Join(errs...)
-	if j.html != "" && log != nil && !errors.Is(err, context.Canceled) {
-		err = errors.Join(err, unwritten("--html", j.writePage(ctx, log, stacks, first)))
+	summary := replayReport{stackReport: stacks[shown]}
+	advised := j.recommend && err == nil
+	if j.html != "" && j.log != nil && !errors.Is(err, context.Canceled) {
+		err = errors.Join(err, unwritten("--html", j.writePage(ctx, stacks, shown, advised)))
 	}
 	if err != nil {
 		summary.Error = abridge(err.Error())
 	}
-	if len(j.specs) > 1 {
+	if j.recommend || len(j.specs) > 1 {
 		summary.Stacks = stacks
 	}
 	if j.json {
 		j.printJSON(summary)
-	} else if log != nil {
+	} else if j.log != nil {
 		summary.print(j.console)
+		if advised {
+			j.printf("\nrecommended: %s\n", oneLine(summary.Memory))
+		}
 	}
 	return err
+}
+
+// compare plays the user's stacks, and returns the first that failed, or else the first.
+func (j *replayJob) compare(ctx context.Context) (stacks []stackReport, first int, err error) {
+	if stacks, err = j.tryEach(ctx, j.specs); err != nil && !failed(err) {
+		return nil, 0, err
+	}
+	var errs []error
+	for _, r := range stacks {
+		if r.err != nil && len(j.specs) > 1 {
+			r.err = fmt.Errorf("%s: %w", r.Memory, r.err)
+		}
+		errs = append(errs, r.err)
+	}
+	return stacks, max(slices.IndexFunc(errs, failed), 0), errors.Join(errs...)
+}
+
+// tryEach plays stacks in turn. Its error is one that ends the job: bad input, or the user's cancelling.
+func (j *replayJob) tryEach(ctx context.Context, specs []string) (stacks []stackReport, err error) {
+	for _, spec := range specs {
+		r := j.try(ctx, spec)
+		stacks = append(stacks, r)
+		if r.endsTheJob() || j.log == nil {
+			return stacks, r.err
+		}
+	}
+	return stacks, nil
+}
+
+func (r stackReport) endsTheJob() bool {
+	return r.err != nil && !failed(r.err) || errors.Is(r.err, context.Canceled)
+}
+
+// try plays one stack on a new device, whose peak is then that stack's. The first call reads the log.
+func (j *replayJob) try(ctx context.Context, spec string) stackReport {
+	d, closeDevice, err := openDevice(j.device, j.simulated)
+	if err != nil {
+		return stackReport{err: err}
+	}
+	r := stackReport{Status: "ok", Device: d.Info().Name, Memory: spec, NsPerPair: unknown, DriverCallsPerPair: unknown}
+	if j.log == nil {
+		j.log, err = j.read(ctx)
+	}
+	if err == nil {
+		err = j.play(ctx, d, &r)
+	}
+	if r.err = errors.Join(err, asFailure(closeDevice())); r.err != nil {
+		r.Status, r.Error = statusOf(r.err), abridge(r.err.Error())
+	}
+	r.LeakedBytes = d.Stats().Bytes
+	return r
 }
 
 func (j *replayJob) read(ctx context.Context) (*trace.Log, error) {
@@ -152,8 +190,8 @@ func (j *replayJob) read(ctx context.Context) (*trace.Log, error) {
 }
 
 // play plays the log against one stack, and fills in its report.
-func (j *replayJob) play(ctx context.Context, log *trace.Log, d *device.Device, r *stackReport) error {
-	bar := j.progress("replaying", steps)
+func (j *replayJob) play(ctx context.Context, d *device.Device, r *stackReport) error {
+	log, bar := j.log, j.progress("replaying", steps)
 	result, err := log.Play(ctx, d, r.Memory, trace.Options{
 		Passes: j.repeat, Placement: j.html != "",
 		Progress: func(played, of int) { _ = bar.Set((steps - 1) * played / of) },
@@ -161,11 +199,12 @@ func (j *replayJob) play(ctx context.Context, log *trace.Log, d *device.Device, 
 	_ = bar.Finish()
 	r.Allocations, r.PeakLiveBytes, r.SurvivedLine, r.placement = log.Allocations, log.PeakLiveBytes, result.Survived, result.Placement
 	r.Memory, r.Passes, r.PeakReservedBytes = cmp.Or(result.Stack, r.Memory), result.Passes, result.PeakReservedBytes
+	r.CapacityBytes = result.Capacity
 	if result.Passes > 0 {
 		pairs := float64(max(log.Allocations, 1))
 		r.NsPerPair, r.DriverCallsPerPair = figure(float64(result.Best)/pairs), figure(float64(result.DriverCalls)/pairs)
 	}
-	if result.Survived > 0 {
+	if result.Survived > 0 && !j.recommend {
 		j.say(fmt.Sprintf("%s: line %d: the request that failed in the recorded run succeeds here, on %s", j.path, result.Survived, r.Memory))
 	}
 
@@ -173,24 +212,21 @@ func (j *replayJob) play(ctx context.Context, log *trace.Log, d *device.Device, 
 	if !ok {
 		return classify(err)
 	}
-	r.Failure = &eventReport{Event: f.Event, Line: f.Line, Action: f.Action, Size: f.Size, Stream: f.Stream}
-	if oom, ok := errors.AsType[*mr.OutOfMemoryError](err); ok {
-		r.Failure.AvailableBytes, r.Failure.LargestFreeBytes = &oom.Available, &oom.LargestFree
-		if oom.Available >= oom.Requested {
-			r.Failure.Cause, err = "fragmentation", fmt.Errorf("%w; the cause is fragmentation, as %s is free in all", err, byteSize(oom.Available))
-		} else {
-			r.Failure.Cause, err = "total", fmt.Errorf("%w; the cause is the total, not fragmentation", err)
-		}
+	r.Failure = &eventReport{Event: f.Event, Line: f.Line, Action: f.Action, Size: f.Size, Stream: f.Stream, LiveBytes: f.LiveBytes, Cause: f.Cause}
+	if f.Refusal != nil {
+		r.Failure.AvailableBytes, r.Failure.LargestFreeBytes = &f.Refusal.Available, &f.Refusal.LargestFree
+		err = fmt.Errorf("%w; %s", err, explain(f, log.NeededBytes, result.Capacity))
 	}
 	return failure{fmt.Errorf("%s: %w", j.path, err)}
 }
 
 // writePage writes the ReplayData of replay.js.
-func (j *replayJob) writePage(ctx context.Context, log *trace.Log, stacks []stackReport, first int) error {
+func (j *replayJob) writePage(ctx context.Context, stacks []stackReport, first int, recommended bool) error {
 	type traced struct {
 		stackReport
 		Trace []byte `json:"trace"`
 	}
+	log := j.log
 	blocks, all := log.Blocks(), []traced{}
 	for _, r := range stacks {
 		all = append(all, traced{r, blockmap.PackPlacement(blocks, r.placement)})
@@ -199,6 +235,7 @@ func (j *replayJob) writePage(ctx context.Context, log *trace.Log, stacks []stac
 		return report.Replay.Write(w, "Replay of "+j.path, map[string]any{
 			"device": stacks[0].Device, "warnings": log.Warnings, "streams": log.Streams(), "last_line": log.LastLine(),
 			"blocks": blockmap.PackBlocks(blocks), "stacks": all, "first": first,
+			"needed_bytes": log.NeededBytes, "recommended": recommended,
 		})
 	})
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -131,4 +132,78 @@ func TestTheLogOfASolveReplaysWithTheSameCountAndPeak(t *testing.T) {
 		assert.Subset(t, got.object(t, 0), map[string]any{"allocations": float64(counts.Blocks.Total), "peak_live_bytes": float64(counts.Bytes.Peak)})
 		assert.Empty(t, got.stderr)
 	})
+}
+
+// requests returns a log of n blocks of one size that are never freed.
+func requests(n, size int) string {
+	var lines []string
+	for i := range n {
+		lines = append(lines, fmt.Sprintf("allocate,%#x,%d,0", i+1, size))
+	}
+	return logOf(lines...)
+}
+
+func TestEachCauseOfRunningOutIsToldFromTheOthers(t *testing.T) {
+	const mib = 1 << 20
+	holes := logOf("allocate,0xa,4194304,0", "allocate,0xb,4194304,0", "allocate,0xc,4194304,0", "free,0xb,4194304,0", "allocate,0xd,6291456,0")
+	for _, c := range []struct {
+		log, memory, cause string
+		capacity           int
+	}{
+		{requests(1, 5*mib), "fixed(size=4MiB)", "size", 64 * mib},
+		{requests(1, mib+1), "fixed", "size", 64 * mib},
+		{requests(1, 4*mib), "guard > fixed(size=4MiB)", "size", 64 * mib},
+		{requests(17, 4*mib), "fixed(size=4MiB)", "total", 64 * mib},
+		{requests(3, 30*mib), "pool > virtual", "total", 64 * mib},
+		{requests(3, 6*mib), "arena(max=25%)", "total", 16 * mib},
+		{requests(3, 6*mib), "pool > limit(17MiB) > pinned", "total", 17 * mib},
+		{requests(17, 1000), "fixed(size=4MiB)", "rounding", 64 * mib},
+		{requests(100, mib/2+1), "binning > pool", "rounding", 64 * mib},
+		{requests(33, 1000), "virtual", "rounding", 64 * mib},
+		{requests(4100, 1), "pool(max=1MiB)", "rounding", mib},
+		{requests(2, 513), "pool(max=1400)", "rounding", 1400},
+		{requests(40, 1000), "aligned(to=2MiB) > pool", "rounding", 64 * mib},
+		{holes, "pool(initial=16MiB, max=16MiB)", "fragmentation", 16 * mib},
+		{holes, "binning > pool(initial=16MiB, max=16MiB)", "fragmentation", 16 * mib},
+	} {
+		scratch(t, map[string]string{"log.csv": c.log})
+		got := weir("replay", "log.csv", "--capacity", "64MiB", "--memory", c.memory, "--json")
+		report := got.object(t, 1)
+		assert.Subset(t, report["failure"], map[string]any{"cause": c.cause}, got.stderr)
+		assert.EqualValues(t, c.capacity, report["capacity_bytes"], c.memory)
+		assert.Equal(t, c.cause == "total", strings.Contains(got.stderr, "the log's own peak"), got.stderr)
+	}
+}
+
+func TestTheRecommendedStackPlaysTheLogInItsCapacity(t *testing.T) {
+	// Each block is freed when the next, a little larger, is live, and a small one stays after it.
+	var lines []string
+	for i := 1; i <= 12; i++ {
+		lines = append(lines, fmt.Sprintf("allocate,%#x,%d,0", i, (8+i)<<20), fmt.Sprintf("allocate,%#x,%d,0", 100+i, 1<<20))
+		if i > 1 {
+			lines = append(lines, fmt.Sprintf("free,%#x,%d,0", i-1, (7+i)<<20))
+		}
+	}
+	scratch(t, map[string]string{"log.csv": logOf(lines...)})
+	t.Setenv("WEIR_MEMORY", "limit(max=1)")
+	for _, capacity := range []string{"72MiB", "1GiB"} {
+		report := weir("replay", "log.csv", "--recommend", "--capacity", capacity, "--json").object(t, 0)
+		best := report["peak_reserved_bytes"].(float64)
+		for _, s := range report["stacks"].([]any) {
+			if s := s.(map[string]any); s["status"] == "ok" {
+				assert.LessOrEqual(t, best, 1.05*s["peak_reserved_bytes"].(float64), s["memory"])
+			}
+		}
+		spec := report["memory"].(string)
+		again := weir("replay", "log.csv", "--capacity", capacity, "--memory", spec, "--repeat", "1", "--json").object(t, 0)
+		assert.Equal(t, best, again["peak_reserved_bytes"])
+		assert.Contains(t, weir("replay", "log.csv", "--recommend", "--capacity", capacity).stdout, "\nrecommended: "+spec+"\n")
+	}
+
+	got := weir("replay", "log.csv", "--recommend", "--capacity", "40MiB", "--memory", "fixed")
+	assert.Equal(t, 1, got.code)
+	assert.Regexp(t, `\Aweir: no stack that was tried serves every request; .* the log's own peak is 51 MiB, so no stack can play it in 40 MiB\n\z`, got.stderr)
+	assert.Contains(t, got.stdout, "fixed > device")
+	assert.NotContains(t, got.stdout, "recommended")
+	assert.Equal(t, 2, weir("replay", "absent.csv", "--recommend").code)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/weir/weir/internal/trace"
 )
 
-// A replayReport is that of the first stack that failed, or else of the first.
+// A replayReport is that of the stack that is recommended, or else of the first that failed, or else of the first.
 type replayReport struct {
 	stackReport
 	Stacks []stackReport `json:"stacks,omitempty"` // if there are several
@@ -22,6 +22,7 @@ type stackReport struct {
 	DriverCallsPerPair figure       `json:"driver_calls_per_pair"`
 	PeakLiveBytes      int          `json:"peak_live_bytes"`
 	PeakReservedBytes  int          `json:"peak_reserved_bytes"`
+	CapacityBytes      int          `json:"capacity_bytes,omitempty"`
 	LeakedBytes        int          `json:"leaked_bytes"`
 	Passes             int          `json:"passes"`
 	Device             string       `json:"device"`
@@ -31,19 +32,39 @@ type stackReport struct {
 	Error              string       `json:"error,omitempty"`
 
 	placement trace.Placement
+	err       error
 }
 
 type eventReport struct {
-	Event  int    `json:"event"`
-	Line   int    `json:"line"`
-	Action string `json:"action"`
-	Size   int    `json:"size"`
-	Stream string `json:"stream"`
+	Event     int    `json:"event"`
+	Line      int    `json:"line"`
+	Action    string `json:"action"`
+	Size      int    `json:"size"`
+	Stream    string `json:"stream"`
+	LiveBytes int    `json:"live_bytes"`
 
 	// Only if memory ran out.
-	Cause            string `json:"cause,omitempty"`
-	AvailableBytes   *int   `json:"available_bytes,omitempty"`
-	LargestFreeBytes *int   `json:"largest_free_bytes,omitempty"`
+	Cause            trace.Cause `json:"cause,omitempty"`
+	AvailableBytes   *int        `json:"available_bytes,omitempty"`
+	LargestFreeBytes *int        `json:"largest_free_bytes,omitempty"`
+}
+
+// explain says why memory ran out, and whether another stack could do better.
+func explain(f *trace.Failure, needed, capacity int) (text string) {
+	switch f.Cause {
+	case trace.Size:
+		text = "the cause is the size of the request, as the stack lends no block so large"
+	case trace.Total:
+		text = fmt.Sprintf("the cause is the total, not fragmentation, as %s is live and the capacity is %s", byteSize(f.LiveBytes), byteSize(capacity))
+	case trace.Fragmentation:
+		text = fmt.Sprintf("the cause is fragmentation, as %s is free in all", byteSize(f.Refusal.Available))
+	case trace.Rounding:
+		text = fmt.Sprintf("the cause is rounding, as only %s is live, but the stack takes more than it is asked for", byteSize(f.LiveBytes))
+	}
+	if needed > capacity {
+		text += fmt.Sprintf("; the log's own peak is %s, so no stack can play it in %s", byteSize(needed), byteSize(capacity))
+	}
+	return text
 }
 
 func (r replayReport) print(c *console) {
@@ -58,6 +79,9 @@ func (r replayReport) print(c *console) {
 	c.printf("allocations    %s\n", count(r.Allocations))
 	c.printf("peak live      %s\n", byteSize(r.PeakLiveBytes))
 	c.printf("peak reserved  %s\n", byteSize(r.PeakReservedBytes))
+	if r.Failure != nil {
+		c.printf("capacity       %s\n", byteSize(r.CapacityBytes))
+	}
 	if r.Passes > 0 {
 		c.printf("each pair      %.1f ns and %.3g driver calls (best of %s)\n", r.NsPerPair, r.DriverCallsPerPair, count(r.Passes))
 	}
@@ -74,7 +98,7 @@ func (r replayReport) compare(c *console) {
 		if f := s.Failure; f != nil {
 			result += fmt.Sprintf(" at line %d", f.Line)
 			if f.Cause != "" {
-				result += " (" + f.Cause + ")"
+				result += " (" + string(f.Cause) + ")"
 			}
 		}
 		rows = append(rows, []string{s.Memory, byteSize(s.PeakReservedBytes), ns, calls, result})

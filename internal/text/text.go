@@ -19,7 +19,8 @@ const MaxLine = 16 << 20
 
 const bufferSize = 64 << 10
 
-func decode(r io.Reader) (io.Reader, error) {
+// Uncompress returns the bytes of r, which may be compressed with gzip.
+func Uncompress(r io.Reader) (*bufio.Reader, error) {
 	if r == nil {
 		return nil, errors.New("the reader is nil")
 	}
@@ -28,13 +29,13 @@ func decode(r io.Reader) (io.Reader, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	r = buffered
-	if string(magic) == "\x1f\x8b" {
-		if r, err = gzip.NewReader(r); err != nil {
-			return nil, fmt.Errorf("reading the gzip header: %w", err)
-		}
+	if string(magic) != "\x1f\x8b" {
+		return buffered, nil
 	}
-	return transform.NewReader(r, unicode.BOMOverride(transform.Nop)), nil
+	if r, err = gzip.NewReader(buffered); err != nil {
+		return nil, fmt.Errorf("reading the gzip header: %w", err)
+	}
+	return bufio.NewReaderSize(r, bufferSize), nil
 }
 
 // ReadAll returns the decoded text of a small file, with each line ended by LF.
@@ -64,11 +65,11 @@ type Lines struct {
 // NewLines returns the lines of r, which may be compressed with gzip and may
 // start with a byte-order mark.
 func NewLines(r io.Reader) (*Lines, error) {
-	r, err := decode(r)
+	r, err := Uncompress(r)
 	if err != nil {
 		return nil, err
 	}
-	l := &Lines{scanner: bufio.NewScanner(r)}
+	l := &Lines{scanner: bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))}
 	l.scanner.Buffer(make([]byte, bufferSize), MaxLine)
 	l.scanner.Split(l.split)
 	return l, nil

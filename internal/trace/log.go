@@ -1,5 +1,5 @@
-// Package trace reads an allocation log in RMM's CSV format and plays it
-// against a stack of memory resources.
+// Package trace reads an allocation log, in RMM's CSV format or as a PyTorch
+// memory snapshot, and plays it against a stack of memory resources.
 //
 // Reading does all the matching: each block gets a slot, which is used again
 // once the block is freed, and each stream gets an index. Playing is then two
@@ -33,6 +33,9 @@ type Log struct {
 	// Allocations and PeakLiveBytes count the requests that succeeded when the
 	// log was recorded.
 	Allocations, PeakLiveBytes int
+	// NeededBytes is the peak with the request that ended the recorded run, if one
+	// did. No stack can play the log in less.
+	NeededBytes int
 	// Warnings say what was left out or mended, a line each.
 	Warnings []string
 
@@ -56,13 +59,20 @@ type event struct {
 type origin struct{ line, record int32 }
 
 // Read reads a log, as RMM writes it or as a spreadsheet saves it again. The log
-// may begin in mid-run and may be cut off in mid-line.
+// may begin in mid-run and may be cut off in mid-line. Or it reads a snapshot.
 func Read(r io.Reader) (*Log, error) {
-	lines, err := text.NewLines(r)
+	plain, err := text.Uncompress(r)
 	if err != nil {
 		return nil, err
 	}
-	b := &builder{Log: Log{slots: 1}, live: map[uint64]event{}, indices: map[streamKey]uint16{}}
+	if isPickle(plain) {
+		return readSnapshot(plain)
+	}
+	lines, err := text.NewLines(plain)
+	if err != nil {
+		return nil, err
+	}
+	b := newBuilder()
 	t := &table{lines: lines, warn: b.warn}
 	for {
 		rec, err := t.next()
@@ -98,6 +108,10 @@ type builder struct {
 		before int // the index of the event after it
 	}
 	unmatched, unfreed, resized, failures tally
+}
+
+func newBuilder() *builder {
+	return &builder{Log: Log{slots: 1}, live: map[uint64]event{}, indices: map[streamKey]uint16{}}
 }
 
 type streamKey struct {
@@ -223,6 +237,7 @@ func (b *builder) shortened(r record) bool {
 }
 
 func (b *builder) finish() (*Log, error) {
+	b.NeededBytes = b.PeakLiveBytes
 	// A failure that only frees follow is what ended the run, so it is tried
 	// again. The program got past the others, and they changed nothing.
 	if f := b.failure; f.line > 0 {
@@ -230,6 +245,8 @@ func (b *builder) finish() (*Log, error) {
 		b.events, b.origins = slices.Insert(b.events, f.before, f.event), slices.Insert(b.origins, f.before, f.origin)
 		b.slots, b.fatal = b.slots+1, int(f.line)
 		b.failures.count--
+		live := liveAfter(b.events[:f.before])
+		b.NeededBytes = max(b.NeededBytes, live+min(f.size, math.MaxInt-live))
 	}
 	if b.Allocations == 0 && b.fatal == 0 {
 		return nil, errors.New("the log has no allocations")

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/weir/weir/device"
+	"github.com/weir/weir/internal/core"
+	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/stack"
 	"github.com/weir/weir/stream"
@@ -46,6 +48,9 @@ type Result struct {
 	// PeakReservedBytes is the most that the device had handed out, by its own
 	// count, when the first pass ended or failed.
 	PeakReservedBytes int
+	// Capacity is the most that the stack could hold: the free memory of its kind,
+	// or a smaller max in the spec. It is 0 if the stack could not be built.
+	Capacity int
 	// Survived is the line of the request that ended the recorded run, if it
 	// succeeded here, or 0.
 	Survived  int
@@ -58,7 +63,12 @@ type Failure struct {
 	Action      string
 	Size        int
 	Stream      string // as the log names it
+	LiveBytes   int    // just before it
 	Err         error
+
+	// Only if memory ran out.
+	Cause   Cause
+	Refusal *mr.OutOfMemoryError // of the layer that is fragmented, or else the outermost
 }
 
 func (f *Failure) Error() string {
@@ -75,6 +85,7 @@ func (l *Log) Play(ctx context.Context, d *device.Device, spec string, o Options
 	once := func(placement *Placement) (*pass, error) {
 		p := &pass{Log: l, blocks: blocks, placement: placement, progress: o.Progress}
 		err := p.open(d, spec)
+		r.Capacity = p.capacity
 		if err == nil {
 			r.Stack = p.stack.String()
 			err = p.run(ctx, d)
@@ -106,10 +117,11 @@ func (l *Log) Play(ctx context.Context, d *device.Device, spec string, o Options
 // A pass plays the log once.
 type pass struct {
 	*Log
-	blocks  []mr.Block // by slot
-	queues  []*stream.Stream
-	stack   *stack.Stack
-	ordered bool // a free on another stream must first wait for the allocation
+	blocks   []mr.Block // by slot
+	capacity int
+	queues   []*stream.Stream
+	stack    *stack.Stack
+	ordered  bool // a free on another stream must first wait for the allocation
 
 	placement *Placement // nil in a pass that is timed
 	progress  func(played, of int)
@@ -123,6 +135,16 @@ func (p *pass) open(d *device.Device, spec string) (err error) {
 	if p.stack, err = stack.Build(d, spec); err != nil {
 		return err
 	}
+	kind := driver.Host // managed memory overflows to the host, and pinned memory is there
+	if p.stack.Space().Kind == mr.Device {
+		kind = driver.Device
+	}
+	room, err := (*core.Device)(d).Room(kind)
+	if err != nil {
+		return err
+	}
+	most, _ := p.stack.Limits()
+	p.capacity = min(most, d.Stats().Bytes+room)
 	p.ordered = slices.ContainsFunc(p.stack.Layers(), func(name string) bool { return slices.Contains(queueWork, name) })
 	for range p.streams {
 		s, err := stream.New(d)
@@ -183,8 +205,12 @@ func play(r mr.Resource, events []event, blocks []mr.Block, queues []*stream.Str
 func (p *pass) failure(err error) *Failure {
 	e, at := p.events[p.played], p.origins[p.played]
 	f := &Failure{Event: int(at.record), Line: int(at.line), Action: "allocate", Size: e.size, Stream: p.streams[e.stream], Err: err}
+	f.LiveBytes = liveAfter(p.events[:p.played])
 	if e.size < 0 {
 		f.Action, f.Size = "free", ^e.size
+	}
+	if errors.As(err, &f.Refusal) {
+		f.Cause = p.cause(f, f.Refusal)
 	}
 	return f
 }

@@ -130,7 +130,8 @@ func (env *environment) share(percent float64) (_ int, err error) {
 
 func (t term) build(env *environment, up mr.Resource) (r mr.Resource, err error) {
 	in := inputs{env.device, up, map[string]value{}}
-	for _, a := range t.args {
+	for i := range t.args {
+		a := &t.args[i] // the stack keeps what a percentage came to
 		if a.value.percent > 0 {
 			if a.value.n, err = env.share(a.value.percent); err != nil {
 				return nil, err

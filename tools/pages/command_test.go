@@ -70,7 +70,12 @@ func TestThePagesInABrowser(t *testing.T) {
 	replayThatFails(t, tab, w)
 	replayOfManyEvents(t, tab, w, 20_000)
 	solves(t, tab, w)
+	replayNamesTheCause(t, tab, w)
 	liveView(t, tab)
+	mappedPagesAreReserved(t, tab)
+	leakedSolversAreBlamedOnTheUsersFunction(t, tab)
+	theLiveViewSaysWhatBecameOfTheProgram(t, tab)
+	onAPhone(t, tab, w)
 
 	// The checks above count on hearing a page's errors.
 	tab.Open(`data:text/html,<main aria-busy="false"><img src="file:///absent"><script>throw new Error("planted")</script>`)
@@ -94,7 +99,7 @@ func replayThatFails(t *testing.T, tab *Tab, w weir) {
 	w.open(t, tab, 1, "replay", name, "--repeat", "1", "--memory", "pool", "--memory", "pool(initial=16MiB, max=16MiB)", "--memory", "limit(max=13MiB)")
 	assert.Equal(t, "Replay of "+name, tab.Text("h1"))
 	assert.Contains(t, tab.Text(".verdict.bad"), `through fragmentation Line 7 asks for 6 MiB on stream 0x2 of thread "</script><i>me". 8 MiB is free in all`)
-	assert.Equal(t, "allocations in the log 4 peak live in the log 14 MiB peak reserved 16 MiB device sim:0", tab.Text(".figures"))
+	assert.Equal(t, "allocations in the log 4 peak live in the log 14 MiB peak reserved 16 MiB capacity 16 MiB device sim:0", tab.Text(".figures"))
 	assert.Contains(t, tab.Text(".verdict.note"), "line 6: skipped a free")
 	assert.Contains(t, tab.Text("table"), "out of memory at line 7 (total)")
 
@@ -179,4 +184,59 @@ func solves(t *testing.T, tab *Tab, w weir) {
 	w.write(t, markup+".mtx", "%%MatrixMarket matrix coordinate real general\n1 1 1\n1 1 2\n")
 	w.open(t, tab, 0, "solve", markup+".mtx", "--device", "host")
 	assert.Equal(t, "Solve of "+markup+".mtx", tab.Text("h1"))
+}
+
+func replayNamesTheCause(t *testing.T, tab *Tab, w weir) {
+	var lines []string
+	for i := range 100 {
+		lines = append(lines, fmt.Sprintf("allocate,%#x,%d,0", i+1, mib/2+1))
+	}
+	w.write(t, "halves.csv", logOf(lines...))
+	replay := func(code int, flags string) {
+		w.open(t, tab, code, strings.Fields("replay halves.csv --repeat 1 "+flags)...)
+	}
+	replay(1, "--capacity 64MiB --memory fixed(size=512KiB) --memory binning>pool")
+	assert.Contains(t, tab.Text(".verdict"), "the request is too large for it")
+	tab.Click("tr:last-child input")
+	assert.Contains(t, tab.Text(".verdict"), "through rounding")
+	assert.NotContains(t, tab.Text(".verdict"), "own peak")
+	assert.Contains(t, tab.Text(".figures"), "capacity 64 MiB")
+	tab.Screenshot("rounding")
+
+	replay(1, "--memory limit(max=32MiB)>pool")
+	assert.Regexp(t, "the total is too much.* The log's own peak of 50 MiB exceeds the capacity of 32 MiB", tab.Text(".verdict"))
+
+	replay(0, "--capacity 64MiB --recommend")
+	assert.Contains(t, tab.Text(".verdict"), "serves every request, and is recommended")
+	assert.Contains(t, tab.Text("tr:has(input:checked)"), "recommended")
+
+	snapshot := filepath.Join(data.Root(t), "internal/trace/testdata/snapshot.pickle")
+	w.open(t, tab, 1, "replay", snapshot, "--memory", "limit(max=1MiB)")
+	assert.Contains(t, tab.Text(".verdict.bad"), "Line 0 asks for 4 MiB", "a block from before the history")
+	assert.Empty(t, tab.Errors())
+}
+
+func onAPhone(t *testing.T, tab *Tab, w weir) {
+	defer tab.Phone()()
+	fits := func(name string) {
+		t.Helper()
+		tab.Screenshot("phone-" + name)
+		assert.Empty(t, eval[[]string](tab, `[...document.querySelectorAll('html, section, .table, tr')]
+			.filter((e) => e.scrollWidth > e.clientWidth || e.getBoundingClientRect().right > screen.width).map((e) => e.innerText)`), name)
+	}
+	w.write(t, "phone.csv", logOf("allocate,0xa,4194304,0x7f12345678", "allocate,0xb,4194304,0x10", "free,0xa,4194304,0x10", "allocate,0xd,6291456,0x10"))
+	w.open(t, tab, 1, "replay", "phone.csv", "--repeat", "1", "--memory", "pool(initial=12MiB, max=12MiB)", "--memory", "binning > pool > virtual")
+	tab.Tap(blockMap, Point{X: 0.7, Y: 0.75})
+	assert.Contains(t, tab.Text(".tip"), "size 4 MiB (4,194,304 bytes)")
+	fits("replay")
+	tab.Tap("h1", Point{X: 0.5, Y: 0.5})
+	assert.Empty(t, tab.Text(".tip"))
+
+	w.open(t, tab, 0, "solve", "--problem", "poisson3d:20", "--device", "host")
+	fits("solve")
+
+	tab.Open(solverView(t))
+	tab.Tap("summary", Point{X: 0.5, Y: 0.5})
+	assert.Contains(t, tab.Text("pre"), "forgetASolver")
+	fits("live")
 }

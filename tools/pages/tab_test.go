@@ -140,14 +140,21 @@ func (b *Tab) Text(selector string) string {
 // A Point is a place in an element, as shares of its width and height from the top left.
 type Point struct{ X, Y float64 }
 
-func (b *Tab) mouse(event input.DispatchMouseEventType, selector string, at Point, options ...chromedp.MouseOption) {
+// locate brings an element into view, and returns where a point of it is on the screen.
+func (b *Tab) locate(selector string, at Point) (x, y float64) {
 	b.t.Helper()
 	box := eval[[4]float64](b, fmt.Sprintf(`((element) => {
 		element.scrollIntoView({block: 'nearest'});
 		const {x, y, width, height} = element.getBoundingClientRect();
 		return [x, y, width, height];
 	})(document.querySelector(%q))`, selector))
-	run(b, chromedp.MouseEvent(event, box[0]+at.X*box[2], box[1]+at.Y*box[3], options...))
+	return box[0] + at.X*box[2], box[1] + at.Y*box[3]
+}
+
+func (b *Tab) mouse(event input.DispatchMouseEventType, selector string, at Point, options ...chromedp.MouseOption) {
+	b.t.Helper()
+	x, y := b.locate(selector, at)
+	run(b, chromedp.MouseEvent(event, x, y, options...))
 }
 
 // Hover moves the pointer to a point of the first element that matches.
@@ -193,4 +200,27 @@ func (b *Tab) Screenshot(name string) {
 	b.t.Helper()
 	picture := run(b, chromedp.Screenshot(chromedp.CSS("body")))
 	require.NoError(b.t, os.WriteFile(filepath.Join(b.t.ArtifactDir(), name+".png"), picture, 0o600))
+}
+
+// Phone gives the tab a small touch screen, until undo is called.
+func (b *Tab) Phone() (undo func()) {
+	b.t.Helper()
+	run(b, chromedp.EmulateViewport(360, 740, chromedp.EmulateMobile, chromedp.EmulateTouch, chromedp.EmulateScale(2)))
+	return func() { run(b, chromedp.EmulateViewport(1200, 1400)) }
+}
+
+// Tap touches a point of the first element that matches, with a finger that slips a little.
+func (b *Tab) Tap(selector string, at Point) {
+	b.t.Helper()
+	x, y := b.locate(selector, at)
+	b.settle()
+	for _, touch := range []input.DispatchTouchEventParams{
+		{Type: "touchStart", TouchPoints: []*input.TouchPoint{{X: x, Y: y}}},
+		{Type: "touchMove", TouchPoints: []*input.TouchPoint{{X: x + 7, Y: y}}},
+		{Type: "touchEnd", TouchPoints: []*input.TouchPoint{}},
+	} {
+		_, err := chromedp.Call(b.ctx, input.DispatchTouchEvent, touch)
+		require.NoError(b.t, err)
+	}
+	b.settle()
 }

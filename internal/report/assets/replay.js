@@ -9,6 +9,7 @@
  * @property {number} allocations
  * @property {number} peak_live_bytes
  * @property {number} peak_reserved_bytes
+ * @property {number} [capacity_bytes]
  * @property {number | null} ns_per_pair
  * @property {number | null} driver_calls_per_pair
  * @property {FailureData} [failure]
@@ -23,7 +24,8 @@
  * @property {string} action
  * @property {number} size
  * @property {string} stream
- * @property {'total' | 'fragmentation'} [cause]
+ * @property {number} live_bytes
+ * @property {'size' | 'total' | 'fragmentation' | 'rounding'} [cause]
  * @property {number} [available_bytes]
  * @property {number} [largest_free_bytes]
  */
@@ -37,6 +39,8 @@
  * @property {string} blocks
  * @property {StackData[]} stacks
  * @property {number} first The stack to show at the start.
+ * @property {boolean} recommended Whether that one is.
+ * @property {number} needed_bytes The log's peak, with the request that ended the recorded run.
  */
 
 /**
@@ -50,29 +54,40 @@ const exactBytes = (n) => (n < 1024 ? bytes(n) : `${bytes(n)} (${number(n)} byte
 /** @param {number | null} n */
 const ifKnown = (n, unit = '') => (n === null ? '–' : threeDigits(n) + unit);
 
-/** @param {StackData} stack */
-function replayVerdict({status, memory, failure, error = '', survived_line: survived}) {
+/** @param {StackData} stack @param {ReplayData} data */
+function replayVerdict(stack, data) {
+  const {status, memory, failure, error = '', survived_line: survived, capacity_bytes: capacity = Infinity} = stack;
   if (status === 'ok') {
     const lines = survived ? [`The request on line ${number(survived)}, which failed in the recorded run, succeeds here.`] : [];
-    return verdict('good', `${memory} serves every request`, ...lines);
+    return verdict('good', `${memory} serves every request${isRecommended(stack, data) ? ', and is recommended' : ''}`, ...lines);
   }
   if (!failure?.cause) return verdict('bad', `${memory}: ${spoken(status)}`, error);
-  const asked = `Line ${number(failure.line)} asks for ${bytes(failure.size)} on stream ${failure.stream}.`;
-  const available = bytes(failure.available_bytes ?? 0);
-  if (failure.cause === 'total') {
-    return verdict('bad', `${memory} runs out of memory: the total is too much`, `${asked} Only ${available} is free in all.`, hint(error));
+  const live = bytes(failure.live_bytes), available = bytes(failure.available_bytes ?? 0);
+  const [how, why] = {
+    size: [': the request is too large for it', 'The stack lends no block so large, however much is free.'],
+    total: [': the total is too much', `With the ${live} that is live, that is more than the capacity of ${bytes(capacity)}.`],
+    fragmentation: [' through fragmentation',
+      `${available} is free in all, but the largest piece that the stack holds is ${bytes(failure.largest_free_bytes ?? 0)}.`],
+    rounding: [' through rounding', `Only ${live} is live, but the stack takes more than it is asked for, in bins, pages, chunks or padding.`],
+  }[failure.cause];
+  const lines = [`Line ${number(failure.line)} asks for ${bytes(failure.size)} on stream ${failure.stream}. ${why}`];
+  if (data.needed_bytes > capacity) {
+    lines.push(`The log's own peak of ${bytes(data.needed_bytes)} exceeds the capacity of ${bytes(capacity)}, so no stack can play it in that.`);
   }
-  return verdict('bad', `${memory} runs out of memory through fragmentation`,
-    `${asked} ${available} is free in all, but the largest piece that the stack holds is ${bytes(failure.largest_free_bytes ?? 0)}.`, hint(error));
+  return verdict('bad', `${memory} runs out of memory${how}`, ...lines, hint(error));
 }
 
+/** @param {StackData} stack @param {ReplayData} data */
+const isRecommended = (stack, {recommended, stacks, first}) => recommended && stack === stacks[first];
+
 /** @param {ReplayData} data @param {(stack: StackData) => void} choose */
-function comparison({stacks, first}, choose) {
-  const most = Math.max(...stacks.map((s) => s.peak_reserved_bytes));
+function comparison(data, choose) {
+  const {stacks, first} = data, most = Math.max(...stacks.map((s) => s.peak_reserved_bytes));
   return card('Stacks', [], table(['stack', 'result', 'peak reserved', '', 'time a pair', 'driver calls a pair'], stacks.map((s, i) => [
     choice('radio', s.memory, i === first, () => choose(s)),
     el('span', s.status === 'ok' ? 'good' : 'bad',
-      spoken(s.status) + (s.failure ? ` at line ${number(s.failure.line)}` : '') + (s.failure?.cause ? ` (${s.failure.cause})` : '')),
+      (isRecommended(s, data) ? 'recommended' : spoken(s.status)) +
+      (s.failure ? ` at line ${number(s.failure.line)}` : '') + (s.failure?.cause ? ` (${s.failure.cause})` : '')),
     bytes(s.peak_reserved_bytes), bar(s.peak_reserved_bytes, most, 'var(--reserved)'),
     ifKnown(s.ns_per_pair, ' ns'), ifKnown(s.driver_calls_per_pair),
   ])));
@@ -94,7 +109,12 @@ class ReplayPage {
     this.raster = new BlockMap(blocks);
     this.curve = memoryCard({
       x: this.time, height: 190, history: () => this.shown,
-      when: (x) => ({line: number(Math.floor(x))}), decorate: (c, plot) => this.markRequest(c, plot),
+      when: (x) => ({line: number(Math.floor(x))}),
+      decorate: (c, plot) => {
+        const {capacity_bytes: capacity} = this.shown.stack;
+        if (capacity) plot.level(c, capacity, themed('note'), `capacity ${bytes(capacity)}`);
+        this.markRequest(c, plot);
+      },
     });
     this.map = new Plot({
       label: 'Blocks by address and time, coloured by stream', height: 480, x: this.time, y: this.addresses,
@@ -106,7 +126,7 @@ class ReplayPage {
   /** @param {ReplayData} data @param {Blocks} blocks @param {StackData} stack @returns {Promise<Shown>} */
   static async load(data, blocks, stack) {
     const placement = await readPlacement(stack.trace, blocks);
-    const last = stack.failure ? stack.failure.line - 1 : data.last_line;
+    const last = stack.failure ? Math.max(stack.failure.line - 1, 0) : data.last_line;
     return {stack, placement, reserved: placement.reserved, live: liveBytes(blocks, placement.offset.length, last), end: last + 1};
   }
 
@@ -115,7 +135,8 @@ class ReplayPage {
     const legend = el('div', 'legend', el('span', 'faint', 'stream'), ...streams.slice(0, listed).map((_, i) => this.streamLabel(i)));
     if (streams.length > listed) legend.append(`and ${number(streams.length - listed)} more, in the same colours`);
     const map = card('Blocks', [legend, this.map.tools()], this.map.element,
-      hint('Drag or scroll to zoom, shift-drag to move, double-click to reset. Or use + − 0 and the arrow keys. A pale block is thinner than a pixel.'));
+      hint('Drag or scroll to zoom, shift-drag to move, double-click to reset. Or use + − 0 and the arrow keys. ' +
+        'Hover over a block or tap it for its details. A pale block is thinner than a pixel.'));
     return [this.summary, this.curve.element, map, this.holders];
   }
 
@@ -131,9 +152,9 @@ class ReplayPage {
     this.addresses.cover(0, 1.06 * Math.max(placement.extent, Math.min(this.request(), 2 * placement.extent)));
     this.addresses.reset();
     this.curve.plot.redraw();
-    this.summary.replaceChildren(replayVerdict(stack), figures({
+    this.summary.replaceChildren(replayVerdict(stack, this.data), figures({
       'allocations in the log': number(stack.allocations), 'peak live in the log': bytes(stack.peak_live_bytes),
-      'peak reserved': bytes(stack.peak_reserved_bytes),
+      'peak reserved': bytes(stack.peak_reserved_bytes), ...(stack.capacity_bytes && {capacity: bytes(stack.capacity_bytes)}),
       ...(stack.ns_per_pair !== null && {'time a pair': ifKnown(stack.ns_per_pair, ' ns'), 'driver calls a pair': ifKnown(stack.driver_calls_per_pair)}),
       device: this.data.device,
     }));
