@@ -6,7 +6,7 @@ PLATFORMS := linux/amd64 linux/arm64 darwin/arm64 windows/amd64
 RELEASE_CHECKS := spills binding pages install-check no-cgo cross nvcc-check gpu-bundle race-all
 
 # Where goroutines share state.
-CONCURRENT := ./device ./stream ./buffer ./scalar ./internal/core/... ./mr/... ./comm/... ./sim ./solver/internal/work ./examples/service
+CONCURRENT := ./device ./stream ./buffer ./scalar ./ipc ./internal/core/... ./mr/... ./comm/... ./sim ./solver/internal/work ./examples/service
 
 .PHONY: test tools race plain mpi interop stress mutants lint tidy-check ptx ptx-check api api-check \
 	release-check $(RELEASE_CHECKS) bench gpu-bench dist

@@ -79,7 +79,7 @@ func viewOf[T any](a Array[T]) View[T] {
 	return a.whole()
 }
 
-func (v View[T]) whole() View[T] { return v }
+func (v View[T]) whole() View[T] { return v } //nolint:unused // it makes a View an Array
 
 func (v View[T]) operand() core.Operand { return core.Carried(v.carrier) }
 

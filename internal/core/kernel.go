@@ -3,6 +3,7 @@ package core
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/weir/weir/internal/driver"
@@ -41,7 +42,8 @@ func (k *Kernel) CheckCount(n int) error {
 
 // pack lays out the arguments that put gives, in room if that is large enough.
 func (k *Kernel) pack(room []byte, put func(i int, dst []byte)) []byte {
-	packed := append(room[:0], make([]byte, k.size)...)
+	packed := slices.Grow(room[:0], k.size)[:k.size]
+	clear(packed)
 	for i, p := range k.params {
 		put(i, packed[p.Offset:p.Offset+p.Size])
 	}

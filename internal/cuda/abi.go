@@ -12,7 +12,6 @@ const (
 	Success                  Result = 0   // CUDA_SUCCESS
 	InvalidValue             Result = 1   // CUDA_ERROR_INVALID_VALUE
 	OutOfMemory              Result = 2   // CUDA_ERROR_OUT_OF_MEMORY
-	NotInitialized           Result = 3   // CUDA_ERROR_NOT_INITIALIZED
 	NoDevice                 Result = 100 // CUDA_ERROR_NO_DEVICE
 	InvalidDevice            Result = 101 // CUDA_ERROR_INVALID_DEVICE
 	InvalidImage             Result = 200 // CUDA_ERROR_INVALID_IMAGE

@@ -149,7 +149,7 @@ func (b *Backend) view(addr uint64, size int) ([]byte, error) {
 	for at, runsOn := addr, true; at-addr < uint64(size); {
 		var found span
 		b.mapped.DescendLessOrEqual(span{start: at}, func(s span) bool { found = s; return false })
-		if found.end <= at || at > addr && !(runsOn && found.page) {
+		if found.end <= at || at > addr && (!runsOn || !found.page) {
 			return b.viewForeign(addr, size)
 		}
 		at, runsOn = found.end, found.page

@@ -77,7 +77,7 @@ func readSections(data []byte, header elf.Header64) (sections []section, err err
 	for _, entry := range all {
 		s := section{name: stringAt(names, entry.Name)}
 		// Other types, such as shared memory's, may have a size and no bytes in the file.
-		if elf.SectionType(entry.Type) <= elf.SHT_RELA || strings.HasPrefix(s.name, ".nv.info") {
+		if elf.SectionType(entry.Type) <= elf.SHT_STRTAB || strings.HasPrefix(s.name, ".nv.info") {
 			if s.data, err = within(data, entry.Off, entry.Size); err != nil {
 				return nil, err
 			}
