@@ -107,6 +107,7 @@ func WriteProfile(w io.Writer, profiles ...Profile) error {
 	}
 	b := pprofBuilder{functions: map[[2]string]*profile.Function{}, samples: map[string]*profile.Sample{}}
 	b.DefaultSampleType = sampleTypes[0]
+	b.Mapping = []*profile.Mapping{{ID: 1, File: "kernels", HasFunctions: true, HasFilenames: true, HasLineNumbers: true, HasInlineFrames: true}}
 	for _, name := range sampleTypes {
 		b.SampleType = append(b.SampleType, &profile.ValueType{Type: name, Unit: "count"})
 	}
@@ -134,7 +135,7 @@ func (b *pprofBuilder) sample(kernel string, source []ptx.SourceLine) *profile.S
 	if s := b.samples[key]; s != nil {
 		return s
 	}
-	location := &profile.Location{ID: uint64(len(b.Location) + 1)}
+	location := &profile.Location{ID: uint64(len(b.Location) + 1), Mapping: b.Mapping[0]}
 	for _, s := range source {
 		name := kernel
 		if s.File != source[len(source)-1].File {

@@ -289,7 +289,10 @@ func TestLongRunOfAPoolOnSixteenStreamsKeepsMemoryFlat(t *testing.T) {
 				h.Block, err = l.pool.Allocate(1+random.IntN(700), s)
 				h.last = s
 				l.ok(err)
-			} else if l.ok(s.Wait(h.last)); random.IntN(2) == 0 {
+				continue
+			}
+			l.ok(s.Wait(h.last))
+			if random.IntN(2) == 0 {
 				l.fill(h.Block, s)
 				h.last = s
 			} else {

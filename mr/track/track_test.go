@@ -40,7 +40,8 @@ func flat(t *testing.T, tracker *track.Tracker, sampleType string) map[string]in
 	require.NoError(t, err)
 	sums := map[string]int64{}
 	for _, s := range p.Sample {
-		if name := s.Location[0].Line[0].Function.Name; s.Value[index] != 0 {
+		name := s.Location[0].Line[0].Function.Name
+		if s.Value[index] != 0 {
 			sums[name[strings.LastIndexByte(name, '.')+1:]] += s.Value[index]
 		}
 	}
@@ -142,11 +143,14 @@ func TestThePeakIsWhatACopyAtEachNewHighWouldHold(t *testing.T) {
 				b, err := allocateAt(at, tracker, size, s)
 				require.NoError(t, err)
 				held[at] = append(held[at], b)
-			} else if size = 0; len(held[at]) > 0 {
+			} else if len(held[at]) == 0 {
+				continue
+			} else {
 				require.NoError(t, tracker.Free(held[at][0], s))
 				size, held[at] = -held[at][0].Size, held[at][1:]
 			}
-			if now[at], live = now[at]+size, live+size; live > peak {
+			now[at], live = now[at]+size, live+size
+			if live > peak {
 				peak, want = live, now
 			}
 		}

@@ -72,7 +72,8 @@ func (m *Machine) Synchronize(ordinal int) error {
 		m.await(m.ends(x)...)
 		result = x.fault
 	}
-	if name := errorNames[result]; result != cuda.Success {
+	name := errorNames[result]
+	if result != cuda.Success {
 		return fmt.Errorf("cuCtxSynchronize: %s (%d)", name[:len(name)-1], result)
 	}
 	return nil

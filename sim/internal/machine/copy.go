@@ -114,7 +114,8 @@ func (m *Machine) newTransfer(to, from *context, dst, src rows) *transfer {
 func (t *transfer) task() task { return task{what: "a copy", queue: t.queue, run: t.run} }
 
 func (t *transfer) queue(j *job) {
-	switch size := int(t.src.size()); {
+	size := int(t.src.size())
+	switch {
 	case t.toPinned && !t.fromPinned:
 		t.stats.BytesToHost += size
 	case t.fromPinned && !t.toPinned:

@@ -78,7 +78,8 @@ func (l *launch) reportHazards(op *race.Op, hazards []ptx.Hazard) {
 			}
 			texts = append(texts, h.Text)
 		}
-		if text := strings.Join(texts, "\n  and "); addr != 0 {
+		text := strings.Join(texts, "\n  and ")
+		if addr != 0 {
 			op.ReportBlock(finding, text, addr)
 		} else if text != "" {
 			op.Report(finding, text)

@@ -117,7 +117,8 @@ func (c *call) loadPTX(mod *module, text string, compiled bool) cuda.Result {
 	var first error
 	for _, name := range code.KernelNames() {
 		k := code.Kernel(name)
-		if f := mod.addKernel(name, k.Params(), k); !usable {
+		f := mod.addKernel(name, k.Params(), k)
+		if !usable {
 			err := c.refusal(f)
 			usable, first = err == nil, cmp.Or(first, err)
 		}

@@ -123,7 +123,8 @@ func (l *launch) reportUnnamed(op *race.Op, report *ptx.Report) (lines []int) {
 			if loaded == nil {
 				loaded = l.view.loadedPointers()
 			}
-			if site, _ := report.Who(&w.Window, addr, write); !anyNames(loaded, b.Span) {
+			site, _ := report.Who(&w.Window, addr, write)
+			if !anyNames(loaded, b.Span) {
 				text := fmt.Sprintf("a use of %s, which no argument reaches, and no pointer that the kernel read\n    %v", op.Locate(addr), use{site, addr, write})
 				op.ReportBlock(race.OutOfBounds, text, addr)
 				return []int{site.Line}

@@ -34,7 +34,8 @@ func (p *pool) trim(keep uint64) {
 
 // settle follows each change that may leave p with more than it should keep.
 func (p *pool) settle() {
-	if x := p.context; p.destroyed {
+	x := p.context
+	if p.destroyed {
 		p.trim(0)
 	} else if !slices.Contains(x.shedding, p) {
 		x.shedding = append(x.shedding, p)

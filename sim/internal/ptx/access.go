@@ -130,7 +130,8 @@ func (t *transfer) offset(lane uint8, size uint64) (uint64, bool) {
 func (t *transfer) run(f *frame, in *instr) int {
 	switch in.op {
 	case opLoad:
-		switch d := f.writable(in.d); {
+		d := f.writable(in.d)
+		switch {
 		case in.size == 8:
 			return load[uint64](t, d)
 		case in.size == 4 && in.signed:
@@ -147,7 +148,8 @@ func (t *transfer) run(f *frame, in *instr) int {
 			return load[uint8](t, d)
 		}
 	case opStore:
-		switch v := &f.regs[in.src[1]]; in.size {
+		v := &f.regs[in.src[1]]
+		switch in.size {
 		case 8:
 			return store[uint64](t, v)
 		case 4:
@@ -235,7 +237,8 @@ func store[T word](t *transfer, v *column) int {
 			return n
 		}
 		data[i] = T(v[lane%warpSize])
-		if at, own := recordBits(i, size); written != nil {
+		at, own := recordBits(i, size)
+		if written != nil {
 			written[at] |= own
 		}
 	}
@@ -255,7 +258,8 @@ func update[T word](t *transfer, f *frame, in *instr) int {
 		old := uint64(data[i])
 		data[i], d[lane] = T(in.scalar(old, b[lane], c[lane])), old
 		t.changed = t.changed || uint64(data[i]) != old
-		if at, own := recordBits(i, size); t.win.Atomic != nil {
+		at, own := recordBits(i, size)
+		if t.win.Atomic != nil {
 			recordBytes(t.win.Atomic)[at] |= own
 		}
 	}

@@ -127,7 +127,8 @@ func (m *machine) runBlock() {
 		for _, i := range order {
 			if w := &m.warps[i]; w.live != 0 && !w.stuck {
 				idle = false
-				if m.runWarp(w); m.fault != nil {
+				m.runWarp(w)
+				if m.fault != nil {
 					return
 				}
 			}

@@ -230,7 +230,8 @@ func compare(f *frame, in *instr, mask uint32) uint32 {
 	a := f.regs[in.src[0]][lo:hi]
 	b := f.regs[in.src[1]][lo:hi][:len(a)]
 	var r uint64 // the first lane ends up highest
-	switch width := in.imm; in.op {
+	width := in.imm
+	switch in.op {
 	case opEqual:
 		for i := range a {
 			r = 2*r + bit((a[i]^b[i])&width == 0)

@@ -171,7 +171,8 @@ func (d *decoder) warpWide() {
 	case "vote":
 		in.op, in.mode = opVote, needFrom(d, voteModes)
 		in.p, in.src[3] = d.predicate(d.arg(1)), d.src(2, b32)
-		if d.require((in.mode == voteBallot) == (t == b32)); in.mode != voteBallot {
+		d.require((in.mode == voteBallot) == (t == b32))
+		if in.mode != voteBallot {
 			value, flag = flag, value
 		}
 	}

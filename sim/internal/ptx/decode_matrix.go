@@ -172,7 +172,8 @@ func (d *decoder) transferRegister(in instr, register operand, t dataType, piece
 		in.d = d.temp()
 		d.emit(in)
 		below := whole
-		if whole = in.d; i > 0 {
+		whole = in.d
+		if i > 0 {
 			whole = d.temp()
 			d.emit(instr{op: opPack, imm: uint64(shift), d: whole, src: sources(below, in.d)})
 		}
@@ -229,14 +230,16 @@ func (d *decoder) matrixRows() {
 		d.needAlignment(row, 16, "a row of a matrix must start at a multiple of 16 bytes")
 		in.src[0] = d.compute(opMad, d.compute(opAnd, d.lane(), d.constant(3)), d.constant(4), row)
 		if op == opStore {
-			if in.src[1] = d.value(o, b32); transpose {
+			in.src[1] = d.value(o, b32)
+			if transpose {
 				in.src[1] = d.transposed(in.src[1])
 			}
 			d.emit(in)
 			continue
 		}
 		in.d = d.target(o, b32)
-		if d.emit(in); transpose {
+		d.emit(in)
+		if transpose {
 			d.assign(in.d, opMove, d.transposed(in.d))
 		}
 	}

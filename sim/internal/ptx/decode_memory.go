@@ -232,7 +232,8 @@ func (d *decoder) pass(op opcode, r passedReg) {
 	size := uint8(r.param.Size)
 	in := instr{op: op, space: spaceLocal, size: size, align: size, imm: paramArea + uint64(r.param.Offset)}
 	in.src[0] = d.input(input{kind: inputFrame})
-	if t := (sized(kindBits, 8*uint(size))); op == opLoad {
+	t := sized(kindBits, 8*uint(size))
+	if op == opLoad {
 		in.d = d.target(r.reg, t)
 	} else {
 		in.src[1] = d.value(r.reg, t)

@@ -143,8 +143,11 @@ func (t dataType) fma(a, b, c float64, mode rounding) uint64 {
 	var side int
 	if t.bits < 64 {
 		x, side = twoSum(float64(a*b), c) // the product is exact
-	} else if x = math.FMA(a, b, c); mode != toNearest {
-		side = sideOf(a, b, c, x)
+	} else {
+		x = math.FMA(a, b, c)
+		if mode != toNearest {
+			side = sideOf(a, b, c, x)
+		}
 	}
 	if x == 0 && side == 0 && mode == toNegative { // terms that cancel give -0 in this mode
 		x = -math.FMA(-a, b, -c)

@@ -90,7 +90,8 @@ func (m *machine) enter(w *warp, fn *function, lanes uint32, caller *frame) *fra
 		}
 	}
 	for _, in := range fn.perUse {
-		switch c, first := &f.regs[in.slot], uint64(w.index*warpSize); {
+		c, first := &f.regs[in.slot], uint64(w.index*warpSize)
+		switch {
 		case in.kind == inputWarp:
 			f.spread(in.slot, uint64(w.index))
 		case in.kind == inputFrame:

@@ -192,7 +192,8 @@ func (d *decoder) block() {
 			guard := d.predicate(d.term())
 			d.instruction(d.name(), guard)
 		case d.atName():
-			if word := d.next(); d.accept(":") {
+			word := d.next()
+			if d.accept(":") {
 				d.label(word)
 			} else {
 				d.instruction(word, pred{})

@@ -32,7 +32,8 @@ func (b *buffers) add(data []byte) uint64 {
 	base := b.count * bufferApart
 	for at := 0; at < len(data); at += windowBytes {
 		w := &Window{Base: base + uint64(at), Data: data[at:min(at+windowBytes, len(data))]}
-		if n := (len(w.Data) + 63) / 64; b.record {
+		n := (len(w.Data) + 63) / 64
+		if b.record {
 			w.Read, w.Written, w.Atomic = make([]uint64, n), make([]uint64, n), make([]uint64, n)
 		}
 		b.windows[w.Base] = w

@@ -78,7 +78,8 @@ func (g fragment) unpack(to []float64, registers []column) []float64 {
 	start := len(to)
 	to = append(to, make([]float64, g.rows*g.cols)...)
 	g.each(registers, func(at int, word *uint64, shift uint) {
-		if v := *word >> shift; g.elem.kind == kindFloat {
+		v := *word >> shift
+		if g.elem.kind == kindFloat {
 			to[start+at] = g.elem.float(v)
 		} else {
 			to[start+at] = float64(int64(g.elem.extend(v)))

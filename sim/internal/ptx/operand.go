@@ -153,7 +153,8 @@ func (d *decoder) operand() operand {
 		o.kind = operandList
 		d.list(")", part)
 	default:
-		if o = d.term(); d.accept("|") {
+		o = d.term()
+		if d.accept("|") {
 			return operand{kind: operandPair, parts: []operand{o, d.term()}}
 		}
 	}

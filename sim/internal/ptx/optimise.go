@@ -66,7 +66,8 @@ func (d *decoder) remove(dead []bool) {
 	moved := make([]int32, len(d.code))
 	kept := d.code[:0]
 	for pc := range d.code {
-		if moved[pc] = int32(len(kept)); !dead[pc] {
+		moved[pc] = int32(len(kept))
+		if !dead[pc] {
 			kept = append(kept, d.code[pc])
 		}
 	}
@@ -176,7 +177,8 @@ func (d *decoder) allocate() {
 }
 
 func (fn *function) addInput(in input, s slot) {
-	switch in.slot = s; {
+	in.slot = s
+	switch {
 	case in.kind >= inputThreadIndex:
 		fn.perUse = append(fn.perUse, in)
 	case in.kind >= inputParam:

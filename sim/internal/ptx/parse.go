@@ -266,7 +266,8 @@ func (p *parser) initialAddress() uint64 {
 		o.function.addressTaken = true
 		addr = o.function.address()
 	case o.kind == operandVariable && (o.variable.space == spaceGlobal || o.variable.space == spaceConst):
-		if addr = o.variable.addr; generic {
+		addr = o.variable.addr
+		if generic {
 			addr |= o.variable.space.base()
 		}
 	default:

@@ -193,7 +193,8 @@ func (k *Kernel) Run(l Launch, params []byte, mem Memory) (*Report, error) {
 		return nil, fmt.Errorf("kernel %s: takes %d bytes of parameters, not %d", k.fn.name, k.ParamBytes(), len(params))
 	}
 	m := k.machine
-	if m.run(k.fn, l, params[:k.ParamBytes()], mem); m.fault != nil {
+	m.run(k.fn, l, params[:k.ParamBytes()], mem)
+	if m.fault != nil {
 		return &m.report, m.fault
 	}
 	return &m.report, nil

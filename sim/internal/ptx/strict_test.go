@@ -178,7 +178,8 @@ func TestABlockMayWaitForAnyOtherOfItsWave(t *testing.T) {
 		j, _ := snippet(t, 1, "", fmt.Sprintf("setp.eq.u32 %%p1, %%ctaid.x, %d; @%%p1 st.volatile.u32 [%%rd0], 1;", setter)+
 			"setp.ge.u32 %p1, %ctaid.x, 3; @%p1 exit; wait: ld.volatile.u32 %r1, [%rd0]; setp.eq.u32 %p2, %r1, 0; @%p2 bra wait;")
 		j.Grid[0], j.Budget = waveBlocks+1, 1000
-		if _, err := j.run(); setter == waveBlocks {
+		_, err := j.run()
+		if setter == waveBlocks {
 			require.ErrorContains(t, err, "still running")
 		} else {
 			require.NoError(t, err)

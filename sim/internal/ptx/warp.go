@@ -148,7 +148,8 @@ func (m *machine) runPath(w *warp, p path, limit int32) {
 		case in.op == opPredXor:
 			f.set(in.out, mask, f.test(in.p)^f.test(in.q))
 		case in.op <= opAtomic:
-			if m.access(w, f, in, mask); m.fault != nil {
+			m.access(w, f, in, mask)
+			if m.fault != nil {
 				return
 			}
 		case in.op == opBranch:
@@ -217,7 +218,8 @@ func (m *machine) control(w *warp, f *frame, pc int32, mask uint32) bool {
 	case opBranchTable:
 		m.branchTable(w, f, pc, mask)
 	case opCall:
-		if m.checkBudget(w, in, mask); m.fault == nil {
+		m.checkBudget(w, in, mask)
+		if m.fault == nil {
 			m.call(w, f, pc, mask)
 		}
 	case opReturn:

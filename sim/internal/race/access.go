@@ -164,7 +164,8 @@ func (op *Op) Copy(dst, src span.Span, toHost bool) {
 	}
 	var blanks []span.Span
 	op.touch(src, Read, nil, func(part span.Span, b *block) {
-		if runs := op.d.blanks(part, b); toHost {
+		runs := op.d.blanks(part, b)
+		if toHost {
 			op.needWritten(runs, b, Read, nil)
 		} else {
 			blanks = append(blanks, runs...)

@@ -142,8 +142,10 @@ func (d *Detector) end(f *free, everyUse bool) {
 			continue
 		}
 		var since uint64
-		if dead.made = b.made; b.live() {
-			if b.frees = append(b.frees, f); f.Covers(b.Span) {
+		dead.made = b.made
+		if b.live() {
+			b.frees = append(b.frees, f)
+			if f.Covers(b.Span) {
 				b.ended = f.time
 			}
 			if !everyUse {

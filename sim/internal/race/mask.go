@@ -53,7 +53,8 @@ func (m *mask) word(addr uint64) uint64 {
 func search(s span.Span, a, b *mask, without bool) uint64 {
 	var flip uint64
 	if without {
-		if flip = ^flip; b == nil {
+		flip = ^flip
+		if b == nil {
 			return s.Hi
 		}
 	}

@@ -95,7 +95,8 @@ func (p Point) After(q Point) Point {
 	for _, s := range q.after {
 		add(s)
 	}
-	if add(q.stamp); news != nil {
+	add(q.stamp)
+	if news != nil {
 		slices.SortFunc(news, func(a, b stamp) int { return cmp.Compare(a.line.born, b.line.born) })
 		p.after = merge(news, p.after)
 	}

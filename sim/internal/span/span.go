@@ -137,7 +137,8 @@ func (m *Map[V]) commit() {
 	for _, r := range m.new {
 		unchanged := false
 		for ; len(old) > 0 && old[0].Hi <= r.Hi; old = old[1:] {
-			if unchanged = old[0] == r; old[0].Hi < r.Hi {
+			unchanged = old[0] == r
+			if old[0].Hi < r.Hi {
 				m.runs.Delete(old[0])
 			}
 		}

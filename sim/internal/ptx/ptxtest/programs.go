@@ -33,7 +33,8 @@ func bytecode(t testing.TB, launch func(Launch)) {
 		ring, acc := [8]uint32{1, 2, 3, 4, 5, 6, 7, 8}, uint32(i)
 		for pc := 0; pc < length && codes[i*length+pc] != 6; pc++ {
 			code := uint32(codes[i*length+pc])
-			switch arg := code >> 3; code & 7 {
+			arg := code >> 3
+			switch code & 7 {
 			case 0:
 				acc += arg
 			case 1:
