@@ -14,6 +14,9 @@ type Config struct {
 	// MaxIterations defaults to 1,000 outermost and to 1 inside another method.
 	// A smoother runs the AMG's sweeps instead.
 	MaxIterations int `json:"max_iterations,omitzero"`
+	// NoIterations makes Solve only judge the guess, as AmgX's max_iters=0 does.
+	// It is read in the outermost method alone.
+	NoIterations bool `json:"no_iterations,omitzero"`
 	// Monitor says whether each iteration's residual is tested. If not, exactly
 	// MaxIterations run. It defaults to true outermost and to false inside.
 	// Either way, Solve judges its answer by a freshly computed residual.

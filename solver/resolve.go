@@ -164,7 +164,7 @@ func (k keys) stopping(out *Config, c Config, r role) {
 	limit := within(k, "max_iterations", c.MaxIterations, math.MaxInt)
 	switch r {
 	case outermost:
-		out.MaxIterations = cmp.Or(limit, 1000)
+		out.MaxIterations, out.NoIterations = cmp.Or(limit, 1000), c.NoIterations
 	case preconditioner, coarseSolver:
 		out.MaxIterations = cmp.Or(limit, 1)
 	}

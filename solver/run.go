@@ -46,6 +46,9 @@ type run struct {
 
 func (r *run) run(e *local.Env) {
 	c, m := r.config, &r.monitor
+	if c.NoIterations {
+		c.MaxIterations = 0
+	}
 	c.Tolerance, c.MaxIterations = *cmp.Or(r.tolerance, &c.Tolerance), *cmp.Or(r.iterations, &c.MaxIterations)
 	r.e, r.monitor = e, newMonitor(e, c, r.prepared.norm)
 	r.result.Notes = slices.Concat(r.notes, r.stages[0].notes)

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -51,4 +52,11 @@ func TestAnEmptyConfigIsAmgXsWithAWarning(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, 100, got.Config.MaxIterations)
 	require.Equal(t, []string{"it is empty, so AmgX's defaults apply"}, got.Warnings)
+}
+
+func TestAmgXsZeroIterationsOnlyJudgeTheGuess(t *testing.T) {
+	scratch(t, map[string]string{"none.cfg": "solver=CG, monitor_residual=1, tolerance=1e-6, max_iters=0"})
+	args := []string{"solve", "--problem", "poisson2d:8", "--device", "host", "--config", "none.cfg", "--json"}
+	assert.Subset(t, weir(args...).object(t, 1), map[string]any{"iterations": 0.0, "relative_residual": 1.0})
+	assert.Equal(t, "converged", weir(append(args, "--max-iters", "100")...).object(t, 0)["status"])
 }

@@ -210,7 +210,9 @@ func (j *solveJob) settings(ctx context.Context) (f amgx.File, err error) {
 	if j.tolerance > 0 {
 		f.Config.Tolerance, f.Config.Monitor = j.tolerance, new(true)
 	}
-	f.Config.MaxIterations = cmp.Or(j.maxIterations, f.Config.MaxIterations)
+	if j.maxIterations > 0 {
+		f.Config.MaxIterations, f.Config.NoIterations = j.maxIterations, false
+	}
 	f.MemorySpec = cmp.Or(j.memory, f.MemorySpec)
 	return f, checkMemory(f.MemorySpec, []string{j.out, j.html}, append(j.inputs(), j.guess)...)
 }

@@ -227,7 +227,7 @@ var badConfigs = []struct{ source, want string }{
 	{"config_version=2, max_iters(s)=1", "only a method can have a scope"},
 	{"max_iters=many", `max_iters: "many" is not a number`},
 	{"tolerance=nan", `tolerance: "nan" is not a number`},
-	{"max_iters=0", "max_iters: 0 is below the least value, 1"},
+	{"max_iters=-1", "max_iters: -1 is below the least value, 0"},
 	{"relaxation_factor=3", "relaxation_factor: 3 is above the limit of 2"},
 	{"algorithm=ENERGYMIN", "algorithm: ENERGYMIN is not supported here; Weir has AGGREGATION, CLASSICAL"},
 	{"algorithm=AGGREGATION", "selector: PMIS, the default, is not supported here; Weir has MULTI_PAIRWISE, SIZE_2"},

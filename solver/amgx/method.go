@@ -85,9 +85,7 @@ func (s *scope) method(key string, r role, depth int) solver.Config {
 
 func (s *scope) stopping(c *solver.Config, r role) {
 	c.MaxIterations = s.whole("max_iters", 100, 0, unbounded)
-	if c.MaxIterations == 0 && r == outermost {
-		s.fail(s.at("max_iters"), "0 is below the least value, 1")
-	}
+	c.NoIterations = c.MaxIterations == 0
 	// AmgX clears the top level's flag once one method has read it, so that inner methods do not inherit it.
 	c.Monitor = new((r == outermost || s != s.top) && s.flag("monitor_residual"))
 	if !*c.Monitor && r != outermost {
