@@ -53,6 +53,8 @@ var tiers = [][]string{
 	{"solver/internal/dist"},
 	{"solver/internal/local"},
 	{"solver/internal/ops", "solver/internal/csr"},
+	{"solver/internal/direct"},
+	{"solver/internal/order"},
 	{"solver/internal/work"},
 	{"sparse", "comm"},
 	{"ipc"},

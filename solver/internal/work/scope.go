@@ -112,7 +112,7 @@ func (s *Scope) PinnedBytes(size int) mr.Block { return s.allocate(s.Pinned, siz
 
 // Element is what the solver keeps in slices outside Go's heap.
 type Element interface {
-	~uint8 | ~bool | ~int16 | ~int32 | ~int64 | ~int | ~float32 | ~float64 | ~complex128
+	~uint8 | ~bool | ~int16 | ~int32 | ~int64 | ~int | ~float32 | ~float64
 }
 
 // Make returns host memory for n values, with no contents yet.
