@@ -4,6 +4,7 @@ import (
 	"bytes"
 	_ "embed"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -127,8 +128,8 @@ func TestAStandInIsCheckedLikeAKernel(t *testing.T) {
 	for says, fn := range map[string]func(*sim.Call) error{
 		"planted":                func(*sim.Call) error { return errors.New("planted") },
 		"panic: planted":         func(*sim.Call) error { panic("planted") },
-		"argument 0 has 4 bytes": func(c *sim.Call) error { sim.Arg[int](c, 0); return nil },
-		"illegal address":        func(c *sim.Call) error { sim.Read[byte](c, 0, 1); return nil },
+		"argument 0 has 4 bytes": func(c *sim.Call) error { return fmt.Errorf("went on with %d", sim.Arg[int](c, 0)) },
+		"illegal address":        func(c *sim.Call) error { return fmt.Errorf("went on with %d", sim.Read[byte](c, 0, 1)) },
 	} {
 		b := modernBuild(t, sim.Options{})
 		b.StandIn("sample", fn)

@@ -30,8 +30,8 @@ func build(t *testing.T, d *device.Device, spec string) (*stack.Stack, *stream.S
 	return testenv.Keep(t, st, err), s
 }
 
-func handler(t *testing.T, r mr.Resource, o inspect.Options) http.Handler {
-	h, err := inspect.NewHandler(r, o)
+func handler(t *testing.T, r mr.Resource) http.Handler {
+	h, err := inspect.NewHandler(r, inspect.Options{})
 	require.NoError(t, err)
 	return h
 }
@@ -62,7 +62,7 @@ func TestTheServedProfileNamesTheLeak(t *testing.T) {
 	testenv.Each(t, func(t *testing.T, d *device.Device) {
 		r, s := build(t, d, "track > pool")
 		leak(t, 12345, r, s)
-		p, err := profile.Parse(ask(handler(t, r, inspect.Options{}), "GET", "/debug/weir/profile").Body)
+		p, err := profile.Parse(ask(handler(t, r), "GET", "/debug/weir/profile").Body)
 		require.NoError(t, err)
 		inUse, err := p.SampleIndexByName("inuse_space")
 		require.NoError(t, err)
@@ -78,7 +78,7 @@ func TestStatsHasEachLayerTenantAndHolder(t *testing.T) {
 	tenant := newTenant(t, newBudget(t, r), "training", 2*mib)
 	leak(t, mib, tenant, s)
 	var got map[string]json.RawMessage
-	require.NoError(t, json.NewDecoder(ask(handler(t, tenant, inspect.Options{}), "GET", "/stats").Body).Decode(&got))
+	require.NoError(t, json.NewDecoder(ask(handler(t, tenant), "GET", "/stats").Body).Decode(&got))
 	for key, want := range map[string]string{
 		"live_bytes": "1048576", "live_blocks": "1", "reserved_bytes": "4194304", "tracked": "true", "call_stacks": "1",
 		"layers": `[
@@ -93,7 +93,7 @@ func TestStatsHasEachLayerTenantAndHolder(t *testing.T) {
 
 func TestWhatCannotBeServedSaysWhy(t *testing.T) {
 	r, _ := build(t, testenv.Host(t), "pool")
-	h := handler(t, r, inspect.Options{})
+	h := handler(t, r)
 	for request, want := range map[string]struct {
 		code int
 		text string
@@ -118,7 +118,7 @@ func TestWhatCannotBeServedSaysWhy(t *testing.T) {
 
 func TestItAnswersWhileOthersAllocate(t *testing.T) {
 	r, s := build(t, testenv.Host(t), "track > binning > arena")
-	h := handler(t, r, inspect.Options{})
+	h := handler(t, r)
 	var group sync.WaitGroup
 	for _, path := range []string{"/", "/stats", "/profile"} {
 		group.Go(func() {
@@ -142,7 +142,7 @@ func TestPagesThatALayerMapsItselfAreReserved(t *testing.T) {
 		var got struct {
 			Reserved int `json:"reserved_bytes"`
 		}
-		require.NoError(t, json.NewDecoder(ask(handler(t, r, inspect.Options{}), "GET", "/stats").Body).Decode(&got))
+		require.NoError(t, json.NewDecoder(ask(handler(t, r), "GET", "/stats").Body).Decode(&got))
 		assert.Equal(t, d.Stats().Bytes, got.Reserved, spec)
 	}
 }

@@ -139,13 +139,14 @@ func TestThePeakIsWhatACopyAtEachNewHighWouldHold(t *testing.T) {
 		live, peak := 0, 0
 		for range rapid.IntRange(1, 40).Draw(t, "steps") {
 			at, size := rapid.IntRange(0, 3).Draw(t, "site"), rapid.IntRange(-500, 500).Draw(t, "size")
-			if size > 0 {
+			switch {
+			case size > 0:
 				b, err := allocateAt(at, tracker, size, s)
 				require.NoError(t, err)
 				held[at] = append(held[at], b)
-			} else if len(held[at]) == 0 {
+			case len(held[at]) == 0:
 				continue
-			} else {
+			default:
 				require.NoError(t, tracker.Free(held[at][0], s))
 				size, held[at] = -held[at][0].Size, held[at][1:]
 			}
