@@ -133,3 +133,14 @@ func TestMisuseOfForeignMemoryIsRefusedAndChangesNothing(t *testing.T) {
 		require.Equal(t, count(4), contents(t, own, s))
 	})
 }
+
+func TestADetachedBlockIsTheCallersAfterTheWorkOfItsOnlyStream(t *testing.T) {
+	g := sim.Test(t, sim.Options{})
+	home, next, r := testenv.Stream(t, g.Device(0)), testenv.Stream(t, g.Device(0)), stackOf(t, g.Device(0), "pool")
+	b, err := buffer.New[byte](2, home, r)
+	require.NoError(t, errors.Join(err, b.Fill(7, home)))
+	block, err := b.Detach(next)
+	require.NoError(t, err)
+	testenv.Expect(t, block, 7, next)
+	testenv.Free(t, r, next, block)
+}

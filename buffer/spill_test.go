@@ -20,6 +20,7 @@ import (
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/adapt"
 	"github.com/weir/weir/mr/mrtest"
+	"github.com/weir/weir/mr/pool"
 	"github.com/weir/weir/mr/stack"
 	"github.com/weir/weir/sim"
 	"github.com/weir/weir/stream"
@@ -268,4 +269,37 @@ func TestASpillerKeepsTheContractOfAResource(t *testing.T) {
 	mrtest.Run(t, func(d *device.Device) (mr.Resource, error) {
 		return buffer.NewSpiller(mr.NewDevice(d), buffer.SpillOptions{})
 	}, mrtest.Options{MaxSize: 16 << 10})
+}
+
+func TestABufferComesBackOnlyAfterItsCopyOutHasRun(t *testing.T) {
+	d := testenv.GPU(t)
+	s := testenv.Stream(t, d)
+	// The pool has memory to spare, so no reuse of a block orders the two copies.
+	m, err := buffer.NewSpiller(stackOf(t, d, fmt.Sprintf("limit(%d) > pool(initial=1MiB)", unit)), buffer.SpillOptions{Pinned: stackOf(t, d, "pool > pinned")})
+	testenv.Keep(t, m, err)
+	b := registered(t, m, 5, s)
+	testenv.Free(t, m, s, testenv.Allocate(t, m, unit, s))
+	require.Equal(t, pattern(5), contents(t, b, s))
+}
+
+func TestASpillWaitsForTheLastOwnerOfItsHostMemory(t *testing.T) {
+	g := sim.Test(t, sim.Options{})
+	d := g.Device(0)
+	s, owner := testenv.Stream(t, d), testenv.Stream(t, d)
+	pageable, err := pool.New(mr.NewHost(d), pool.Options{Initial: unit, Max: unit})
+	testenv.Keep(t, pageable, err)
+	m, err := buffer.NewSpiller(stackOf(t, d, fmt.Sprintf("limit(%d)", unit)), buffer.SpillOptions{
+		Pinned: stackOf(t, d, fmt.Sprintf("limit(%d) > pinned", unit)), Pageable: pageable,
+	})
+	testenv.Keep(t, m, err)
+	first, _ := registered(t, m, 1, s), registered(t, m, 2, s)
+	resume := g.Stall(owner)
+	testenv.Paint(t, testenv.Scratch(t, 256, owner), 1, owner)
+	testenv.Free(t, pageable, owner, testenv.Allocate(t, pageable, unit, owner))
+	var resumed atomic.Bool
+	time.AfterFunc(50*time.Millisecond, func() { resumed.Store(true); resume() })
+	testenv.Free(t, m, s, testenv.Allocate(t, m, unit, s)) // which moves the first from pinned to pageable memory
+	require.True(t, resumed.Load())
+	require.Equal(t, unit, m.Stats().PageableBytes)
+	require.NoError(t, first.Close())
 }

@@ -251,3 +251,20 @@ func TestMisuseOfAGraphPoolChangesNothing(t *testing.T) {
 		require.Zero(t, w.held().LiveBlocks)
 	})
 }
+
+func TestABlockThatABranchUsesIsNotReusedBesideIt(t *testing.T) {
+	on(t, sim.Options{}, both(""), func(t *testing.T, w world) {
+		first, second := testenv.Scratch(t, 256, w.a), testenv.Scratch(t, 256, w.a)
+		g := capture(t, new(stream.GraphPool), w.a, func() {
+			require.NoError(t, w.a.Fork(w.b))
+			shared := testenv.Allocate(t, w.r, 256, w.a)
+			testenv.Paint(t, shared, 1, w.a)
+			require.NoError(t, errors.Join(w.a.Fork(w.b), mr.UseOn(w.r, shared, w.b), w.b.Copy(first.Ptr, shared.Ptr, 256)))
+			testenv.Free(t, w.r, w.a, shared)
+			relay(t, w.r, 256, 2, second, w.a)
+		})
+		require.NoError(t, g.Launch(w.a))
+		testenv.Expect(t, first, 1, w.a)
+		testenv.Expect(t, second, 2, w.a)
+	})
+}
