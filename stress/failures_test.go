@@ -87,7 +87,8 @@ func (j *job) run(t *testing.T) error {
 		return nil
 	})
 	got := make([]int32, len(want))
-	if j.do(func() error { return clone.CopyTo(ctx, got, b) }); j.err == nil {
+	j.do(func() error { return clone.CopyTo(ctx, got, b) })
+	if j.err == nil {
 		require.Equal(t, []int32{1, 7, 3}, got)
 	}
 	for _, c := range slices.Backward(j.open) {
@@ -127,7 +128,8 @@ func failCall(t *testing.T, spec string, k int) bool {
 	require.NoError(t, err)
 	j, where := &job{device: g.Device(0), spec: spec}, fmt.Sprintf("call %d", k)
 	fired := g.FailCall(k)
-	if err = j.run(t); !fired() {
+	err = j.run(t)
+	if !fired() {
 		require.NoError(t, err)
 		j.close(t, j.stack)
 		j.stack, err = nil, j.err

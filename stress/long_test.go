@@ -50,7 +50,8 @@ type gauge struct {
 }
 
 func (g *gauge) Allocate(size int, s *stream.Stream) (mr.Block, error) {
-	if g.calls++; g.calls%g.every == 0 {
+	g.calls++
+	if g.calls%g.every == 0 {
 		stats := s.Device().Stats()
 		for name, n := range map[string]int{
 			"heap KiB": heapBytes() >> 10, "device KiB": stats.Bytes >> 10, "events": stats.Events, "goroutines": runtime.NumGoroutine(),

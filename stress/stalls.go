@@ -136,8 +136,8 @@ func (w *worker) laggingRound(streams int) {
 	var kept []*block
 	for n := 1; ; n++ {
 		watchdog.Reset(blocked)
-		b := w.allocate(size, home)
-		switch user := users[n%streams]; {
+		b, user := w.allocate(size, home), users[n%streams]
+		switch {
 		case b == nil:
 		case n%64 == 0:
 			b.pattern, kept = w.newPattern(), append(kept, b)

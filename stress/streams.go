@@ -86,10 +86,12 @@ func producerConsumer(t *trial) {
 
 func (w *worker) produce(s *stream.Stream) (p parcel) {
 	var err error
-	if size := w.anySize(); w.oneIn(2) {
+	size := w.anySize()
+	if w.oneIn(2) {
 		p.block = w.allocate(size, s)
 	} else if p.buffer, err = buffer.New[byte](size, s, w.resource); w.served("making a buffer", err) {
-		if p.block = (&block{Block: mr.Block{Ptr: p.buffer.Ptr(), Size: size}, home: s}); !w.claim(p.Block, size) {
+		p.block = &block{Block: mr.Block{Ptr: p.buffer.Ptr(), Size: size}, home: s}
+		if !w.claim(p.Block, size) {
 			w.close("a buffer", p.buffer)
 			return parcel{}
 		}

@@ -264,7 +264,8 @@ type tripwire struct {
 
 func (r *tripwire) Allocate(size int, s *stream.Stream) (mr.Block, error) {
 	r.mu.Lock()
-	if r.calls++; r.calls == 20 {
+	r.calls++
+	if r.calls == 20 {
 		r.trip()
 	}
 	r.mu.Unlock()

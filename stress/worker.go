@@ -140,7 +140,8 @@ func (w *worker) write(b *block) {
 		return
 	}
 	w.touch(b.home)
-	if b.pattern = w.newPattern(); b.Size <= window && w.oneIn(4) {
+	b.pattern = w.newPattern()
+	if b.Size <= window && w.oneIn(4) {
 		w.ok("uploading", b.home.Upload(w.ctx, b.Ptr, b.bytes()))
 	} else {
 		w.fill(b)

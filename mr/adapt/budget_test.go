@@ -235,7 +235,8 @@ func TestRandomJobsAllEndAndNeverPassTheBudget(t *testing.T) {
 					rng := rand.New(rand.NewPCG(seed, job))
 					pause := func() { time.Sleep(time.Duration(rng.IntN(1000))) }
 					tenant, ctx := tenants[rng.IntN(3)], t.Context()
-					if pause(); job%8 == 0 {
+					pause()
+					if job%8 == 0 {
 						assert.NoError(t, tenant.SetLimit(20+rng.IntN(80)))
 					}
 					if job%5 == 0 {

@@ -206,7 +206,8 @@ func (t *Tenant) refuseHopeless() {
 	for _, queue := range []*list.List{&t.queue, &b.queue} {
 		for place := queue.Front(); place != nil; {
 			w := place.Value.(*waiter)
-			if place = place.Next(); w.tenant == t && w.size > t.bytes.max {
+			place = place.Next()
+			if w.tenant == t && w.size > t.bytes.max {
 				w.finish(t.refuse(w.size, ""))
 			}
 		}

@@ -262,7 +262,8 @@ func (a *Arena) Close() error {
 		return err
 	}
 	err := a.global.Close()
-	if a.closed = err == nil; !a.closed {
+	a.closed = err == nil
+	if !a.closed {
 		for _, shard := range shards {
 			shard.Reopen()
 		}

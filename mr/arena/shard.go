@@ -94,7 +94,7 @@ func (a *Arena) vacantShard(s *stream.Stream) (*shard, error) {
 		return a.shard(int(s.ID() % uint64(count))), nil
 	}
 	x := new(shard)
-	err := x.Init(suballoc.Config{Name: name, Upstream: superblocks{a, x}, Step: a.superblock, ID: count, Inner: true, Reuse: a.reuse})
+	err := x.Init(suballoc.Config{Name: name, Upstream: superblocks{a, x}, Step: a.superblock, ID: count, Parent: &a.global, Reuse: a.reuse})
 	if err == nil {
 		a.byID[count].Store(x)
 		a.count.Add(1)

@@ -67,7 +67,8 @@ func New(upstream mr.Resource, o Options) (*Logger, error) {
 		return nil, err
 	}
 	if o.Path == "" && o.Writer == nil && o.Logger == nil {
-		if o.Path = os.Getenv("WEIR_LOG_FILE"); o.Path == "" {
+		o.Path = os.Getenv("WEIR_LOG_FILE")
+		if o.Path == "" {
 			return nil, errs.Invalid("log: give a path, or set WEIR_LOG_FILE")
 		}
 	}

@@ -111,7 +111,8 @@ func (c *closable) Close() error {
 	if r, _ := mr.As[mr.Reporter](c); r.Stats().LiveBlocks > 0 {
 		return device.ErrInUse
 	}
-	if c.closed = true; c.leaking {
+	c.closed = true
+	if c.leaking {
 		return nil
 	}
 	return errors.Join(c.flush(), c.upstream.Close())

@@ -8,16 +8,17 @@
 // A freed block is first offered to the stream that freed it, and to all once
 // that stream has passed the free. Another stream that needs it sooner is made
 // to wait for that free, and for nothing later. Only when no free memory will do
-// does the pool grow, by a quarter or by the request if that is more; directly
+// does the pool grow, by a share of its size or by the request; directly
 // over mr.NewVirtual it maps just the pages that it lacks. When upstream
 // refuses, it gives back what it can spare and asks again.
 //
-// The cost is the lock, which many busy goroutines contend for, and that a
-// stream may wait for another where growing would have spared it. Package arena
-// avoids the first, and mr.ReuseCompleted the second.
+// Streams that contend for the lock get caches of their own for small blocks.
+// The cost is that a stream may wait for another where growing would have spared
+// it, which mr.ReuseCompleted avoids.
 package pool
 
 import (
+	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/internal/ledger"
 	"github.com/weir/weir/mr/internal/suballoc"
@@ -31,52 +32,113 @@ type Options struct {
 	Reuse   mr.Reuse
 }
 
+const name = "pool"
+
 // Pool is an mr.Resource, Owner, Trimmer and Reporter.
-type Pool struct{ a suballoc.Allocator }
+type Pool struct {
+	dev   *core.Device
+	reuse mr.Reuse
+	caches
+	main suballoc.Allocator
+}
 
 // New makes a pool that borrows upstream.
 func New(upstream mr.Resource, o Options) (*Pool, error) {
-	p := new(Pool)
-	if err := p.a.Init(suballoc.Config{Name: "pool", Upstream: upstream, Initial: o.Initial, Max: o.Max, Reuse: o.Reuse, Step: 2 << 20}); err != nil {
+	p := &Pool{reuse: o.Reuse}
+	switch {
+	case o.Max == 0:
+		p.largest = maxCached
+	case o.Max >= smallPool:
+		p.largest = min(maxCached, o.Max/maxShare)
+	}
+	err := p.main.Init(suballoc.Config{
+		Name: name, Upstream: upstream, Initial: o.Initial, Max: o.Max, Reuse: o.Reuse, Step: 2 << 20,
+		Collided: p.collided, TakeBack: p.takeBack, Appeal: p.appeal,
+	})
+	if err != nil {
 		return nil, err
 	}
+	p.dev = (*core.Device)(upstream.Space().Device)
 	return p, nil
 }
 
 // Allocate implements mr.Resource.
 func (p *Pool) Allocate(size int, s *stream.Stream) (mr.Block, error) {
-	return ledger.OrZero(p).a.Allocate(size, s)
+	if p == nil || p.anyMade.Load() {
+		return ledger.OrZero(p).from(size, s).Allocate(size, s)
+	}
+	return p.main.Allocate(size, s)
 }
 
 // Grow implements mr.Grower. The block's pages are its own, and count as reserved.
 func (p *Pool) Grow(b mr.Block, size, limit int, s *stream.Stream) (mr.Block, error) {
-	return ledger.OrZero(p).a.Grow(b, size, limit, s)
+	p = ledger.OrZero(p)
+	grow := func() (mr.Block, error) { return p.owner(b).Grow(b, size, limit, s) }
+	grown, err := grow()
+	if err != nil {
+		return p.insist(size-b.Size, p.explain(b, err), grow)
+	}
+	return grown, nil
 }
 
 // Free implements mr.Resource. It never waits.
-func (p *Pool) Free(b mr.Block, s *stream.Stream) error { return ledger.OrZero(p).a.Free(b, s) }
+func (p *Pool) Free(b mr.Block, s *stream.Stream) error {
+	if p == nil || p.anyMade.Load() {
+		return ledger.OrZero(p).freeAnywhere(b, s)
+	}
+	return p.main.Free(b, s)
+}
 
 // Space implements mr.Resource.
-func (p *Pool) Space() mr.Space { return ledger.OrZero(p).a.Space() }
+func (p *Pool) Space() mr.Space { return ledger.OrZero(p).main.Space() }
 
 // Upstream returns the resource that the pool was made over.
-func (p *Pool) Upstream() mr.Resource { return ledger.OrZero(p).a.Upstream() }
+func (p *Pool) Upstream() mr.Resource { return ledger.OrZero(p).main.Upstream() }
 
 // Verify implements mr.Owner.
-func (p *Pool) Verify(b mr.Block) error { return ledger.OrZero(p).a.Verify(b) }
+func (p *Pool) Verify(b mr.Block) error {
+	p = ledger.OrZero(p)
+	return p.explain(b, p.owner(b).Verify(b))
+}
 
 // UseOn implements mr.Owner.
-func (p *Pool) UseOn(b mr.Block, s *stream.Stream) error { return ledger.OrZero(p).a.UseOn(b, s) }
+func (p *Pool) UseOn(b mr.Block, s *stream.Stream) error {
+	p = ledger.OrZero(p)
+	return p.explain(b, p.owner(b).UseOn(b, s))
+}
 
 // Stats implements mr.Reporter.
-func (p *Pool) Stats() mr.Stats { return ledger.OrZero(p).a.Stats() }
+func (p *Pool) Stats() mr.Stats {
+	p = ledger.OrZero(p)
+	st := p.main.Stats()
+	if all := p.all(); len(all) > 0 {
+		cached := all.Stats()
+		st.LiveBlocks += cached.LiveBlocks
+		st.LiveBytes += cached.LiveBytes
+		st.LargestFree = max(cached.LargestFree, all.LargestFreeIn(&p.main))
+	}
+	return st
+}
 
 // Trim implements mr.Trimmer. A chunk is idle once all its blocks are freed, and
 // their streams have passed the frees.
-func (p *Pool) Trim(keep int) (released int, err error) { return ledger.OrZero(p).a.Trim(keep) }
+func (p *Pool) Trim(keep int) (released int, err error) {
+	p = ledger.OrZero(p)
+	if keep >= 0 {
+		p.switchOff()
+		if _, err := p.all().Trim(ledger.MaxSize); err != nil {
+			return 0, err
+		}
+	}
+	return p.main.Trim(keep)
+}
 
 // Close gives all memory back to upstream, in order after every free. With live
 // blocks it returns device.ErrInUse, and the pool stays usable.
 func (p *Pool) Close() error {
-	return ledger.OrZero(p).a.Close()
+	p = ledger.OrZero(p)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.switchOff()
+	return append(p.all(), &p.main).Close(name)
 }

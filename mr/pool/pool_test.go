@@ -8,8 +8,11 @@ import (
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/mr"
+	"github.com/weir/weir/mr/mrtest"
 	"github.com/weir/weir/mr/pool"
+	"github.com/weir/weir/sim"
 	"github.com/weir/weir/stream"
+	"github.com/weir/weir/stress"
 )
 
 // The contract, and the cases that the pool shares with the arena, are tested in package stack.
@@ -70,4 +73,17 @@ func TestGrowthTakesFewChunksAndLeavesLittleUnused(t *testing.T) {
 	}
 	require.Less(t, d.Stats().Blocks, 30)
 	testenv.Free(t, p, s, blocks...)
+}
+
+func TestCachesKeepTheContract(t *testing.T) {
+	mrtest.Run(t, func(d *device.Device) (mr.Resource, error) { return pool.NewContended(d, pool.Options{}) }, mrtest.Options{})
+}
+
+func TestCachesSurviveEveryStressScenario(t *testing.T) {
+	for seed, o := range []pool.Options{{}, {Max: 16 * mib, Reuse: mr.ReuseCompleted}} {
+		g := sim.Test(t, sim.Options{Seed: uint64(seed)})
+		_, err := stress.Run(t.Context(), g.Device(0), func(d *device.Device) (mr.Resource, error) { return pool.NewContended(d, o) },
+			stress.Options{Operations: 150, Simulator: g, Exclusive: true})
+		require.NoError(t, err)
+	}
 }

@@ -80,7 +80,8 @@ func (s *scanner) column() int {
 }
 
 func (s *scanner) accept(c byte) bool {
-	if s.skipSpace(); s.at == len(s.text) || s.text[s.at] != c {
+	s.skipSpace()
+	if s.at == len(s.text) || s.text[s.at] != c {
 		return false
 	}
 	s.at++
@@ -112,7 +113,8 @@ func (s *scanner) word() (string, error) {
 				return "", mistake(column, "this quote is never closed")
 			}
 			word.WriteString(part)
-			if s.at += len(part) + 1; rest == "" || rest[0] != quote {
+			s.at += len(part) + 1
+			if rest == "" || rest[0] != quote {
 				return word.String(), nil
 			}
 			word.WriteByte(quote)
@@ -150,7 +152,8 @@ func parse(spec string) (terms []term, err error) {
 		}
 		terms = append(terms, t)
 	}
-	if s.skipSpace(); s.at < len(spec) {
+	s.skipSpace()
+	if s.at < len(spec) {
 		return nil, s.unexpected(`">" between layers`)
 	}
 	if !kinds[terms[len(terms)-1].name].base {
@@ -162,7 +165,8 @@ func parse(spec string) (terms []term, err error) {
 func (s *scanner) term() (term, error) {
 	t := term{column: s.column()}
 	name := s.until(delimiters + " \t\r\n")
-	if t.name = strings.ToLower(name); name == "" {
+	t.name = strings.ToLower(name)
+	if name == "" {
 		return t, s.unexpected("the name of a layer")
 	}
 	k, ok := kinds[t.name]
@@ -178,7 +182,8 @@ func (s *scanner) term() (term, error) {
 			return t, err
 		}
 		t.args = append(t.args, a)
-		if open = s.accept(','); !open && !s.accept(')') {
+		open = s.accept(',')
+		if !open && !s.accept(')') {
 			return t, s.unexpected(`"," or ")"`)
 		}
 	}

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -100,10 +102,12 @@ func (r *slow) Allocate(size int, s *stream.Stream) (mr.Block, error) {
 	return r.Resource.Allocate(size, s)
 }
 
-// churn replaces one of 256 live blocks, n times.
-func churn(r mr.Resource, s *stream.Stream, n int) error {
+// churn replaces one of 256 live blocks, n times. Unless took is nil, it gets the time of each.
+func churn(r mr.Resource, s *stream.Stream, n int, took []time.Duration) error {
 	rng := rand.NewPCG(1, 2)
 	var live [256]mr.Block
+	var last time.Duration
+	start := time.Now()
 	for i := range n + len(live) {
 		x := rng.Uint64()
 		slot := &live[x%256]
@@ -111,11 +115,16 @@ func churn(r mr.Resource, s *stream.Stream, n int) error {
 			slot = &live[i-n]
 		}
 		err := r.Free(*slot, s)
-		if *slot = (mr.Block{}); err == nil && i < n {
+		*slot = mr.Block{}
+		if err == nil && i < n {
 			*slot, err = r.Allocate(1+int(x>>48), s)
 		}
 		if err != nil {
 			return err
+		}
+		if i < len(took) {
+			now := time.Since(start)
+			took[i], last = now-last, now
 		}
 	}
 	return nil
@@ -123,7 +132,12 @@ func churn(r mr.Resource, s *stream.Stream, n int) error {
 
 // BenchmarkChurn reports the wall time of one allocate and free, with the pairs
 // shared among goroutines that each have a stream with unfinished work.
-func BenchmarkChurn(b *testing.B) {
+func BenchmarkChurn(b *testing.B) { benchmarkChurn(b, false) }
+
+// BenchmarkTail is BenchmarkChurn with each pair timed, for the 99.9th percentile. That includes one reading of the clock.
+func BenchmarkTail(b *testing.B) { benchmarkChurn(b, true) }
+
+func benchmarkChurn(b *testing.B, timeEach bool) {
 	for _, spec := range []string{"pool", "arena", "binning", "async", "device"} {
 		for _, goroutines := range []int{1, 2, 16} {
 			b.Run(fmt.Sprintf("%s/goroutines=%d", spec, goroutines), func(b *testing.B) {
@@ -135,13 +149,22 @@ func BenchmarkChurn(b *testing.B) {
 					testenv.Paint(b, testenv.Scratch(b, 256, s), 1, s)
 					streams = append(streams, s)
 				}
+				pairs, took := max(b.N/goroutines, 1), make([][]time.Duration, goroutines)
+				for i := 0; timeEach && i < goroutines; i++ {
+					took[i] = slices.Repeat([]time.Duration{1}, pairs) // so that its pages are there
+				}
 				b.ResetTimer()
 				var wg sync.WaitGroup
-				for _, s := range streams {
-					wg.Go(func() { assert.NoError(b, churn(r, s, b.N/goroutines)) })
+				for i, s := range streams {
+					wg.Go(func() { assert.NoError(b, churn(r, s, pairs, took[i])) })
 				}
 				wg.Wait()
 				b.StopTimer()
+				all := slices.Concat(took...)
+				if timeEach {
+					slices.Sort(all)
+					b.ReportMetric(float64(all[len(all)*999/1000]), "p99.9-ns")
+				}
 			})
 		}
 	}

@@ -183,7 +183,8 @@ func (st *Stack) Close() (err error) {
 			// A guard's findings or a log's write error are reported once, by a
 			// Close that has done its work. If a second call fails too, it has not.
 			failed := c.Close()
-			if err = errors.Join(err, failed); errors.Is(failed, device.ErrInUse) || failed != nil && c.Close() != nil {
+			err = errors.Join(err, failed)
+			if errors.Is(failed, device.ErrInUse) || failed != nil && c.Close() != nil {
 				return err
 			}
 		}

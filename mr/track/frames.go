@@ -31,7 +31,8 @@ func resolve(stack []uintptr) (frames []frame) {
 	calls := runtime.CallersFrames(stack)
 	for more := len(stack) > 0; more; {
 		var call runtime.Frame
-		if call, more = calls.Next(); call.Function != "runtime.goexit" {
+		call, more = calls.Next()
+		if call.Function != "runtime.goexit" {
 			frames = append(frames, frame{call.Function, call.File, call.Line})
 		}
 	}

@@ -90,7 +90,8 @@ func (t *sites) hold(s *site, by Amount) {
 func (t *sites) change(s *site, by Amount) {
 	s.saved, s.savedAt = t.atPeak(s), t.peaks
 	s.inUse.add(by)
-	if t.live += by.Bytes; t.live > t.peak {
+	t.live += by.Bytes
+	if t.live > t.peak {
 		t.peak = t.live
 		t.peaks++
 	}

@@ -78,7 +78,8 @@ func TestPackingIsHeldToItsTargetAndToRMM(t *testing.T) {
 	out, err := newRig(t, replays).bench("-table", "packing")
 	require.NoError(t, err)
 	assert.Contains(t, out, "| geometric mean | 1.300 | 1.500 | 1.500 | 1.600 |")
-	assert.Contains(t, out, "| target | ≤ 1.2 MISSED | ≤ 1.6 met |")
+	assert.Contains(t, out, "| target | ≤ 1.2 MISSED | ≤ 1.25 MISSED | ≤ 1.35 MISSED |")
+	assert.Contains(t, out, "| target | | ≤ 1.6 met | ≤ 1.6 met |")
 	assert.NotContains(t, out, "minimalloc")
 }
 

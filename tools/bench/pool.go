@@ -14,6 +14,7 @@ var (
 	packed = []string{"iopddl_G", "pangu", "resnet50", "torch_infer", "torch_train"}
 
 	syntheticTargets = map[string]float64{"synthetic_lifo": 1.3, "synthetic_handoff": 3, "synthetic_steady1k": 10, "synthetic_steady10k": 100}
+	scalingTargets   = map[string]float64{"pool": 1.6, "arena": 1.6}
 )
 
 const (
@@ -21,7 +22,8 @@ const (
 	recordedMeanTarget = 2
 	arenaTarget        = 1
 	virtualTarget      = 1.2
-	scalingTarget      = 1.6
+	poolPackingTarget  = 1.25
+	arenaPackingTarget = 1.35
 )
 
 type trace struct{ name, path string }
@@ -122,6 +124,10 @@ func (b *bench) packingTable() (*table, error) {
 			cells = append(cells, figure("%.3f", r.Reserved/r.Live))
 		}
 		t.add(trace.name, cells...)
+		if rmm := reports[3]; trace.name == "torch_infer" { // whose few large blocks pack worst
+			beside := func(r report) string { return atMost(r.Reserved/r.Live, rmm.Reserved/rmm.Live) }
+			t.add("  target", "", beside(reports[1]), beside(reports[2]), "")
+		}
 	}
 	var means [len(columns)]float64
 	var cells []string
@@ -130,7 +136,7 @@ func (b *bench) packingTable() (*table, error) {
 		cells = append(cells, figure("%.3f", means[i]))
 	}
 	t.add("geometric mean", cells...)
-	t.add("target", atMost(means[0], virtualTarget), atMost(means[1], means[3]), "", "")
+	t.add("target", atMost(means[0], virtualTarget), atMost(means[1], poolPackingTarget), atMost(means[2], arenaPackingTarget), "")
 	return t, nil
 }
 
@@ -138,34 +144,30 @@ func (b *bench) packingTable() (*table, error) {
 func (b *bench) scalingTable() (*table, error) {
 	t := &table{
 		title: "Nanoseconds of wall time for an allocation and its free, with a stream for each goroutine:",
-		heads: []string{"Stack", "One goroutine", "Two goroutines", "Throughput", "Target"},
+		heads: []string{"Stack", "One goroutine", "Two goroutines", "Throughput", "Target", "99.9th percentile, one", "and two"},
 	}
-	all := []string{"pool", "arena", "binning"}
-	stacks := slices.DeleteFunc(slices.Clone(all), func(s string) bool { return !b.rows.MatchString(s) })
+	stacks := slices.DeleteFunc([]string{"pool", "arena", "binning"}, func(s string) bool { return !b.rows.MatchString(s) })
 	if len(stacks) == 0 {
 		return t, nil
 	}
-	most := 0.0
 	for _, stack := range stacks {
 		b.note("timing %s from goroutines", stack)
-		r, err := best(b.rounds, perPair, b.churn(stack, 1), b.churn(stack, 2))
+		r, err := best(b.rounds, perPair, b.churn("Churn", "ns/op", stack, 1), b.churn("Churn", "ns/op", stack, 2),
+			b.churn("Tail", "p99.9-ns", stack, 1), b.churn("Tail", "p99.9-ns", stack, 2))
 		if err != nil {
 			return nil, err
 		}
 		gain := r[0].NsPerPair / r[1].NsPerPair
-		most = max(most, gain)
-		t.add(stack, figure("%.1f", r[0].NsPerPair), figure("%.1f", r[1].NsPerPair), times(gain), "")
-	}
-	if len(stacks) == len(all) {
-		t.add("best", "", "", times(most), atLeast(most, scalingTarget))
+		t.add(stack, figure("%.1f", r[0].NsPerPair), figure("%.1f", r[1].NsPerPair), times(gain), atLeast(gain, scalingTargets[stack]),
+			figure("%.0f", r[2].NsPerPair), figure("%.0f", r[3].NsPerPair))
 	}
 	return t, nil
 }
 
-func (b *bench) churn(stack string, goroutines int) contender {
+func (b *bench) churn(benchmark, unit, stack string, goroutines int) contender {
 	return func() (report, error) {
-		name := fmt.Sprintf("Churn/%s/goroutines=%d", stack, goroutines)
-		figures, err := b.goBenchmark("mr/stack", "^Benchmark"+strings.ReplaceAll(name, "/", "$/^")+"$", "ns/op")
+		name := fmt.Sprintf("%s/%s/goroutines=%d", benchmark, stack, goroutines)
+		figures, err := b.goBenchmark("mr/stack", "^Benchmark"+strings.ReplaceAll(name, "/", "$/^")+"$", unit)
 		return report{NsPerPair: figures[name]}, err
 	}
 }

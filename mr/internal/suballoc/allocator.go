@@ -49,15 +49,24 @@ type Config struct {
 	Initial, Max int
 	// Block, unless zero, is what every request takes, and the most that it may ask.
 	Block int
-	// Step divides the size of a chunk, unless memory is short.
+	// Step divides the size of a chunk, unless memory is short. With zero, a chunk
+	// is a whole number of the request that it is taken for.
 	Step int
 	// ID goes into every tag.
 	ID int
-	// Inner says that Upstream is another Allocator, which takes chunks back on
-	// a closed stream as well as on any other.
-	Inner bool
+	// Parent, unless nil, is the Allocator behind Upstream. It takes chunks back on
+	// a closed stream as well as on any other. Its lock comes after this one's.
+	Parent *Allocator
 	// Reuse says whether to grow sooner than make a stream wait for another's free.
 	Reuse mr.Reuse
+
+	// These are called with no lock held, and may be nil. Collided hears of a valid
+	// request that has found the lock taken. TakeBack asks for the Superblocks that
+	// others can spare, before the allocator grows. Appeal has the last word on a
+	// request of Allocate's that Obtain has failed.
+	Collided func(size int, s *stream.Stream)
+	TakeBack func() (released int, err error)
+	Appeal   func(size int, s *stream.Stream, refusal error) (mr.Block, error)
 }
 
 // Allocator is a stream-ordered suballocator. It must not be copied.
@@ -141,26 +150,30 @@ func (a *Allocator) Allocate(size int, s *stream.Stream) (mr.Block, error) {
 		if err := a.admit(size, s); err != nil || size == 0 {
 			return mr.Block{}, err
 		}
-		if g := (*core.Stream)(s).Capturing(); g != nil {
-			return a.allocateCaptured(size, (*core.Stream)(s), g)
+		if (*core.Stream)(s).Capturing() != nil {
+			return a.obtainOrAppeal(size, s)
 		}
 	}
 	n := a.nodeSize(size)
-	a.mu.Lock()
+	if !a.mu.TryLock() {
+		a.collide(size, s)
+	}
 	i := a.last
 	if i != 0 && a.heap.At(i).Size == n && (a.lastMark.Stream() == (*core.Stream)(s) || a.lastMark.Known()) {
 		a.last = 0
 	} else {
 		a.putLast()
 		l := a.idle
-		if i = 0; len(a.pending) != 0 {
+		i = 0
+		if len(a.pending) != 0 {
 			l, i = a.findOwn((*core.Stream)(s), n)
 		}
 		if i == 0 {
 			i = a.heap.Find(l, n)
 		}
 		if i == 0 || a.heap.Full() {
-			return a.allocateAndUnlock(size, (*core.Stream)(s))
+			a.mu.Unlock()
+			return a.obtainOrAppeal(size, s)
 		}
 		i = a.heap.Carve(l, i, n)
 	}
@@ -170,6 +183,14 @@ func (a *Allocator) Allocate(size int, s *stream.Stream) (mr.Block, error) {
 	}
 	a.mu.Unlock()
 	return b, nil
+}
+
+// collide is a.mu.Lock for a request that has found the lock taken.
+func (a *Allocator) collide(size int, s *stream.Stream) {
+	if a.cfg.Collided != nil {
+		a.cfg.Collided(size, s)
+	}
+	a.mu.Lock()
 }
 
 // lock is a.mu.Lock for all but the fast paths: every free block is then on a list.
@@ -276,8 +297,9 @@ func (a *Allocator) Reserved() int {
 
 // someLive returns a few live blocks, for an error to name.
 func (a *Allocator) someLive() (some []ledger.Block) {
-	for n := range a.heap.Lent() {
-		if some = append(some, blockOf(n)); len(some) == ledger.Listed {
+	for n := range a.live {
+		some = append(some, blockOf(n))
+		if len(some) == ledger.Listed {
 			break
 		}
 	}
@@ -295,7 +317,7 @@ func (a *Allocator) Check() error {
 	}
 	grown := a.growable.Count()
 	blocks, bytes := grown.Blocks, grown.Bytes
-	for n := range a.heap.Lent() {
+	for n := range a.live {
 		blocks, bytes = blocks+1, bytes+int(n.Note)
 	}
 	for _, p := range a.privates {

@@ -8,7 +8,7 @@ package suballoc
 // Only a block that the capture allocated is reused. One from before it is an
 // input, which the next launch reads again.
 //
-// Everything here needs a.mu, but allocateCaptured and what the pool calls.
+// Everything here needs a.mu, but endPrivate.
 
 import (
 	"iter"
@@ -43,8 +43,6 @@ type captures struct {
 }
 
 func (a *Allocator) allocateCaptured(size int, s *core.Stream, g *core.Graph) (b mr.Block, err error) {
-	a.lock()
-	defer a.mu.Unlock()
 	if a.closed || a.heap.Full() {
 		return a.allocateSlow(size, s) // which refuses
 	}
@@ -182,7 +180,8 @@ func (a *Allocator) fitPrivate(p *private, n uint64, s *core.Stream) tlsf.Index 
 func (a *Allocator) privateBytes(i tlsf.Index, n uint64) (bytes int) {
 	for node := a.heap.At(i); n > 0; node = a.heap.At(node.Next) {
 		part := min(n, node.Size)
-		if n -= part; node.List != a.idle.ID {
+		n -= part
+		if node.List != a.idle.ID {
 			bytes += int(part)
 		}
 	}

@@ -17,9 +17,11 @@ import (
 // chunkSource takes blocks from upstream, and gives them back whole. Ranges
 // never coalesce across two chunks, even adjacent ones.
 //
-// A new chunk is a quarter of what is reserved already, so n bytes take
-// O(log n) calls, and the unused end is small. When upstream refuses that,
-// memory is short, and the source asks for no more than the request.
+// A new chunk is a share of what is reserved already: a quarter at first, and a
+// sixteenth from 2 GiB. So n bytes take O(log n) calls, and the unused end is small.
+// If enough was free but in pieces, the chunks are too small for such requests, and
+// the new one has room for a few of them. When upstream refuses that, memory is
+// short, and the source asks for no more than the request.
 type chunkSource struct {
 	*Allocator
 	chunks *btree.BTreeG[mr.Block] // by address
@@ -30,12 +32,39 @@ func newChunkSource(a *Allocator) *chunkSource {
 }
 
 func (c *chunkSource) grow(n int, exact bool, s *core.Stream, _ usable) (tlsf.Index, error) {
-	if generous := min(ledger.RoundUp(max(n, c.reserved/4), c.cfg.Step), c.room()); !exact && generous > n {
+	if generous := min(c.chunkFor(n), c.room()); !exact && generous > n {
 		if i, err := c.take(generous-generous%int(c.least), s); !errors.Is(err, mr.ErrOutOfMemory) {
 			return i, err
 		}
 	}
 	return c.take(n, s)
+}
+
+// chunkFor returns the size of the next chunk, for a request of n bytes. The figures
+// were chosen on recorded traces, scaled from a third to three times their size.
+func (c *chunkSource) chunkFor(n int) int {
+	const mib = 1 << 20
+	switch step := c.cfg.Step; {
+	case step == 0:
+		return ledger.RoundUp(max(mib/4, c.reserved/8), n)
+	case c.cfg.Parent != nil && c.cfg.Parent.hasIdle(16*max(n, c.reserved/2)): // so a margin costs nothing
+		return ledger.RoundUp(max(2*n, c.reserved/2), step)
+	case c.cfg.Parent != nil && n <= step/8: // asking again is cheap, and the parent has a margin of its own
+		return step
+	case c.cfg.Parent != nil:
+		return ledger.RoundUp(ledger.RoundUp(step, n), step/4) // some slack, for requests that creep up
+	}
+	size := max(n, min(c.reserved/4, max(128*mib, c.reserved/16)))
+	if c.cfg.Block == 0 && c.reserved-c.liveBytes >= n {
+		size = max(size, min(3*n, max(64*mib, c.reserved/4)))
+	}
+	return ledger.RoundUp(size, c.cfg.Step)
+}
+
+func (a *Allocator) hasIdle(size int) bool {
+	a.lock()
+	defer a.mu.Unlock()
+	return size < tlsf.MaxSize && a.heap.Find(a.idle, uint64(size)) != 0
 }
 
 // take adds a chunk, which counts as freed on the stream that asked for it.
@@ -62,7 +91,7 @@ func (c *chunkSource) take(size int, s *core.Stream) (tlsf.Index, error) {
 	err := c.unlocked(size, func() error {
 		// A chunk is no part of a graph. And if others could not have the rest of it
 		// before s had got this far, each busy stream would add a chunk of its own.
-		if s.Capturing() != nil || c.isolates() && !c.cfg.Inner {
+		if s.Capturing() != nil || c.isolates() && c.cfg.Parent == nil {
 			return c.dev.After(nil).Proxy(get)
 		}
 		return get(s)

@@ -15,7 +15,8 @@ import (
 
 // details is what the free of a block must take into account.
 type details struct {
-	uses *core.Uses // that were declared
+	uses       *core.Uses // that were declared
+	superblock bool       // it is another allocator's, and does not count as live
 
 	// If a capture allocated it:
 	graph    *core.Graph
@@ -53,8 +54,10 @@ func (a *Allocator) freeSlow(b mr.Block, s *core.Stream) error {
 	}
 	delete(a.details, i)
 	a.heap.At(i).Flagged = false
-	a.liveBlocks--
-	a.liveBytes -= b.Size
+	if !x.superblock {
+		a.liveBlocks--
+		a.liveBytes -= b.Size
+	}
 	switch {
 	case within:
 		a.putBranch(x.private, i, s)
@@ -112,7 +115,7 @@ func (a *Allocator) find(b mr.Block) (tlsf.Index, error) {
 // holder returns the live block that an address is in, or the zero Block.
 func (a *Allocator) holder(p device.Ptr) ledger.Block {
 	if a.source != nil && a.source.holds(uint64(p)) {
-		for n := range a.heap.Lent() {
+		for n := range a.live {
 			if b := blockOf(n); b.Holds(p) {
 				return b
 			}

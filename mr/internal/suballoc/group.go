@@ -81,7 +81,8 @@ func (g Group) Trim(want int) (released int, err error) {
 		a.lock()
 		n, err := a.trim(max(a.reserved-(want-released), 0))
 		a.mu.Unlock()
-		if released += n; err != nil {
+		released += n
+		if err != nil {
 			return released, err
 		}
 	}

@@ -1,6 +1,6 @@
 package suballoc
 
-// Growing. Everything here is called with a.mu held, and lets go
+// Growing. Nearly everything here is called with a.mu held, and lets go
 // of it around each call upstream, so that a slow one stops nobody else.
 
 import (
@@ -56,7 +56,8 @@ func (a *Allocator) unlocked(asking int, call func() error) error {
 	defer func() {
 		a.lock()
 		a.growing -= asking
-		if a.away--; a.away == 0 {
+		a.away--
+		if a.away == 0 {
 			a.settled.Broadcast()
 		}
 	}()
@@ -108,10 +109,23 @@ func (a *Allocator) prime(size int) error {
 	return nil
 }
 
-// allocateAndUnlock keeps a defer out of the fast path.
-func (a *Allocator) allocateAndUnlock(size int, s *core.Stream) (mr.Block, error) {
+func (a *Allocator) obtainOrAppeal(size int, s *stream.Stream) (mr.Block, error) {
+	b, err := a.Obtain(size, s)
+	if err != nil && a.cfg.Appeal != nil {
+		return a.cfg.Appeal(size, s, err)
+	}
+	return b, err
+}
+
+// Obtain is the slow path of Allocate, for a valid request. It takes a.mu.
+func (a *Allocator) Obtain(size int, s *stream.Stream) (mr.Block, error) {
+	g := (*core.Stream)(s).Capturing()
+	a.lock()
 	defer a.mu.Unlock()
-	return a.allocateSlow(size, s)
+	if g != nil {
+		return a.allocateCaptured(size, (*core.Stream)(s), g)
+	}
+	return a.allocateSlow(size, (*core.Stream)(s))
 }
 
 func (a *Allocator) allocateSlow(size int, s *core.Stream) (b mr.Block, err error) {
@@ -120,7 +134,11 @@ func (a *Allocator) allocateSlow(size int, s *core.Stream) (b mr.Block, err erro
 	met := func() (_ bool, err error) {
 		b, err = a.lendFree(size, s, effort, added)
 		added = 0
-		if b.Size == 0 && err == nil && (effort == Waiting || a.nextThorough <= 0) {
+		if b.Size != 0 || err != nil {
+			return b.Size != 0, err
+		}
+		released, err := a.takeBack(n)
+		if err == nil && (released > 0 || effort == Waiting || a.nextThorough <= 0) {
 			a.nextThorough = a.reserved / 8
 			b, err = a.lendFree(size, s, effort|Thorough, 0)
 		}
@@ -140,6 +158,16 @@ func (a *Allocator) allocateSlow(size int, s *core.Stream) (b mr.Block, err erro
 	return b, err
 }
 
+// takeBack asks for spare superblocks, if the allocator is about to grow by n bytes.
+func (a *Allocator) takeBack(n int) (released int, err error) {
+	if a.cfg.TakeBack == nil || n > a.room() {
+		return 0, nil
+	}
+	a.mu.Unlock()
+	defer a.lock()
+	return a.cfg.TakeBack()
+}
+
 // persist calls grow, which asks upstream for n bytes, and makes room when that
 // is refused, until the request for size bytes is met or nothing more can be done.
 func (a *Allocator) persist(size, n int, met func() (bool, error), grow func() error) error {
@@ -154,7 +182,8 @@ func (a *Allocator) persist(size, n int, met func() (bool, error), grow func() e
 		before, crowded := a.changes, a.growing > 0
 		if refusal = grow(); refusal == nil {
 			continue
-		} else if !errors.Is(refusal, mr.ErrOutOfMemory) {
+		}
+		if !errors.Is(refusal, mr.ErrOutOfMemory) {
 			return refusal
 		}
 		// What others are taking or giving back may be what this request lacks.
@@ -163,7 +192,8 @@ func (a *Allocator) persist(size, n int, met func() (bool, error), grow func() e
 			if ok, err := met(); ok || err != nil {
 				return err
 			}
-			if patience--; patience < 0 {
+			patience--
+			if patience < 0 {
 				continue
 			}
 			if err := a.makeRoom(n, refusal); err != nil {

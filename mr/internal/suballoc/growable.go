@@ -55,7 +55,8 @@ func (a *Allocator) Grow(b mr.Block, size, limit int, s *stream.Stream) (mr.Bloc
 				return ledger.Block{}, whole, err
 			}
 		}
-		if a.liveBytes += size - b.Size; isNew {
+		a.liveBytes += size - b.Size
+		if isNew {
 			a.liveBlocks++
 		}
 		return a.growable.Mint(whole.Ptr, size), whole, nil

@@ -189,7 +189,8 @@ func (a *Allocator) collect(thorough bool) {
 		p.stream, a.spare = nil, append(a.spare, p)
 		return true
 	})
-	if gap := len(view) - len(kept); len(view) == len(a.pending) {
+	gap := len(view) - len(kept)
+	if len(view) == len(a.pending) {
 		a.pending = kept
 	} else {
 		copy(view[gap:], kept)

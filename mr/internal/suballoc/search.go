@@ -67,7 +67,8 @@ func (a *Allocator) reuse(n uint64, s *core.Stream, e Effort, added tlsf.Index) 
 		if err := a.poll(e.thorough()); err != nil {
 			return 0, err
 		}
-		if i = a.fitWithoutWait(n, s, e); i == 0 && a.mayWait(e) {
+		i = a.fitWithoutWait(n, s, e)
+		if i == 0 && a.mayWait(e) {
 			i = a.fitWithWait(n, e)
 		}
 		a.moveOn()

@@ -60,7 +60,8 @@ func (a *Allocator) shedRuns(want int, pendingToo bool) (released int, err error
 			if addr, size := a.source.spare(r, want); size > 0 && want > 0 {
 				marks = slices.AppendSeq(marks, a.marks(r.first, addr, size))
 				claimed, front := a.claim(r.first, addr, size)
-				if nodes = append(nodes, claimed); front.node != 0 {
+				nodes = append(nodes, claimed)
+				if front.node != 0 {
 					fronts = append(fronts, front)
 				}
 				want -= int(size)
@@ -94,7 +95,7 @@ func (a *Allocator) shedRuns(want int, pendingToo bool) (released int, err error
 		return nil
 	}
 	err = a.unlocked(0, func() error {
-		if a.cfg.Inner {
+		if a.cfg.Parent != nil {
 			return release(after)
 		}
 		return after.Proxy(release)

@@ -93,6 +93,9 @@ func New(id, room int) Heap {
 // IDOf returns the ID of the heap that made a tag.
 func IDOf(tag uint64) int { return int(tag >> indexBits & MaxID) }
 
+// IndexOf returns the node that a tag was made for.
+func IndexOf(tag uint64) Index { return Index(tag % MaxNodes) }
+
 // NewList adds a list.
 func (h *Heap) NewList() *List {
 	l := &List{ID: ListID(len(h.lists))}
@@ -247,8 +250,10 @@ func (h *Heap) unchain(l *List, n *Node) {
 		return
 	}
 	c := n.class % classes
-	if l.heads[c] = n.after; n.after == 0 {
-		if l.words[c/64] &^= 1 << (c % 64); l.words[c/64] == 0 {
+	l.heads[c] = n.after
+	if n.after == 0 {
+		l.words[c/64] &^= 1 << (c % 64)
+		if l.words[c/64] == 0 {
 			l.top &^= 1 << (c / 64)
 		}
 	}

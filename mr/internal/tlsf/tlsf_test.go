@@ -38,7 +38,8 @@ func TestTheHeapAgreesWithAPlainModel(t *testing.T) {
 		longest := func(id ListID) (best uint64) {
 			run := uint64(0)
 			for _, owner := range model {
-				if run += Unit; owner != id {
+				run += Unit
+				if owner != id {
 					run = 0
 				}
 				best = max(best, run)
