@@ -178,6 +178,17 @@ func solves(t *testing.T, tab *Tab, w weir) {
 	assert.Contains(t, tab.Text(".tip"), fmt.Sprintf("iteration %v ", report["iterations"]))
 	assert.Empty(t, tab.Errors())
 
+	// Below what rounding allows, the method's estimate goes on falling and the true residual does not.
+	report = w.open(t, tab, 1, "solve", "--problem", "poisson2d:100", "--device", "host", "--tol", "1e-16")
+	tab.Screenshot("stalled")
+	tab.Hover(curve, Point{X: 0.97, Y: 0.5})
+	var iteration, residual, estimate float64
+	_, err := fmt.Sscanf(tab.Text(".tip"), "iteration %g residual %g estimate %g", &iteration, &residual, &estimate)
+	require.NoError(t, err, tab.Text(".tip"))
+	assert.InEpsilon(t, report["residual"], residual, 0.01)
+	assert.Less(t, estimate, residual/10)
+	assert.Greater(t, tab.Pixels(curve, 168, 100, 0), 40, "the rings of the recomputed residuals")
+
 	w.open(t, tab, 1, "solve", "--problem", "poisson2d:200", "--device", "host", "--memory", "pool(max=1MiB)")
 	assert.Contains(t, tab.Text(".verdict.bad"), "out of memory in pool")
 

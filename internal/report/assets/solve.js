@@ -27,7 +27,8 @@
  * @property {string[]} [notes]
  * @property {string} [error]
  * @property {{Rows: number, Nonzeros: number}[] | null} hierarchy
- * @property {(number | null)[] | null} residuals After each iteration.
+ * @property {number | null} residual
+ * @property {(number | null)[] | null} residuals The method's estimate after each iteration.
  * @property {number | null} target The residual at which the solve stops.
  * @property {Phase[]} phases
  * @property {{at: number[], live: number[], reserved: number[]}} samples
@@ -45,10 +46,11 @@ function solveVerdict({status, iterations, initial_residual: initial, relative_r
 }
 
 /** @param {SolveData} data */
-function convergenceCard({initial_residual: initial, residuals, target}) {
+function convergenceCard({initial_residual: initial, residual, residuals, target}) {
   const history = [initial, ...(residuals ?? [])], last = history.length - 1;
   const logs = history.map((r) => (r ? Math.log10(r) : NaN)), goal = target ? Math.log10(target) : NaN;
-  const finite = [...logs, goal].filter(Number.isFinite);
+  const recomputed = [{iteration: 0, residual: initial}, {iteration: last, residual}];
+  const finite = [...logs, goal, ...recomputed.map((r) => Math.log10(r.residual ?? NaN))].filter(Number.isFinite);
   if (last === 0 || finite.length === 0) return card('Convergence', [], el('p', 'faint', 'There are no residuals to draw.'));
   const floor = Math.floor(finite.reduce((a, b) => Math.min(a, b)) - 0.1);
 
@@ -75,17 +77,29 @@ function convergenceCard({initial_residual: initial, residuals, target}) {
       c.lineWidth = 1.75;
       c.lineJoin = 'round';
       c.stroke(line);
+      c.strokeStyle = themed('note');
+      c.lineWidth = 3;
+      for (const r of recomputed) {
+        if (r.residual === null) continue;
+        c.beginPath();
+        c.arc(plot.left(r.iteration), plot.top(r.residual === 0 ? floor : Math.log10(r.residual)), 5.5, 0, 2 * Math.PI);
+        c.stroke();
+      }
     },
-    describe(at) {
-      const i = clamp(Math.round(at), 0, last) + 0, factor = 10 ** (logs[i] - logs[i - 1]);
+    describe(at, _, plot) {
+      const near = recomputed.findLast((r) => Math.abs(plot.left(r.iteration) - plot.left(at)) <= 3 + plot.reach);
+      const i = near?.iteration ?? clamp(Math.round(at), 0, last) + 0, factor = 10 ** (logs[i] - logs[i - 1]);
+      const check = recomputed.findLast((r) => r.iteration === i);
       return {x0: i, facts: {
-        iteration: number(i), residual: scientific(history[i]), ...(Number.isFinite(factor) && {'of the one before': threeDigits(factor)}),
+        iteration: number(i), ...(check && {residual: scientific(check.residual)}), ...(i > 0 && {estimate: scientific(history[i])}),
+        ...(Number.isFinite(factor) && {'of the one before': threeDigits(factor)}),
       }};
     },
   });
-  const mean = 10 ** ((logs[last] - logs[0]) / last);
+  const mean = 10 ** ((Math.log10(residual || NaN) - logs[0]) / last);
   const rate = el('span', 'faint', Number.isFinite(mean) ? `× ${threeDigits(mean)} an iteration` : '');
-  return card('Convergence', [rate, plot.tools()], plot.element);
+  const legend = el('div', 'legend', swatch('var(--live)', "the method's estimate"), swatch('var(--note)', 'recomputed from x'));
+  return card('Convergence', [rate, plot.tools()], plot.element, legend);
 }
 
 /** @param {SolveData} data */
