@@ -75,9 +75,13 @@ func equilibrateSymmetric(s *work.Scope, a Matrix) []float64 {
 		if u == 0 {
 			continue
 		}
-		if most := rowMax(s, a, i, unit); u*most < 1.001 { // as in any definite matrix
+		unit[i] = 0
+		coupling := u * rowMax(s, a, i, unit) // the largest |aᵢⱼ|/√|aᵢᵢaⱼⱼ|, which is below 1 in a definite matrix
+		unit[i] = u
+		switch {
+		case coupling > 0 && coupling <= 1:
 			scale[i] = reciprocal(1 / u)
-		} else if threshold*min(u*most, u*u*rowMax(s, a, i, nil)) <= 1 {
+		case coupling > 0 && coupling*threshold <= 1, u*u*rowMax(s, a, i, nil)*threshold <= 1:
 			scale[i] = reciprocal(max(1/u, rowMax(s, a, i, scale)))
 		}
 	}
