@@ -117,7 +117,7 @@ func (z *factoriser) assemble(f int) {
 	z.pending = z.pending[:len(z.pending)-len(children)]
 	delayed := z.listIndices(f, children)
 	z.ld = stride(z.size)
-	z.f, z.ut, z.column = z.frontSpace.reset(frontSpace(z.size)), z.rowSpace.reset(z.ld*z.summed), z.columnSpace.reset(z.size)
+	z.f, z.ut, z.column = z.frontSpace.reset(frontSpace(z.size)), z.rowSpace.reset(rowSpace(z.size, z.summed, z.LU)), z.columnSpace.reset(z.size)
 	if z.size > z.room {
 		z.productScope.Clear()
 		z.room = z.size + z.size/2

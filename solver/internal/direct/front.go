@@ -25,7 +25,7 @@ type front struct {
 	// f is the matrix by columns, ld apart, and only its lower triangle if symmetric.
 	// The pivots' columns become those of L, with the inverse of the pivot on the diagonal.
 	f []float64
-	// ut is U by rows, ld apart. If symmetric, U is DLᵀ.
+	// ut is U by rows, ld apart. If symmetric, U is DLᵀ, and only the panel's rows are kept.
 	ut         []float64
 	column     []float64 // the one on trial
 	rows, cols []int32
@@ -49,7 +49,34 @@ func (f *front) eliminate(s *work.Scope) {
 		f.sweep(s, lastThreshold, !f.symmetric)
 	}
 	f.updateSummed()
-	f.update(f.summed, f.size, f.summed, f.size, 0)
+	if border := f.size - f.summed; f.symmetric && f.done > panel && border > 0 {
+		d := f.column[:f.done]
+		for k := range d {
+			if d[k] = f.f[k*f.ld+k]; d[k] != 0 {
+				d[k] = 1 / d[k]
+			}
+		}
+		l := f.f[f.summed:]
+		f.product.subtract(l[f.summed*f.ld:], l, d, l, border, border, f.done, f.ld, true)
+	} else {
+		f.update(f.summed, f.size, f.summed, f.size, 0)
+	}
+}
+
+// u is ut from row k on.
+func (f *front) u(k int) []float64 {
+	if f.symmetric {
+		k %= panel
+	}
+	return f.ut[k*f.ld:]
+}
+
+// rowSpace is the length of ut.
+func rowSpace(size, summed int, general bool) int {
+	if general {
+		return stride(size) * summed
+	}
+	return stride(size) * min(summed, panel)
 }
 
 // sweep tries each fully summed column, and tries again those that failed as long as others succeed.
@@ -70,12 +97,12 @@ func (f *front) sweep(s *work.Scope, threshold float64, dropNull bool) {
 // pivot tries to eliminate the next column. A zero column is dropped with its row if that is zero too, or if dropNull is set.
 func (f *front) pivot(threshold float64, dropNull bool) bool {
 	k, ld := f.done, f.ld
-	l, u, column := f.f[k*ld:][k:f.size], f.ut[k*ld:][k:f.size], f.column[k:f.size]
+	l, u, column := f.f[k*ld:][k:f.size], f.u(k)[k:f.size], f.column[k:f.size]
 	if f.symmetric {
 		column = u
 	}
 	copy(column, l)
-	gemv(column, f.f[f.applied*ld+k:], f.ut[f.applied*ld+k:], ld, k-f.applied)
+	gemv(column, f.f[f.applied*ld+k:], f.u(f.applied)[k:], ld, k-f.applied)
 	most := largest(column)
 	isNull := most <= f.null
 	if !isNull && !f.choosePivot(column, threshold*most, diagonalThreshold*most) {
@@ -85,7 +112,7 @@ func (f *front) pivot(threshold float64, dropNull bool) bool {
 		for j := range u {
 			u[j] = f.f[(k+j)*ld+k]
 		}
-		gemv(u, f.ut[f.applied*ld+k:], f.f[f.applied*ld+k:], ld, k-f.applied)
+		gemv(u, f.u(f.applied)[k:], f.f[f.applied*ld+k:], ld, k-f.applied)
 	}
 	if isNull {
 		if !dropNull && largest(u) > f.null {
@@ -101,9 +128,7 @@ func (f *front) pivot(threshold float64, dropNull bool) bool {
 		return true
 	}
 	inverse := 1 / column[0]
-	for i, v := range column {
-		l[i] = v * inverse
-	}
+	scale(l, column, inverse)
 	l[0] = inverse
 	f.done++
 	return true
@@ -145,12 +170,13 @@ func (f *front) swap(i, j int) {
 	}
 	a, ld := f.f, f.ld
 	f.cols[i], f.cols[j] = f.cols[j], f.cols[i]
-	swapStrided(f.ut[i:], f.ut[j:], ld, f.done)
 	if !f.symmetric {
+		swapStrided(f.ut[i:], f.ut[j:], ld, f.done)
 		f.swapRows(i, j, f.size)
 		swapStrided(a[i*ld:], a[j*ld:], 1, f.size)
 		return
 	}
+	swapStrided(f.ut[i:], f.ut[j:], ld, f.done-f.applied)
 	f.swapRows(i, j, i)
 	a[i*ld+i], a[j*ld+j] = a[j*ld+j], a[i*ld+i]
 	for k := i + 1; k < j; k++ {
@@ -172,6 +198,6 @@ func (f *front) updateSummed() {
 func (f *front) update(top, bottom, left, right, from int) {
 	ld := f.ld
 	if top < bottom && left < right && from < f.done {
-		f.product.subtract(f.f[left*ld+top:], f.f[from*ld+top:], f.ut[from*ld+left:], bottom-top, right-left, f.done-from, ld, f.symmetric)
+		f.product.subtract(f.f[left*ld+top:], f.f[from*ld+top:], nil, f.u(from)[left:], bottom-top, right-left, f.done-from, ld, f.symmetric)
 	}
 }

@@ -48,3 +48,19 @@ func largestPlain(x []float64) (most float64) {
 	}
 	return most
 }
+
+// scalePlain is y = factor·x.
+func scalePlain(y, x []float64, factor float64) {
+	for i, v := range x {
+		y[i] = factor * v
+	}
+}
+
+// packPlain deals factor·x out to strips of the given width and depth, and pads the last with zeros.
+func packPlain(strips, x []float64, factor float64, width, depth int) {
+	for i := 0; i < len(x); i += width {
+		strip, part := strips[i*depth:][:width], x[i:min(i+width, len(x))]
+		scalePlain(strip, part, factor)
+		clear(strip[len(part):])
+	}
+}

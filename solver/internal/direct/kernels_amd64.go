@@ -18,6 +18,9 @@ func dotAVX2(x []float64, y *float64) float64
 //go:noescape
 func largestAVX2(x []float64) float64
 
+//go:noescape
+func packAVX2(strips *float64, x []float64, factor float64, width, depth int)
+
 func tile(c []float64, ld int, a, b []float64, depth int) {
 	if !useSIMD {
 		tilePlain(c, ld, a, b, depth)
@@ -49,4 +52,23 @@ func largest(x []float64) float64 {
 		return largestPlain(x)
 	}
 	return largestAVX2(x)
+}
+
+func scale(y, x []float64, factor float64) {
+	whole := 0
+	if useSIMD && len(x) >= 4 {
+		whole = len(x) &^ 3
+		packAVX2(&y[:whole][0], x[:whole], factor, whole, 1)
+	}
+	scalePlain(y[whole:], x[whole:], factor)
+}
+
+// pack needs a width that is a multiple of 4.
+func pack(strips, x []float64, factor float64, width, depth int) {
+	if !useSIMD || len(x) == 0 {
+		packPlain(strips, x, factor, width, depth)
+		return
+	}
+	_ = strips[(len(x)-1)/width*width*depth+width-1]
+	packAVX2(&strips[0], x, factor, width, depth)
 }

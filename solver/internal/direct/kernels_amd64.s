@@ -213,3 +213,49 @@ done:
 	VMOVSD X0, ret+24(FP)
 	VZEROUPPER
 	RET
+
+DATA lanes<>+0(SB)/8, $0
+DATA lanes<>+8(SB)/8, $1
+DATA lanes<>+16(SB)/8, $2
+DATA lanes<>+24(SB)/8, $3
+GLOBL lanes<>(SB), RODATA|NOPTR, $32
+
+// func packAVX2(strips *float64, x []float64, factor float64, width, depth int)
+TEXT ·packAVX2(SB), NOSPLIT, $0-56
+	MOVQ         strips+0(FP), R8
+	MOVQ         x_base+8(FP), SI
+	MOVQ         x_len+16(FP), CX
+	VBROADCASTSD factor+32(FP), Y0
+	MOVQ         width+40(FP), R9
+	MOVQ         depth+48(FP), BX
+	IMULQ        R9, BX
+
+strip:
+	MOVQ R8, DI
+	MOVQ R9, DX
+
+four:
+	CMPQ   CX, $4
+	JLT    short
+	VMULPD (SI), Y0, Y1
+
+store:
+	VMOVUPD Y1, (DI)
+	ADDQ    $32, SI
+	ADDQ    $32, DI
+	SUBQ    $4, CX
+	SUBQ    $4, DX
+	JNZ     four
+	LEAQ    (R8)(BX*8), R8
+	TESTQ   CX, CX
+	JGT     strip
+	VZEROUPPER
+	RET
+
+short: // read only the lanes below CX, which may be none
+	VMOVQ        CX, X1
+	VPBROADCASTQ X1, Y1
+	VPCMPGTQ     lanes<>(SB), Y1, Y1
+	VMASKMOVPD   (SI), Y1, Y1
+	VMULPD       Y1, Y0, Y1
+	JMP          store

@@ -29,12 +29,19 @@ func newProduct(s *work.Scope, cols int) product {
 	}
 }
 
-// subtract is C -= ABᵀ, where C is rows × cols, A and B have depth columns, and all columns are ld apart.
-func (p *product) subtract(c, a, b []float64, rows, cols, depth, ld int, lower bool) {
+// subtract is C -= ADBᵀ, where C is rows × cols, A and B have depth columns, and all columns are ld apart.
+// D has the diagonal d, or is the identity if d is nil.
+func (p *product) subtract(c, a, d, b []float64, rows, cols, depth, ld int, lower bool) {
 	p.c, p.rows, p.cols, p.ld, p.lower = c, rows, cols, ld, lower
 	for k := 0; k < depth && !p.job.Poll(0); k += blockDepth {
 		p.a, p.depth = a[k*ld:], min(blockDepth, depth-k)
-		p.packB(b[k*ld:])
+		for r := range p.depth {
+			factor := 1.0
+			if d != nil {
+				factor = d[k+r]
+			}
+			pack(p.packedB[r*tileCols:], b[(k+r)*ld:][:cols], factor, tileCols, p.depth)
+		}
 		p.job.Team.Run((p.rows+blockRows-1)/blockRows, cols*p.depth, p)
 	}
 }
@@ -44,7 +51,9 @@ func (p *product) Do(worker, _, lo, hi int) {
 	packed := p.packedA[worker*(len(p.packedA)/p.job.Team.Size()):]
 	for top := lo * blockRows; top < min(hi*blockRows, p.rows) && p.job.Context().Err() == nil; top += blockRows {
 		rows := min(blockRows, p.rows-top)
-		p.packA(packed, p.a[top:], rows)
+		for k := range p.depth {
+			pack(packed[k*tileRows:], p.a[k*p.ld+top:][:rows], 1, tileRows, p.depth)
+		}
 		for j := 0; j < p.cols; j += tileCols {
 			i := 0
 			if p.lower {
@@ -56,36 +65,6 @@ func (p *product) Do(worker, _, lo, hi int) {
 			for ; i < rows; i += tileRows {
 				tile(p.c[j*p.ld+top+i:], p.ld, packed[i*p.depth:], p.packedB[j*p.depth:], p.depth)
 			}
-		}
-	}
-}
-
-func (p *product) packA(packed, a []float64, rows int) {
-	for k := range p.depth {
-		column := a[k*p.ld:][:rows]
-		for i := 0; i < rows; i += tileRows {
-			var strip [tileRows]float64
-			if i+tileRows <= rows {
-				strip = [tileRows]float64(column[i:])
-			} else {
-				copy(strip[:], column[i:])
-			}
-			*(*[tileRows]float64)(packed[i*p.depth+k*tileRows:]) = strip
-		}
-	}
-}
-
-func (p *product) packB(b []float64) {
-	for k := range p.depth {
-		column := b[k*p.ld:][:p.cols]
-		for j := 0; j < len(column); j += tileCols {
-			var strip [tileCols]float64
-			if j+tileCols <= len(column) {
-				strip = [tileCols]float64(column[j:])
-			} else {
-				copy(strip[:], column[j:])
-			}
-			*(*[tileCols]float64)(p.packedB[j*p.depth+k*tileCols:]) = strip
 		}
 	}
 }

@@ -7,9 +7,9 @@ import (
 
 // What things cost, in the time of a flop of a matrix product.
 const (
-	frontCost    = 6000 // a front, however small
+	frontCost    = 4000 // a front, however small
 	assemblyCost = 25   // passing on a Schur complement, for each entry of its square
-	entryCost    = 150  // storing an entry of the factor, and solving with it
+	entryCost    = 250  // storing an entry of the factor, and solving with it
 )
 
 // plant groups the pivots into fronts. A child joins its parent when the zeros that this stores
@@ -80,7 +80,7 @@ func (an *Analysis) measure(s *work.Scope, general bool) (z sizes) {
 		z.flops += frontFlops(size, pivots, general)
 		z.entries += copies * trapezoid(size, pivots)
 		z.indices += copies * size
-		z.front, z.pivotRows = max(z.front, size), max(z.pivotRows, stride(size)*pivots)
+		z.front, z.pivotRows = max(z.front, size), max(z.pivotRows, rowSpace(size, pivots, general))
 		if rest := len(below) - int(an.children[f]); rest < len(below) {
 			height, below = below[rest], below[:rest]
 		}

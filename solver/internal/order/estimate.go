@@ -4,10 +4,10 @@ import "github.com/weir/weir/solver/internal/work"
 
 // Estimate guesses at the Flops of g's best order, in the time of a few sparse products. The pattern need not be symmetric.
 //
-// A level of a breadth-first search is a separator, and the dense block of the one that halves a mesh
-// costs a fixed share of the whole (George and Liu, Computer Solution of Large Sparse Positive Definite
-// Systems, 1981). On meshes the guess is low, by up to some tens of times in two dimensions and a few in three.
-// On graphs like trees, whose levels are poor separators, it is far too high.
+// A level of a breadth-first search is a separator, and a mesh costs a small multiple of the cube of its widest
+// (George and Liu, Computer Solution of Large Sparse Positive Definite Systems, 1981). The level that cuts a fifth off
+// the graph follows that width more closely, over stencils and shapes, than the middle one does. The guess is good to a
+// factor of about three on solid meshes, and low on flat ones. On graphs like trees, whose levels separate badly, it is far too high.
 func Estimate(s *work.Scope, g Graph) (flops float64) {
 	tmp := s.Sub()
 	defer tmp.Close()
@@ -25,30 +25,37 @@ func Estimate(s *work.Scope, g Graph) (flops float64) {
 		if depth[v] != 0 {
 			continue
 		}
-		// The first search finds a component and a vertex on its rim. The second goes half way back from there.
+		// The first search finds a component, and a vertex on its rim for the second to start from.
 		component := search(s, g, append(queue[:0], v), depth, 0, n)
-		base := depth[component[len(component)-1]]
-		reached := search(s, g, append(queue[:0], component[len(component)-1]), depth, base, len(component)/2)
-		width, last := 0.0, depth[reached[len(reached)-1]]
-		// Of the last level but one, only the vertices that touch the last are needed to separate.
-		for i := len(reached) - 1; i >= 0 && depth[reached[i]] >= last-1; i-- {
-			if depth[reached[i]] == last {
-				continue
-			}
-			for _, u := range g.neighbours(reached[i]) {
-				if depth[u] == last {
-					width++
-					break
-				}
-			}
+		fifth, rim := len(component)/5, component[len(component)-1]
+		width := levelWidth(g, component, depth, fifth)
+		if reached := search(s, g, append(queue[:0], rim), depth, depth[rim], fifth); len(reached) > fifth {
+			width = levelWidth(g, reached, depth, fifth)
 		}
-		flops += width * width * width
+		flops += 8 * width * width * width
 	}
 	return flops
 }
 
-// search extends a queue of one vertex by whole levels, until it has searched from enough vertices. It takes those whose
-// depth is at most base for new, unless that is negative or is zero while base is not, and gives them depths above base.
+// levelWidth counts the vertices that are in the level of queue[at] and touch the next. No others are needed to separate.
+func levelWidth(g Graph, queue, depth []int32, at int) (width float64) {
+	level := depth[queue[at]]
+	for at > 0 && depth[queue[at-1]] == level {
+		at--
+	}
+	for ; at < len(queue) && depth[queue[at]] == level; at++ {
+		for _, u := range g.neighbours(queue[at]) {
+			if depth[u] == level+1 {
+				width++
+				break
+			}
+		}
+	}
+	return width
+}
+
+// search extends a queue of one vertex by whole levels, until it has searched from more than enough vertices, and gives
+// them depths above base. It enters the vertices of depth 0 if base is 0, and otherwise those of depths 1 to base.
 func search(s *work.Scope, g Graph, queue, depth []int32, base int32, enough int) []int32 {
 	depth[queue[0]] = base + 1
 	least := min(base, 1)

@@ -15,7 +15,7 @@ import "github.com/weir/weir/solver/internal/work"
 const (
 	// dissectionFlops is the cost of a factorisation, for each edge of the
 	// compressed graph, above which dissection is likely to repay its own time.
-	dissectionFlops = 12_000
+	dissectionFlops = 16_000
 	// dissectionGain is the most by which dissection is expected to beat minimum degree.
 	dissectionGain = 8
 )
@@ -39,12 +39,16 @@ func Find(s *work.Scope, g Graph, budget float64) (o Order, ok bool) {
 	if s.Failed() {
 		return Order{}, false
 	}
-	vertices, flops := minimumDegree(tmp, c, nil, dissectionGain*budget)
-	if flops > dissectionGain*budget {
+	worthDissecting, hope := dissectionFlops*float64(len(c.Adjacent)+c.Len()), budget
+	if budget > worthDissecting {
+		hope *= dissectionGain
+	}
+	vertices, flops := minimumDegree(tmp, c, nil, hope)
+	if flops > hope {
 		return Order{Flops: flops}, false
 	}
 	o = eliminate(tmp, c, vertices)
-	if o.Flops > dissectionFlops*float64(len(c.Adjacent)+c.Len()) && c.Len() > smallestPiece {
+	if min(o.Flops, budget) > worthDissecting {
 		if other := eliminate(tmp, c, dissect(tmp, c)); other.Flops < o.Flops {
 			o = other
 			o.Dissected = true
