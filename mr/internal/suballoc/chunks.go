@@ -46,7 +46,7 @@ func (c *chunkSource) chunkFor(n int) int {
 	const mib = 1 << 20
 	switch step := c.cfg.Step; {
 	case step == 0:
-		return ledger.RoundUp(max(mib/4, c.reserved/8), n)
+		return ledger.RoundUp(mib/4, n) // small enough for the gaps that the parent has
 	case c.cfg.Parent != nil && c.cfg.Parent.hasIdle(16*max(n, c.reserved/2)): // so a margin costs nothing
 		return ledger.RoundUp(max(2*n, c.reserved/2), step)
 	case c.cfg.Parent != nil && n <= step/8: // asking again is cheap, and the parent has a margin of its own
