@@ -342,21 +342,16 @@ func TestFailureAtAnyPointIsReported(t *testing.T) {
 	}
 }
 
-func read(t testing.TB, path string) (a Matrix, symmetric bool, err error) {
+func read(t testing.TB, path string) (a Matrix, symmetric bool) {
 	file, err := os.Open(path)
 	require.NoError(t, err)
 	defer func() { require.NoError(t, file.Close()) }()
 	system, err := mtx.Read(file)
-	if err != nil {
-		return a, false, err
-	}
-	if rows, cols := system.Matrix.Dims(); rows != cols {
-		return a, false, errors.New("not square")
-	}
+	require.NoError(t, err)
 	a = Matrix{Pattern{system.Matrix.Offsets(), system.Matrix.Columns()}, system.Matrix.Values()}
 	rng := rand.New(rand.NewPCG(1, 2))
 	x, y := randomVector(rng, a.Rows()), randomVector(rng, a.Rows())
-	return a, math.Abs(dotPlain(x, multiply(a, y))/dotPlain(y, multiply(a, x))-1) < 1e-11, nil
+	return a, math.Abs(dotPlain(x, multiply(a, y))/dotPlain(y, multiply(a, x))-1) < 1e-11
 }
 
 func TestMatricesFromTheField(t *testing.T) {
@@ -365,8 +360,7 @@ func TestMatricesFromTheField(t *testing.T) {
 		"ldg_diffusion", "nist_ex1_freeformat", "recirc_flow", "sherman5", "skew_int32", "watt_2", "west0479",
 	} {
 		t.Run(name, func(t *testing.T) {
-			a, symmetric, err := read(t, filepath.Join(data.Shared(t, "matrices"), name+".mtx"))
-			require.NoError(t, err)
+			a, symmetric := read(t, filepath.Join(data.Shared(t, "matrices"), name+".mtx"))
 			solves(t, open(t), a, Options{Symmetric: symmetric})
 		})
 	}

@@ -27,7 +27,7 @@ func equilibrate(s *work.Scope, a Matrix, symmetric bool, start []float64) (rowS
 	rowScale, colScale = work.Make[float64](s, n), work.Filled(s, n, 0.0)
 	for i := int32(0); int(i) < n && !s.Poll(int(i)); i++ {
 		columns, values := a.entries(i)
-		rowScale[i] = reciprocal(rowMax(s, a, i, start))
+		rowScale[i] = reciprocal(rowMax(s, &a, i, start))
 		for k, j := range columns {
 			colScale[j] = max(colScale[j], rowScale[i]*math.Abs(values[k]))
 		}
@@ -39,7 +39,7 @@ func equilibrate(s *work.Scope, a Matrix, symmetric bool, start []float64) (rowS
 }
 
 // rowMax is the largest entry of row i, after scaling the columns if there are scales. It fails the job unless all are finite.
-func rowMax(s *work.Scope, a Matrix, i int32, colScale []float64) (most float64) {
+func rowMax(s *work.Scope, a *Matrix, i int32, colScale []float64) (most float64) {
 	columns, values := a.entries(i)
 	for k, v := range values {
 		size := math.Abs(v)
@@ -66,7 +66,7 @@ func equilibrateSymmetric(s *work.Scope, a Matrix) []float64 {
 	defer tmp.Close()
 	unit := work.Filled(tmp, a.Rows(), 0.0) // the scale that would make each diagonal entry 1
 	for i := int32(0); int(i) < a.Rows() && !s.Poll(int(i)); i++ {
-		if d := diagonal(a, i); d != 0 {
+		if d := diagonal(&a, i); d != 0 {
 			unit[i] = 1 / math.Sqrt(d)
 		}
 	}
@@ -76,29 +76,29 @@ func equilibrateSymmetric(s *work.Scope, a Matrix) []float64 {
 			continue
 		}
 		unit[i] = 0
-		coupling := u * rowMax(s, a, i, unit) // the largest |aᵢⱼ|/√|aᵢᵢaⱼⱼ|, which is below 1 in a definite matrix
+		coupling := u * rowMax(s, &a, i, unit) // the largest |aᵢⱼ|/√|aᵢᵢaⱼⱼ|, which is below 1 in a definite matrix
 		unit[i] = u
 		switch {
 		case coupling > 0 && coupling <= 1:
 			scale[i] = reciprocal(1 / u)
-		case coupling > 0 && coupling*threshold <= 1, u*u*rowMax(s, a, i, nil)*threshold <= 1:
-			scale[i] = reciprocal(max(1/u, rowMax(s, a, i, scale)))
+		case coupling > 0 && coupling*threshold <= 1, u*u*rowMax(s, &a, i, nil)*threshold <= 1:
+			scale[i] = reciprocal(max(1/u, rowMax(s, &a, i, scale)))
 		}
 	}
 	for i := int32(0); int(i) < a.Rows() && !s.Poll(int(i)); i++ {
 		if scale[i] == 0 {
-			most := rowMax(s, a, i, scale)
+			most := rowMax(s, &a, i, scale)
 			if most == 0 {
-				most = math.Sqrt(rowMax(s, a, i, nil))
+				most = math.Sqrt(rowMax(s, &a, i, nil))
 			}
-			scale[i] = reciprocal(max(most, math.Sqrt(diagonal(a, i))))
+			scale[i] = reciprocal(max(most, math.Sqrt(diagonal(&a, i))))
 		}
 	}
 	return scale
 }
 
 // diagonal is the magnitude of aᵢᵢ.
-func diagonal(a Matrix, i int32) float64 {
+func diagonal(a *Matrix, i int32) float64 {
 	columns, values := a.entries(i)
 	for k, j := range columns {
 		if j == i {
@@ -113,7 +113,7 @@ func diagonal(a Matrix, i int32) float64 {
 func judgeDiagonal(s *work.Scope, a Matrix, rowScale, colScale []float64) (poor, hopeless bool) {
 	good := work.Make[bool](s, a.Rows())
 	for i := int32(0); int(i) < a.Rows() && !s.Poll(int(i)); i++ {
-		good[i] = diagonal(a, i)*rowScale[i]*colScale[i] >= threshold
+		good[i] = diagonal(&a, i)*rowScale[i]*colScale[i] >= threshold
 	}
 	for i := int32(0); int(i) < a.Rows() && !s.Poll(int(i)) && !hopeless; i++ {
 		if good[i] {

@@ -10,7 +10,7 @@ import (
 // Nearly all the work of a factorisation is in the separators above that.
 const (
 	smallestPiece = 120
-	mostPieces    = 128
+	mostPieces    = 64
 )
 
 // dissect returns an order by nested dissection (George, SIAM J. Numer. Anal. 10, 1973): each separator comes after

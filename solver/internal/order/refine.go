@@ -21,7 +21,7 @@ type refiner struct {
 const (
 	maxPasses = 12
 	// patience bounds the moves that a pass makes after its best.
-	patience = 300
+	patience = 1500
 )
 
 func newRefiner(s *work.Scope, g Graph, share, slack float64) *refiner {
