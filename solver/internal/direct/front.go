@@ -49,7 +49,7 @@ func (f *front) eliminate(s *work.Scope) {
 		f.sweep(s, lastThreshold, !f.symmetric)
 	}
 	f.updateSummed()
-	if border := f.size - f.summed; f.symmetric && f.done > panel && border > 0 {
+	if border := f.size - f.summed; f.symmetric && f.done >= panel && border > 0 {
 		d := f.column[:f.done]
 		for k := range d {
 			if d[k] = f.f[k*f.ld+k]; d[k] != 0 {

@@ -74,3 +74,30 @@ func BenchmarkAnalyseAndFactor(b *testing.B) {
 		}
 	}
 }
+
+// Two cliques hang on a third, and each has a last pivot that must be delayed, wherever in a panel that falls.
+func TestADelayAtTheEdgeOfAPanel(t *testing.T) {
+	s, rng := open(t), rand.New(rand.NewPCG(5, 6))
+	for _, pivots := range []int{panel - 1, panel, panel + 1, 2 * panel} {
+		k := pivots + 1
+		r := newRows(2*k + 10)
+		for i := range r {
+			for j := range i {
+				if i >= 2*k || i/k == j/k {
+					r[i][j] = rng.NormFloat64()
+					if i < 2*k && i%k == pivots {
+						r[i][j] = 0
+					}
+					r[j][i] = r[i][j]
+				}
+			}
+			if i >= 2*k || i%k != pivots {
+				r[i][i] = 10
+			}
+		}
+		for _, symmetric := range []bool{true, false} {
+			_, f := solves(t, s, r.matrix(), Options{Symmetric: symmetric})
+			require.Positive(t, f.Delayed)
+		}
+	}
+}
