@@ -81,13 +81,13 @@ func minimumDegree(s *work.Scope, g Graph, last []int32, budget float64) (order 
 		columns := before - q.remaining
 		flops += blockFlops(columns, columns+q.nodes[p].degree)
 	}
-	order = append(q.order, last...)
+	q.order = append(q.order, last...)
 	for v := range int32(g.Len()) {
 		if g.isDense(v) {
-			order = append(order, v)
+			q.order = append(q.order, v)
 		}
 	}
-	return order, flops
+	return q.order, flops
 }
 
 func newQuotient(s *work.Scope, g Graph, last []int32) *quotient {
