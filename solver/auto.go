@@ -90,7 +90,7 @@ func multigrids(a *linop.Assembled) []*Config {
 	switch s := a.Properties(); {
 	case a.Properties().MayBeDefinite():
 		return []*Config{aggregation}
-	case s.Skewed < skewedShare || len(a.NearNullSpace) > 0:
+	case s.Skewed < skewedShare || a.NearNullSpace.Count > 0:
 		return []*Config{aggregation, classical, scaled}
 	case s.MixedSigns:
 		return []*Config{scaled, classical}

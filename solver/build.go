@@ -1,24 +1,15 @@
 package solver
 
 import (
-	"fmt"
-	"math"
 	"slices"
 
 	"github.com/weir/weir/solver/internal/amg"
-	"github.com/weir/weir/solver/internal/coarsen"
-	"github.com/weir/weir/solver/internal/dense"
 	"github.com/weir/weir/solver/internal/dist"
 	"github.com/weir/weir/solver/internal/krylov"
 	"github.com/weir/weir/solver/internal/linop"
 	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/method"
-	"github.com/weir/weir/solver/internal/ops"
-	"github.com/weir/weir/solver/internal/relax"
 )
-
-// spectrumMargin covers what an estimate of the largest eigenvalue falls short by.
-const spectrumMargin = 1.1
 
 // builder sets up the methods of a resolved Config. It is the one place that
 // knows both the public settings and the algorithms' own parameters.
@@ -29,57 +20,93 @@ type builder struct {
 	structure  *local.Env
 	transfers  *[]*amg.Transfers
 	multigrids int
-
+	single     bool // the system is in single precision, and so are its hierarchies
 	built
 }
 
 // built is an outermost method that has been set up.
 type built struct {
+	setUpMethod
+	refresh []func() // bring its copies of the matrix up to date
+	notes   []string
+	levels  []Level // of the first multigrid
+}
+
+// setUpMethod is a method that has been set up. Its functions are nil after a failure.
+type setUpMethod struct {
+	newRunner method.Factory[runner]
+	// newNorm makes its monitor's norm. It may call run, for a runner whose vectors are of e's type.
+	newNorm func(e *local.Env, run func() runner) method.Norm
+}
+
+// runner is a method with the work vectors for one right-hand side.
+type runner struct {
 	method         method.Method
 	preconditioner linop.Preconditioner // nil for a stationary method
-	norm           method.Norm
-	refresh        func() // brings its copy of the matrix up to date, or is nil if it has none
-	notes          []string
-	levels         []Level // of the first multigrid
 }
+
+func (b *builder) note(text string) { b.notes = append(b.notes, text) }
 
 // outermost fills in b.built.
 func (b *builder) outermost(c Config, p problem) {
-	// A view is slow to multiply by, so it is copied, unless the method makes a copy of its own. A scaled one
-	// does. So does a rounded multigrid, which leaves one product an iteration: too few to pay for a second copy.
-	own := func(a *linop.Assembled) (_ *linop.Assembled, copied bool) {
-		a = a.In(b.e)
-		if !a.IsView() || c.Scaling != "" || c.Preconditioner != nil && c.Preconditioner.AMG.SinglePrecision {
-			return a, false
-		}
-		return a.Copy(false), true
-	}
+	b.single = p.single
 	given, _ := p.a.(*linop.Assembled)
-	if p.p != given {
-		p.p, _ = own(p.p)
+	if p.p != nil && p.p != given {
+		p.p = b.own(c, p.p, new([]func()))
 	}
 	if given != nil {
-		a, copied := own(given)
-		if copied {
-			b.refresh = func() { a.Update(a.CSR) }
-		}
+		a := b.own(c, given, &b.refresh)
 		p.a = a
 		if p.p == given {
 			p.p = a
 		}
 	}
-	b.built.method, b.built.preconditioner, b.built.norm = b.method(c, p)
-	if r, ok := b.built.method.(method.Refresher); ok {
-		b.refresh = r.Refresh
-	}
+	b.setUpMethod = b.method(c, p, &b.refresh)
 }
 
-// method returns the method of c, its preconditioner if it takes one, and its monitor's norm.
-func (b *builder) method(c Config, p problem) (run method.Method, m linop.Preconditioner, norm method.Norm) {
+// own returns a in the form that the outermost method multiplies by. A scalar view is slow, so it is copied, unless the method
+// makes a copy of its own. A scaled one does. So does a rounded multigrid, which leaves one product an iteration: too few to pay for a second copy.
+func (b *builder) own(c Config, a *linop.Assembled, refresh *[]func()) *linop.Assembled {
+	a = b.regroup(a.In(b.e), c.BlockSize, refresh)
+	fast := !a.IsView() || a.BlockSize() > 1 || c.Scaling != "" || c.Preconditioner != nil && c.Preconditioner.AMG.SinglePrecision
+	if fast && !b.single || b.e.Failed() {
+		return a
+	}
+	a = a.Copy(b.single)
+	*refresh = append(*refresh, func() { a.Update(a.CSR) })
+	return a
+}
+
+// regroup returns a in blocks of so many unknowns, unless that is zero.
+func (b *builder) regroup(a *linop.Assembled, size int, refresh *[]func()) *linop.Assembled {
+	if a == nil || size == 0 || size*a.Parts == a.BlockSize() {
+		return a
+	}
+	checkBlockSize(b.e, size, a.Rows/a.Parts)
+	if b.e.Failed() {
+		return a
+	}
+	blocked := dist.Blocked{Matrix: a.CSR.Scalar(b.e)}
+	if size*a.Parts > 1 {
+		blocked = dist.Block(b.e, blocked.Matrix, size*a.Parts)
+	}
+	if b.e.Failed() {
+		return a
+	}
+	regrouped := a.Regrouped(blocked.Matrix)
+	*refresh = append(*refresh, func() {
+		blocked.Update(b.e, a.CSR.Values)
+		regrouped.Update(regrouped.CSR)
+	})
+	return regrouped
+}
+
+// method sets up c. It adds to refresh what keeps the matrix that it iterates on up to date.
+func (b *builder) method(c Config, p problem, refresh *[]func()) setUpMethod {
 	e := b.e
 	e.Fail(p.check(c))
 	if e.Failed() {
-		return nil, nil, nil
+		return setUpMethod{}
 	}
 	if (c.Norm == RowScaled || c.Norm == Preconditioned) && p.sizes() != nil {
 		if p.weights == nil {
@@ -88,229 +115,87 @@ func (b *builder) method(c Config, p problem) (run method.Method, m linop.Precon
 		}
 		p.equilibrate = true
 	}
+	stationary := func(step method.Factory[method.Stepper]) method.Factory[runner] {
+		return func(e *local.Env) runner { return runner{method: method.Stationary{A: p.a, Stepper: step(e)}} }
+	}
+	m := setUpMethod{newNorm: normOf(c, p)}
 	switch {
 	case c.Scaling != "":
-		plain := c
-		plain.Scaling, plain.Norm = "", ""
-		run = method.Scaled(e, p.p, c.Scaling == DiagonalSymmetric, func(a *linop.Assembled) method.Method {
-			inner, _, _ := b.method(plain, matrixProblem(a))
-			return inner
-		})
+		m.newRunner = b.scaled(c, p.p, refresh)
 	case c.Method == Chebyshev:
-		run = method.Stationary{A: p.a, Stepper: b.chebyshev(c, p)}
+		m.newRunner = stationary(b.chebyshev(c, p))
 	case c.Method.isKrylov():
-		m = b.preconditioner(c.Preconditioner, p)
-		run = b.krylov(c, p, m)
+		m.newRunner = krylovMethod(c, p, b.preconditioner(c.Preconditioner, p))
 	case p.simple():
-		run = method.Stationary{A: p.a, Stepper: b.stepper(c, p.p)}
+		m.newRunner = stationary(b.stepper(c, p.p))
 	default:
-		once := b.once(p.p, method.Stationary{A: p.p, Stepper: b.stepper(c, p.p)})
-		run = method.Stationary{A: p.a, Stepper: relax.Richardson(e, p.a, once)}
+		step := b.stepper(c, p.p)
+		m.newRunner = stationary(func(e *local.Env) method.Stepper {
+			return method.Correction(e, p.a, 1, method.Unmonitored(e, p.p, step(e)).Preconditioner(e, 1))
+		})
 	}
-	return run, m, b.norm(c.Norm, p, run, m)
+	return m
+}
+
+func (b *builder) scaled(c Config, a *linop.Assembled, refresh *[]func()) method.Factory[runner] {
+	s := method.Scale(b.e, a, map[Scaling]method.Scaling{DiagonalSymmetric: method.DiagonalSymmetric, Binormal: method.Binormal}[c.Scaling])
+	*refresh = append(*refresh, s.Refresh)
+	c.Scaling, c.Norm = "", ""
+	inner := b.method(c, matrixProblem(s.LAR), refresh)
+	return func(e *local.Env) runner { return runner{method: s.Around(e, inner.newRunner(e).method)} }
 }
 
 func (m Method) isKrylov() bool {
 	return slices.Contains([]Method{CG, FlexibleCG, BiCGStab, GMRES, FGMRES, IDR, IDRMinSync}, m)
 }
 
-func (b *builder) krylov(c Config, p problem, m linop.Preconditioner) method.Method {
-	e := b.e
-	build := func(a linop.Op, m linop.Preconditioner) method.Method {
-		switch c.Method {
-		case BiCGStab:
-			return krylov.BiCGStab(e, a, m)
-		case GMRES, FGMRES:
-			return krylov.GMRES(e, a, m, min(c.Restart, a.Layout().GlobalLen()), c.Method == FGMRES)
+func krylovMethod(c Config, p problem, preconditioner method.Factory[linop.Preconditioner]) method.Factory[runner] {
+	return func(e *local.Env) runner {
+		build := func(a linop.Op, m linop.Preconditioner) method.Method {
+			switch c.Method {
+			case BiCGStab:
+				return krylov.BiCGStab(e, a, m)
+			case GMRES, FGMRES:
+				return krylov.GMRES(e, a, m, min(c.Restart, a.Layout().GlobalLen()), c.Method == FGMRES)
+			}
+			return krylov.IDR(e, a, m, c.ShadowVectors, c.Method == IDRMinSync)
 		}
-		return krylov.IDR(e, a, m, c.ShadowVectors, c.Method == IDRMinSync)
-	}
-	switch {
-	case c.Method == CG || c.Method == FlexibleCG:
-		return krylov.CG(e, p.a, m, c.Method == FlexibleCG)
-	case p.equilibrate:
-		return method.Equilibrated(e, p.a, m, *p.weights, build)
-	}
-	return build(p.a, m)
-}
-
-// norm returns the norm for run, whose preconditioner is m. One that has none is its own.
-func (b *builder) norm(norm Norm, p problem, run method.Method, m linop.Preconditioner) method.Norm {
-	e := b.e
-	switch norm {
-	case RowScaled:
-		return rowScaledNorm(e, *p.weights)
-	case Preconditioned:
-		if m == nil {
-			m = b.once(p.a, run)
+		m := preconditioner(e)
+		switch {
+		case c.Method == CG || c.Method == FlexibleCG:
+			return runner{krylov.CG(e, p.a, m, c.Method == FlexibleCG), m}
+		case p.equilibrate:
+			return runner{method.Equilibrated(e, p.a, m, *p.weights, build), m}
 		}
-		return method.Preconditioned(e, m, e.Vec(linop.Rows(p.a)))
-	case L1Normalized:
-		return method.Normalised(e, p.a)
-	}
-	return method.Plain{Env: e, Kind: map[Norm]dist.NormKind{L1: dist.L1, L1Scaled: dist.L1Scaled, LMax: dist.LMax}[norm]}
-}
-
-func rowScaledNorm(e *local.Env, weights ops.Vec) method.Norm {
-	scratch := e.Vec(weights.Len)
-	return method.Preconditioned(e, &linop.Diagonal{Env: e, K: 1, D: weights, Z: scratch}, scratch)
-}
-
-// once is the preconditioner that does one iteration of run.
-func (b *builder) once(a linop.Op, run method.Method) linop.Preconditioner {
-	return (&method.Inner{A: a, Method: run, Monitor: method.Monitor{Env: b.e}}).Preconditioner(b.e, 1)
-}
-
-func (b *builder) stepper(c Config, a *linop.Assembled) method.Stepper {
-	switch c.Method {
-	case AMG:
-		return b.multigrid(c.AMG, a)
-	case ChebyshevPolynomial:
-		return relax.Polynomial(b.e, a, c.Chebyshev.Degree)
-	case Jacobi, JacobiL1:
-		return b.jacobi(c, a)
-	case GaussSeidel:
-		return relax.GaussSeidel(b.e, a, c.Relaxation, c.Symmetric)
-	case DILU, ILU0:
-		return relax.ILU(b.e, a, c.Relaxation, c.Method == DILU)
-	default:
-		return dense.LU(b.e, a)
+		return runner{build(p.a, m), m}
 	}
 }
 
 // inner is nil for None.
-func (b *builder) inner(c *Config, p problem) *method.Inner {
+func (b *builder) inner(c *Config, p problem) method.Factory[*method.Inner] {
 	if c == nil || c.Method == None {
 		return nil
 	}
-	run, _, norm := b.method(*c, p)
-	return &method.Inner{A: p.a, Method: run, Monitor: newMonitor(b.e, *c, norm)}
+	var stale []func() // what an inner method derives from the matrix waits for Refresh
+	if p.p != nil {
+		p = matrixProblem(b.regroup(p.p, c.BlockSize, &stale))
+	}
+	m := b.method(*c, p, &stale)
+	return func(e *local.Env) *method.Inner {
+		run := m.newRunner(e)
+		return &method.Inner{A: p.a, Method: run.method, Monitor: newMonitor(e, *c, m.newNorm(e, func() runner { return run }))}
+	}
 }
 
-func (b *builder) preconditioner(c *Config, p problem) linop.Preconditioner {
+func (b *builder) preconditioner(c *Config, p problem) method.Factory[linop.Preconditioner] {
 	if p.m != nil {
 		return p.m
 	}
-	if in := b.inner(c, p.inner()); in != nil {
-		return in.Preconditioner(b.e, c.MaxIterations)
-	}
-	return linop.Identity{}
-}
-
-func newMonitor(e *local.Env, c Config, norm method.Norm) method.Monitor {
-	m := method.Monitor{Env: e, Active: c.Monitor != nil && *c.Monitor, Norm: norm, RowScaled: c.Norm == RowScaled || c.Norm == Preconditioned}
-	switch c.Convergence {
-	case RelativeToRHS:
-		m.Rule.OfRHS = c.Tolerance
-	case RelativeToInitial:
-		m.Rule.OfInitial = c.Tolerance
-	case RelativeToMax:
-		m.Rule.OfMax = c.Tolerance
-	case Absolute, AbsoluteOrRelative:
-		m.Rule.Absolute, m.Rule.OfInitial = c.Tolerance, c.RelativeTolerance
-	}
-	return m
-}
-
-func (b *builder) jacobi(c Config, a *linop.Assembled) *relax.Jacobi {
-	j := &relax.Jacobi{Env: b.e, A: a, Omega: c.Relaxation}
-	if c.Method == JacobiL1 {
-		j.D = a.InverseL1()
-	} else {
-		j.D = a.InverseDiagonal()
-	}
-	return j
-}
-
-func (b *builder) chebyshev(c Config, system problem) method.Stepper {
-	settings, p, a := c.Chebyshev, c.Preconditioner, system.sizes()
-	tmp := b.e.Sub()
-	defer tmp.Close()
-	var m linop.Preconditioner
-	var fused *relax.Jacobi
-	if system.simple() && p != nil && (p.Method == Jacobi || p.Method == JacobiL1) && p.MaxIterations == 1 && p.Monitor == nil && p.Scaling == "" {
-		fused = b.jacobi(*p, a)
-		m = &linop.Diagonal{Env: tmp, K: fused.Omega, D: fused.D, Z: tmp.Vec(a.Rows)}
-	} else {
-		m = b.preconditioner(p, system)
-	}
-	if b.e.Failed() {
-		return nil
-	}
-
-	on := relax.Interval{Min: settings.Min, Max: settings.Max}
-	switch {
-	case settings.Spectrum == RowSumBound:
-		on.Max = a.RowSumBound()
-	case settings.Spectrum == EstimateBoth:
-		on.Min, on.Max = linop.Spectrum(b.e, system.a, m, linop.StepsForBoth)
-		on.Max *= spectrumMargin
-	case settings.Spectrum == EstimateMax && fused != nil && p.Method == Jacobi:
-		on.Max = spectrumMargin * fused.Omega * a.JacobiRadius() // which smoothed aggregation needs too
-	case settings.Spectrum == EstimateMax:
-		_, on.Max = linop.Spectrum(b.e, system.a, m, linop.StepsForMax)
-		on.Max *= spectrumMargin
-	}
-	if settings.Ratio != 0 {
-		on.Min = on.Max / settings.Ratio
-	} else if settings.Spectrum == EstimateBoth && (on.Min == 0 || math.Signbit(on.Min) != math.Signbit(on.Max)) {
-		on.Min = on.Max / 30 // the matrix is not definite, so there is no such end
-	}
-	if fused != nil {
-		return fused.Chebyshev(settings.Degree, on)
-	}
-	return relax.Chebyshev(b.e, system.a, m, settings.Degree, on)
-}
-
-func (b *builder) multigrid(c AMGConfig, a *linop.Assembled) method.Stepper {
-	index := b.multigrids
-	b.multigrids++
-	if index == len(*b.transfers) {
-		*b.transfers = append(*b.transfers, &amg.Transfers{Env: b.structure})
-	}
-	h := amg.New(b.e, a, amg.Params{
-		Coarsener: coarsener(c), MaxLevels: c.MaxLevels, CoarseRows: c.CoarseRows, Single: c.SinglePrecision,
-		Shape:       map[Cycle]amg.Shape{VCycle: amg.V, WCycle: amg.W, FCycle: amg.F, CGCycle: amg.CG, FlexibleCGCycle: amg.FlexibleCG}[c.Cycle],
-		Scaling:     map[ErrorScaling]amg.Scaling{LeastResidual: amg.LeastResidual, LeastEnergy: amg.LeastEnergy}[c.ErrorScaling],
-		KrylovSteps: c.CycleIterations, PreSweeps: *c.PreSweeps, PostSweeps: *c.PostSweeps, CoarseSweeps: *c.CoarseSweeps,
-		Smoother: func(a *linop.Assembled) *method.Inner { return b.inner(c.Smoother, matrixProblem(a)) },
-		CoarseSolver: func(last *linop.Assembled, stuck bool) (*method.Inner, int) {
-			if c.CoarseSolver.Method == DenseLU {
-				if stuck && last.GlobalRows > directRows { // its diagonal dominates, so the smoother is as good
-					return nil, 0
-				}
-				if err := dense.Check(last.GlobalRows); err != nil {
-					b.notes = append(b.notes, fmt.Sprintf("the last level is smoothed and not solved: %v", err))
-					return nil, 0
-				}
-			}
-			return b.inner(c.CoarseSolver, matrixProblem(last)), c.CoarseSolver.MaxIterations
-		},
-	}, (*b.transfers)[index])
-	if index == 0 {
-		for _, m := range h.Operators() {
-			b.levels = append(b.levels, Level{m.GlobalRows, m.GlobalEntries})
+	inner := b.inner(c, p.inner())
+	return func(e *local.Env) linop.Preconditioner {
+		if inner == nil {
+			return linop.Identity{}
 		}
-	}
-	return h
-}
-
-func coarsener(c AMGConfig) coarsen.Coarsener {
-	switch c.Coarsening {
-	case SmoothedAggregation:
-		return coarsen.Smoothed{Threshold: *c.StrengthThreshold}
-	case PMIS, HMIS:
-		return coarsen.Classical{
-			Threshold: *c.StrengthThreshold, MaxRowSum: c.MaxRowSum,
-			Hybrid: c.Coarsening == HMIS, AggressiveLevels: c.AggressiveLevels,
-			Extended: c.Interpolation == Distance2, Multipass: c.Interpolation == Multipass,
-			MaxWeights: c.MaxWeights, TruncationFactor: c.TruncationFactor,
-		}
-	}
-	return coarsen.Pairwise{
-		Passes:     map[Coarsening]int{Size2: 1, Size4: 2, Size8: 3, MultiPairwise: c.Passes}[c.Coarsening],
-		Galerkin:   c.Coarsening == MultiPairwise,
-		Signed:     c.SignedWeights,
-		Singletons: map[Singletons]coarsen.Singletons{JoinBalanced: coarsen.JoinBalanced, KeepSingletons: coarsen.Keep}[c.Singletons],
+		return inner(e).Preconditioner(e, c.MaxIterations)
 	}
 }

@@ -8,12 +8,14 @@ import (
 	"sync/atomic"
 
 	"github.com/weir/weir/buffer"
-	"github.com/weir/weir/internal/errs"
-
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver/osthread"
+	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/solver/internal/dist"
+	"github.com/weir/weir/solver/internal/linop"
+	"github.com/weir/weir/solver/internal/local"
+	"github.com/weir/weir/solver/internal/method"
 	"github.com/weir/weir/solver/internal/ops"
 )
 
@@ -178,6 +180,11 @@ func (u *userOperator) Apply(y, b ops.Vec, k float64, x ops.Vec) {
 type userPreconditioner struct {
 	callback
 	z ops.Vec
+}
+
+// preconditioner is a method.Factory, for a system of so many rows.
+func (c callback) preconditioner(rows int) method.Factory[linop.Preconditioner] {
+	return func(e *local.Env) linop.Preconditioner { return &userPreconditioner{c, e.Vec(rows)} }
 }
 
 func (u *userPreconditioner) Apply(r ops.Vec) ops.Vec {

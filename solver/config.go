@@ -21,7 +21,8 @@ type Config struct {
 	// MaxIterations run. It defaults to true outermost and to false inside.
 	// Either way, Solve judges its answer by a freshly computed residual.
 	Monitor *bool `json:"monitor,omitzero"`
-	// Tolerance is the threshold of the Convergence rule. The default is 1e-8.
+	// Tolerance is the threshold of the Convergence rule. The default is 1e-8,
+	// but 1e-4 for a solve with single-precision vectors.
 	Tolerance float64 `json:"tolerance,omitzero"`
 	// Convergence defaults to RelativeToRHS.
 	Convergence Convergence `json:"convergence,omitzero"`
@@ -29,6 +30,13 @@ type Config struct {
 	RelativeTolerance float64 `json:"relative_tolerance,omitzero"`
 	// Norm defaults to L2.
 	Norm Norm `json:"norm,omitzero"`
+	// ComponentNorms holds each component of a block system to the stopping rule by itself.
+	// It takes the norms L2, L1, L1Scaled and LMax.
+	ComponentNorms bool `json:"component_norms,omitzero"`
+
+	// BlockSize has this method, and those inside it, see the matrix as blocks of so many
+	// unknowns, or at 1 as scalars. The default is the matrix's own.
+	BlockSize int `json:"block_size,omitzero"`
 	// Scaling defaults to NoScaling.
 	Scaling Scaling `json:"scaling,omitzero"`
 
@@ -44,6 +52,8 @@ type Config struct {
 	Relaxation float64 `json:"relaxation,omitzero"`
 	// Symmetric makes each GaussSeidel iteration sweep forwards and then backwards.
 	Symmetric bool `json:"symmetric,omitzero"`
+	// Order serves GaussSeidel, DILU and ILU0. The default is Multicolour.
+	Order Order `json:"order,omitzero"`
 
 	Chebyshev ChebyshevConfig `json:"chebyshev,omitzero"`
 	AMG       AMGConfig       `json:"amg,omitzero"`
@@ -78,11 +88,11 @@ const (
 	// steps from Chebyshev roots under its largest row sum. It needs no interval.
 	ChebyshevPolynomial Method = "chebyshev_polynomial"
 
-	Jacobi      Method = "jacobi"       // divides by the diagonal
+	Jacobi      Method = "jacobi"       // divides by the diagonal, or by its blocks
 	JacobiL1    Method = "jacobi_l1"    // divides by the rows' absolute sums
-	GaussSeidel Method = "gauss_seidel" // multicolour
-	DILU        Method = "dilu"         // multicolour incomplete LU that changes only the diagonal
-	ILU0        Method = "ilu0"         // multicolour incomplete LU on the matrix's pattern
+	GaussSeidel Method = "gauss_seidel" // see Order
+	DILU        Method = "dilu"         // incomplete LU that changes only the diagonal
+	ILU0        Method = "ilu0"         // incomplete LU on the matrix's pattern
 	DenseLU     Method = "dense_lu"     // pivoted LU, for at most 4,096 rows
 )
 
@@ -128,6 +138,19 @@ const (
 	NoScaling         Scaling = "none"
 	DiagonalSymmetric Scaling = "diagonal_symmetric" // |D|^-½ A |D|^-½
 	DiagonalRows      Scaling = "diagonal_rows"      // D⁻¹A, which is not symmetric
+	// Binormal gives every row and column about the same norm, and keeps a symmetric matrix so.
+	Binormal Scaling = "binormal"
+)
+
+// Order names the order in which Gauss-Seidel and incomplete LU take the rows.
+type Order string
+
+// The orders.
+const (
+	Multicolour Order = "multicolour" // by colours, each of which is done in parallel
+	// Natural is the rows' own order. It converges faster. On the host it is serial, and on
+	// a GPU it takes a launch for each row of the longest chain in which one row waits for another.
+	Natural Order = "natural"
 )
 
 // ChebyshevConfig holds the settings of Chebyshev. ChebyshevPolynomial reads only Degree.

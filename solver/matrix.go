@@ -4,14 +4,9 @@ import (
 	"context"
 	"fmt"
 	"hash/maphash"
-	"math"
-	"slices"
 
 	"github.com/weir/weir/buffer"
 	"github.com/weir/weir/device"
-	"github.com/weir/weir/internal/errs"
-	"github.com/weir/weir/internal/hostmem"
-	"github.com/weir/weir/solver/internal/csr"
 	"github.com/weir/weir/solver/internal/dist"
 	"github.com/weir/weir/solver/internal/linop"
 	"github.com/weir/weir/solver/internal/local"
@@ -27,6 +22,11 @@ type Matrix struct {
 	op  linop.Op
 	// assembled is op, or nil if that is matrix-free.
 	assembled *linop.Assembled
+	scalar    ops.Type // of the caller's entries
+	// given is the entries as scalars, in the caller's order. It has no pattern if blocked shares its values.
+	given   dist.Matrix
+	blocked dist.Blocked
+	options matrixOptions // only while it is being made
 	// triplets sums their values into the entries, if the matrix was made from them.
 	triplets *ops.SELL
 	// null is orthonormal.
@@ -38,40 +38,63 @@ type Matrix struct {
 	torn    bool // an update failed part of the way through
 }
 
+// MatrixOption tells the solver something about a matrix that it cannot see for itself.
+// Each rank gives its own rows of every vector.
+type MatrixOption func(*matrixOptions)
+
+type matrixOptions struct {
+	near, exact, axes     [][]float64
+	constant              bool
+	blockSize             int
+	hasBlockSize, hasAxes bool
+}
+
+// WithBlockSize says that each n rows in turn are the unknowns of one node. Multigrid then coarsens
+// by nodes, and smoothers invert the diagonal blocks. Entries that a block lacks count as zeros.
+// A sparse.Typed has its own block size, which this replaces.
+func WithBlockSize(n int) MatrixOption {
+	return func(o *matrixOptions) { o.blockSize, o.hasBlockSize = n, true }
+}
+
+// settleBlockSize checks the block size of a matrix of so many rows, having taken it from the coordinates if there was none.
+func (o *matrixOptions) settleBlockSize(e *local.Env, rows int) {
+	if o.hasAxes && (len(o.axes) < 1 || len(o.axes) > 3) {
+		e.Fail(invalidf("coordinates have 1 to 3 axes, not %d", len(o.axes)))
+	}
+	if o.hasAxes && !e.Failed() && !o.hasBlockSize && o.blockSize == 1 {
+		o.blockSize = max(dist.SumInt(e, rows)/max(dist.SumInt(e, len(o.axes[0])), 1), 1)
+	}
+	checkBlockSize(e, o.blockSize, rows)
+	for k := 0; k < len(o.axes) && !e.Failed(); k++ {
+		if axis := o.axes[k]; len(axis)*o.blockSize != rows {
+			e.Fail(invalidf("axis %d has the coordinates of %d nodes, and the matrix has %d rows at %d to a node", k, len(axis), rows, o.blockSize))
+		} else if i := firstNonFinite(axis); i >= 0 {
+			e.Fail(invalidf("axis %d has %v at node %d", k, axis[i], i))
+		}
+	}
+}
+
 // NewMatrix copies a to the device. On several ranks, each gives its own rows with
 // the columns of the whole, and the whole is their rows in order of rank. A rank may have none.
 func (r *Resources) NewMatrix(ctx context.Context, a sparse.Matrix, o ...MatrixOption) (*Matrix, error) {
 	return r.newMatrix(ctx, o, func(m *Matrix) {
-		e := m.env
-		h, names := hostMatrix(e, a)
-		m.pattern.learn(h, m.pattern.hash(h, names))
+		e, tmp, pattern := m.env, m.env.Sub(), m.env.Sub()
+		h := viewMatrix(tmp, a)
+		m.scalar = h.scalar
+		if !m.options.hasBlockSize {
+			m.options.blockSize = h.blockSize
+		}
+		m.pattern.learn(h, m.pattern.hash(h))
 		rows := dist.NewLayout(e, h.Rows)
-		checkSquare(e, a, rows)
-		m.assemble(dist.NewMatrix(e, e.PlaceMatrix(nil, h), rows, names))
+		checkSquare(e, a, rows.GlobalLen()/h.scalar.Parts())
+		values := e.PlaceVec(tmp.Scope, h.Values)
+		h.Values = nil
+		placed := pattern.PlaceMatrix(tmp.Scope, h.Matrix)
+		placed.Values = values
+		given := dist.NewMatrix(pattern, placed, rows, h.names)
+		tmp.Close()
+		m.assemble(pattern, given)
 	})
-}
-
-// hostMatrix views a. Column j is column names[j] of the whole, if there are names.
-func hostMatrix(e *local.Env, a sparse.Matrix) (h csr.Matrix, names []int64) {
-	if errs.Missing(a) {
-		e.Fail(invalidf("nil matrix"))
-		return h, nil
-	}
-	c, _ := a.(*sparse.CSR)
-	if rows, ok := a.(*sparse.Rows); ok {
-		c, names = rows.Compact()
-	}
-	rows, cols := c.Dims()
-	return csr.Matrix{Rows: rows, Cols: cols, Offsets: c.Offsets(), Columns: c.Columns(), Values: c.Values()}, names
-}
-
-func checkSquare(e *local.Env, a sparse.Matrix, l dist.Layout) {
-	if e.Failed() {
-		return
-	}
-	if rows, cols := a.Dims(); cols != l.GlobalLen() && rows+cols > 0 {
-		e.Fail(invalidf("the matrix is %d×%d, not square", l.GlobalLen(), cols))
-	}
 }
 
 // NewMatrixFromBuffers makes a square matrix from compressed sparse rows that
@@ -96,35 +119,18 @@ func (r *Resources) NewMatrixFromBuffers(ctx context.Context, offsets, columns *
 		case max(n, entries) > sparse.MaxSize || n == 0 && entries > 0:
 			e.Fail(invalidf("a matrix cannot have %d rows and %d entries", n, entries))
 		}
-		rows := dist.NewLayout(e, n)
+		rows, pattern := dist.NewLayout(e, n), e.Sub()
 		a := ops.Matrix{
 			Rows: n, Cols: min(rows.GlobalLen(), sparse.MaxSize), Values: e.Vec(entries),
-			Offsets: ops.Ints{Ptr: e.Scope.DeviceBytes(4 * (n + 1)), Len: n + 1},
-			Columns: ops.Ints{Ptr: e.Scope.DeviceBytes(4 * entries), Len: entries},
+			Offsets: ops.Ints{Ptr: pattern.Scope.DeviceBytes(4 * (n + 1)), Len: n + 1},
+			Columns: ops.Ints{Ptr: pattern.Scope.DeviceBytes(4 * entries), Len: entries},
 		}
 		e.Kernels.Memcpy(a.Offsets.Ptr, from[0], 4*(n+1))
 		e.Kernels.Memcpy(a.Columns.Ptr, from[1], 4*entries)
 		e.Kernels.Memcpy(a.Values.Ptr, from[2], 8*entries)
 		validate(e, a)
-		m.assemble(dist.NewMatrix(e, a, rows, nil))
+		m.assemble(pattern, dist.NewMatrix(pattern, a, rows, nil))
 	})
-}
-
-// use orders the instance's stream after b's, and b's free after what the instance queues.
-func use[T any](e *local.Env, name string, b *buffer.Buffer[T]) device.Ptr {
-	switch {
-	case e.Failed():
-		return 0
-	case b == nil:
-		e.Fail(invalidf("%s is nil", name))
-		return 0
-	}
-	if err := b.UseOn(e.Scope.Stream); err != nil {
-		e.Fail(fmt.Errorf("%s: %w", name, err))
-	} else if home := b.Stream(); home != e.Scope.Stream {
-		e.Fail(e.Scope.Stream.Wait(home))
-	}
-	return b.Ptr()
 }
 
 func validate(e *local.Env, a ops.Matrix) {
@@ -140,13 +146,12 @@ func validate(e *local.Env, a ops.Matrix) {
 }
 
 func (r *Resources) newMatrix(ctx context.Context, options []MatrixOption, place func(*Matrix)) (*Matrix, error) {
-	var spaces nullSpaces
+	m := &Matrix{r: r, pattern: pattern{seed: maphash.MakeSeed()}, options: matrixOptions{blockSize: 1}}
 	for _, o := range options {
 		if o != nil {
-			o(&spaces)
+			o(&m.options)
 		}
 	}
-	m := &Matrix{r: r, pattern: pattern{seed: maphash.MakeSeed()}}
 	err := r.do(ctx, "making a matrix", func() {
 		m.env, m.born = r.env.Sub(), r.calls
 		r.ifFailed(m.env.Close)
@@ -154,8 +159,9 @@ func (r *Resources) newMatrix(ctx context.Context, options []MatrixOption, place
 		if m.env.Failed() {
 			return
 		}
-		var near []ops.Vec
-		near, m.null = spaces.place(m.env, m.Rows())
+		var near linop.NearNullSpace
+		near, m.null = m.options.placeSpaces(m.env, m.Rows(), m.scalar.Parts())
+		m.options = matrixOptions{}
 		if m.assembled != nil {
 			m.assembled.NearNullSpace = near
 		}
@@ -166,9 +172,21 @@ func (r *Resources) newMatrix(ctx context.Context, options []MatrixOption, place
 	return m, nil
 }
 
-func (m *Matrix) assemble(a dist.Matrix) {
-	if !m.env.Failed() {
-		m.assembled = linop.NewAssembled(m.env, a)
+// assemble takes over a, whose pattern and halo are in an Env of their own.
+func (m *Matrix) assemble(pattern *local.Env, a dist.Matrix) {
+	e, parts := m.env, m.scalar.Parts()
+	m.options.settleBlockSize(e, a.Rows/parts)
+	agree(e, "the matrix's type or block size", m.scalar, m.options.blockSize)
+	m.given, m.blocked.Matrix = a, a
+	if n := m.options.blockSize * parts; n > 1 && !e.Failed() {
+		m.blocked = dist.Block(e, a, n)
+		if !m.blocked.Padded {
+			m.given = dist.Matrix{Matrix: ops.Matrix{Values: a.Values}}
+			pattern.Close()
+		}
+	}
+	if !e.Failed() {
+		m.assembled = linop.NewAssembled(e, m.blocked.Matrix, parts)
 		m.op = m.assembled
 	}
 }
@@ -178,7 +196,7 @@ func (m *Matrix) Rows() int {
 	if m == nil || m.op == nil {
 		return 0
 	}
-	return linop.Rows(m.op)
+	return linop.Rows(m.op) / m.scalar.Parts()
 }
 
 // Nonzeros is the number of stored entries that this rank has, and zero if m is matrix-free.
@@ -186,7 +204,7 @@ func (m *Matrix) Nonzeros() int {
 	if m == nil || m.assembled == nil {
 		return 0
 	}
-	return m.assembled.CSR.Values.Len
+	return m.given.Values.Len / (m.scalar.Parts() * m.scalar.Parts())
 }
 
 func (m *Matrix) resources() *Resources {
@@ -207,84 +225,6 @@ func (m *Matrix) usable() error {
 	return nil
 }
 
-// Update gives m the coefficients of a, which must have m's pattern.
-//
-// Solvers of m solve the new system from then on. Until Refresh or Setup they keep what
-// they worked out from the old coefficients, which can slow a solve or stop it converging.
-func (m *Matrix) Update(ctx context.Context, a sparse.Matrix) error {
-	var h csr.Matrix
-	return m.update(ctx, func(e *local.Env) {
-		var names []int64
-		h, names = hostMatrix(e, a)
-		if h.Rows != m.assembled.Rows {
-			e.Fail(invalidf("the pattern has changed: %d rows, not %d", h.Rows, m.assembled.Rows))
-		}
-		checkSquare(e, a, m.assembled.CSR.Layout)
-		m.pattern.check(e, m.assembled.CSR, h, names)
-	}, func(e *local.Env) { e.Kernels.Upload(m.assembled.CSR.Values.Ptr, hostmem.Bytes(h.Values)) })
-}
-
-// UpdateFromBuffer is Update for coefficients that are already on the device, in m's own order.
-func (m *Matrix) UpdateFromBuffer(ctx context.Context, values *buffer.Buffer[float64]) error {
-	var next ops.Vec
-	return m.update(ctx, func(e *local.Env) {
-		next = useValues(e, values, m.Nonzeros(), "entries")
-		if finite(e.Amax(next)) {
-			return
-		}
-		offsets := e.FetchInts(m.assembled.CSR.Offsets)
-		after, _ := slices.BinarySearch(offsets, int32(firstNonFinite(e.FetchVec(next))+1))
-		e.Fail(invalidf("row %d (counting from 0) has a value that is not finite", after-1))
-	}, func(e *local.Env) {
-		e.Copy(m.assembled.CSR.Values, next)
-		wait(e)
-	})
-}
-
-// useValues is use for the values of so many entries or triplets.
-func useValues(e *local.Env, values *buffer.Buffer[float64], n int, noun string) ops.Vec {
-	p := use(e, "values", values)
-	if !e.Failed() && values.Len() != n {
-		e.Fail(invalidf("there are %d values for the matrix's %d %s", values.Len(), n, noun))
-	}
-	return ops.Vec{Ptr: p, Len: n}
-}
-
-// wait waits for the instance's stream, so that the caller's buffers are the caller's again.
-func wait(e *local.Env) {
-	if !e.Failed() {
-		e.Fail(e.Scope.Stream.Sync(e.Scope.Context()))
-	}
-}
-
-// update calls write only if check finds nothing wrong on any rank.
-func (m *Matrix) update(ctx context.Context, check, write func(*local.Env)) error {
-	return m.resources().do(ctx, "updating a matrix", func() {
-		switch {
-		case m.closed:
-			m.env.Fail(m.usable())
-		case m.assembled == nil:
-			m.env.Fail(invalidf("a matrix-free operator has no coefficients to update; its solvers see whatever it does at each call"))
-		default:
-			m.env.Fail(m.r.checkFree(m, "matrix"))
-		}
-		if m.env.Failed() {
-			return
-		}
-		e := m.env.Sub()
-		defer e.Close()
-		check(e)
-		agree(e, "which matrix it updates", m.born)
-		if e.Failed() {
-			return
-		}
-		m.version, m.torn = m.version+1, false
-		m.r.ifFailed(func() { m.torn = true })
-		write(e)
-		m.assembled.Update(m.assembled.CSR)
-	})
-}
-
 // Close frees the matrix. Its solvers can then only be set up anew, or closed.
 // It is idempotent, and if it fails another Close finishes the job.
 func (m *Matrix) Close() error {
@@ -297,10 +237,3 @@ func (m *Matrix) Close() error {
 		m.env.Close()
 	})
 }
-
-// firstNonFinite returns the place of the first NaN or infinity in v, or -1.
-func firstNonFinite(v []float64) int {
-	return slices.IndexFunc(v, func(x float64) bool { return !finite(x) })
-}
-
-func finite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }

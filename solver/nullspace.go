@@ -2,10 +2,11 @@ package solver
 
 import (
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/weir/weir/solver/internal/dense"
+	"github.com/weir/weir/solver/internal/csr"
 	"github.com/weir/weir/solver/internal/dist"
 	"github.com/weir/weir/solver/internal/linop"
 	"github.com/weir/weir/solver/internal/local"
@@ -21,16 +22,12 @@ const (
 	nullTolerance = 1e-6
 )
 
-// MatrixOption tells the solver something about a matrix that it cannot see for itself.
-// Each rank gives its own rows of every vector.
-type MatrixOption func(*nullSpaces)
-
 // WithNearNullSpace gives vectors that the matrix nearly annihilates, such as
 // the rigid-body modes of an elastic structure. Smoothed aggregation then
 // represents them exactly on every level, in place of the constant vector.
 // There may be up to 64.
 func WithNearNullSpace(vectors ...[]float64) MatrixOption {
-	return func(s *nullSpaces) { s.near = append(s.near, vectors...) }
+	return func(s *matrixOptions) { s.near = append(s.near, vectors...) }
 }
 
 // WithNullSpace declares the matrix singular, with a null space that the vectors
@@ -38,31 +35,87 @@ func WithNearNullSpace(vectors ...[]float64) MatrixOption {
 // to them. If the matrix is symmetric and b has a part in that space, Solve finds
 // the least-squares solution and reports Inconsistent.
 func WithNullSpace(vectors ...[]float64) MatrixOption {
-	return func(s *nullSpaces) { s.exact = append(s.exact, vectors...) }
+	return func(s *matrixOptions) { s.exact = append(s.exact, vectors...) }
 }
 
 // WithConstantNullSpace is WithNullSpace for the vector of ones, as in a
 // pressure equation with no Dirichlet boundary. The solution has zero mean.
 func WithConstantNullSpace() MatrixOption {
-	return func(s *nullSpaces) { s.constant = true }
+	return func(s *matrixOptions) { s.constant = true }
 }
 
-type nullSpaces struct {
-	near, exact [][]float64
-	constant    bool
+// WithCoordinates gives the place of each node, as a slice for each of two or three axes. A node's first unknowns
+// are taken for its displacements along those, and their rigid-body modes for the near null space. Any further
+// unknown gets the constant. Unless there is a block size, it is the rows over the nodes.
+func WithCoordinates(axes ...[]float64) MatrixOption {
+	return func(s *matrixOptions) { s.axes, s.hasAxes = axes, true }
 }
 
-// place puts an orthonormal basis of each space on the device. A declared null
-// space is the near one too, if there is no other.
-func (s nullSpaces) place(e *local.Env, n int) (near, exact []ops.Vec) {
-	checkVectors(e, "near-null-space", s.near, n)
-	checkVectors(e, "null-space", s.exact, n)
-	agree(e, "its number of null-space vectors", len(s.near), len(s.exact), s.constant)
-	near, exact = basis(e, "near-null-space", s.near, false, n), basis(e, "null-space", s.exact, s.constant, n)
-	if len(near) == 0 && len(s.exact) > 0 {
-		near = exact
+// placeSpaces puts an orthonormal basis of each space on the device, for a matrix that has so many rows,
+// real or complex as parts says. A declared null space is the near one too, if there is no other.
+func (s matrixOptions) placeSpaces(e *local.Env, rows, parts int) (near linop.NearNullSpace, exact []ops.Vec) {
+	tmp := e.Sub()
+	defer tmp.Close()
+	checkVectors(e, "near-null-space", s.near, rows)
+	checkVectors(e, "null-space", s.exact, rows)
+	agree(e, "its number of null-space vectors or of axes", len(s.near), len(s.exact), s.constant, len(s.axes))
+	var constant [][]float64
+	if s.constant {
+		constant = append(constant, work.Filled(tmp.Scope, rows, 1.0))
+	}
+	modes := rigidBodyModes(tmp.Scope, s.axes, s.blockSize)
+	if len(modes)+len(s.near) > maxNullVectors {
+		e.Fail(invalidf("%d near-null-space vectors and %d from the coordinates are above the limit of %d", len(s.near), len(modes), maxNullVectors))
+	}
+	nearBasis, exactBasis := basis(tmp, "near-null-space", s.near, modes), basis(tmp, "null-space", s.exact, constant)
+	if len(nearBasis) == 0 && len(s.exact) > 0 {
+		nearBasis = exactBasis
+	}
+	for _, z := range exactBasis {
+		for part := range parts {
+			exact = append(exact, e.PlaceVec(tmp.Scope, byRows(tmp.Scope, [][]float64{z}, parts, part, part+1)))
+		}
+	}
+	if len(nearBasis) > 0 {
+		near = linop.NearNullSpace{Count: len(nearBasis) * parts, Values: e.PlaceVec(tmp.Scope, byRows(tmp.Scope, nearBasis, parts, 0, parts))}
 	}
 	return near, exact
+}
+
+// byRows sets vectors side by side. If an element has two parts, each vector stands in those from lo up to hi in turn: as z, and as iz.
+func byRows(s *work.Scope, vectors [][]float64, parts, lo, hi int) []float64 {
+	width := len(vectors) * (hi - lo)
+	all := work.Filled(s, len(vectors[0])*parts*width, 0.0)
+	for k := 0; k < width && !s.Failed(); k++ {
+		for i, v := range vectors[k/(hi-lo)] {
+			all[(i*parts+lo+k%(hi-lo))*width+k] = v
+		}
+	}
+	return all
+}
+
+// rigidBodyModes returns a translation for each unknown of a node, and a rotation for each pair of axes.
+// A node with fewer unknowns than there are axes has no displacements, and gets none.
+func rigidBodyModes(s *work.Scope, axes [][]float64, unknowns int) (modes [][]float64) {
+	if len(axes) < 2 || unknowns < len(axes) {
+		return nil
+	}
+	add := func(set func(node []float64, i int)) {
+		mode := work.Filled(s, len(axes[0])*unknowns, 0.0)
+		for i := range len(mode) / unknowns {
+			set(mode[i*unknowns:], i)
+		}
+		modes = append(modes, mode)
+	}
+	for c := range unknowns {
+		add(func(node []float64, _ int) { node[c] = 1 })
+	}
+	for p := range axes {
+		for q := range p {
+			add(func(node []float64, i int) { node[p], node[q] = axes[q][i], -axes[p][i] })
+		}
+	}
+	return modes
 }
 
 func checkVectors(e *local.Env, name string, vectors [][]float64, n int) {
@@ -78,32 +131,21 @@ func checkVectors(e *local.Env, name string, vectors [][]float64, n int) {
 	}
 }
 
-// basis returns an orthonormal basis of the vectors' span, with the constant vector if asked.
-func basis(e *local.Env, name string, vectors [][]float64, constant bool, n int) (all []ops.Vec) {
-	tmp := e.Sub()
-	defer tmp.Close()
-	var done [][]float64
+// basis returns an orthonormal basis of the span of the caller's vectors and of Weir's own, which it overwrites.
+func basis(e *local.Env, name string, given, own [][]float64) (all [][]float64) {
 	var parts [maxNullVectors]float64
 	dot := func(x, y []float64) float64 { return dist.Sum(e, floats.Dot(x, y)) }
-	add := func(v []float64) {
-		if !e.Failed() && dense.Orthonormalize(v, done, parts[:], dot) != 0 {
-			done = append(done, v)
+	for k, from := range slices.Concat(given, own) {
+		v, largest := from, dist.Max(e, floats.Norm(from, math.Inf(1)))
+		if k < len(given) {
+			v = work.Make[float64](e.Scope, len(from))
+			if largest == 0 && dist.SumInt(e, len(from)) > 0 {
+				e.Fail(invalidf("%s vector %d is zero", name, k))
+			}
 		}
-	}
-	for k, given := range vectors {
-		v, largest := work.Make[float64](tmp.Scope, n), dist.Max(e, floats.Norm(given, math.Inf(1)))
-		if largest == 0 && dist.SumInt(e, n) > 0 {
-			e.Fail(invalidf("%s vector %d is zero", name, k))
+		if !e.Failed() && csr.Orthonormalize(floats.ScaleTo(v, method.Unit(largest), from), all, parts[:], dot) != 0 {
+			all = append(all, v)
 		}
-		if !e.Failed() {
-			add(floats.ScaleTo(v, method.Unit(largest), given))
-		}
-	}
-	if constant {
-		add(work.Filled(tmp.Scope, n, 1.0))
-	}
-	for _, v := range done {
-		all = append(all, e.PlaceVec(tmp.Scope, v))
 	}
 	return all
 }
@@ -111,8 +153,8 @@ func basis(e *local.Env, name string, vectors [][]float64, constant bool, n int)
 // project removes from v its part in the span of an orthonormal basis.
 func project(e *local.Env, basis []ops.Vec, v ops.Vec) {
 	for _, z := range basis {
-		dist.Dot(e, e.Scratch, z, v)
-		e.Axpy(v, ops.Coef{K: -1, Num: e.Scratch}, z)
+		dist.Dot(e, e.Scratch, z, v.Real())
+		e.Axpy(v.Real(), ops.Coef{K: -1, Num: e.Scratch}, z)
 	}
 }
 

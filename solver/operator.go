@@ -77,6 +77,7 @@ func (r *Resources) NewOperator(ctx context.Context, rows int, op Operator, o ..
 		case rows < 0 || rows > sparse.MaxSize:
 			e.Fail(invalidf("an operator cannot have %d rows; the most on one rank is %d", rows, sparse.MaxSize))
 		default:
+			m.options.settleBlockSize(e, rows)
 			m.op = &userOperator{callback{r, op, "operator"}, dist.NewLayout(e, rows), e.Vec(rows)}
 		}
 	})
@@ -86,7 +87,7 @@ func (r *Resources) NewOperator(ctx context.Context, rows int, op Operator, o ..
 func (m *Matrix) Apply(ctx context.Context, y, x Vector, s *stream.Stream) error {
 	return m.resources().onVectors(ctx, "applying a matrix", s, []Vector{y, x}, func(e *local.Env, v []ops.Vec) {
 		e.Fail(m.usable())
-		checkLen(e, "y", v[0].Len, m.Rows())
+		checkLen(e, "y", v[0].Len, linop.Rows(m.op))
 		if overlap(v[0], v[1]) {
 			e.Fail(invalidf("y and x overlap, which a product does not allow"))
 		}
@@ -103,9 +104,9 @@ func (m *Matrix) Apply(ctx context.Context, y, x Vector, s *stream.Stream) error
 // tests no residual, and so never returns ErrNotConverged. Auto applies the preconditioner that it chose, once.
 func (s *Solver) Apply(ctx context.Context, y, x Vector, on *stream.Stream) error {
 	return s.resources().onVectors(ctx, "applying a solver", on, []Vector{y, x}, func(e *local.Env, v []ops.Vec) {
-		if s.beginApply(v[0].Len, v[1].Len) {
-			e.Copy(s.b, v[1])
-			e.Copy(v[0], s.apply(ctx))
+		if c := s.beginApply(v[0].Len, v[1].Len); !e.Failed() {
+			e.Copy(c.b, v[1])
+			e.Copy(v[0], s.apply(ctx, c))
 		}
 	})
 }
@@ -113,42 +114,43 @@ func (s *Solver) Apply(ctx context.Context, y, x Vector, on *stream.Stream) erro
 // ApplyHost is Apply for vectors on the host, as another library's Krylov method has them. x must be finite.
 func (s *Solver) ApplyHost(ctx context.Context, y, x []float64) error {
 	return s.resources().do(ctx, "applying a solver", func() {
-		if s.beginApply(len(y), len(x)) {
-			hostVector(x).load(s.env, "x", s.b)
-			hostVector(y).store(s.env, s.apply(ctx))
+		if c := s.beginApply(len(y), len(x)); !s.env.Failed() {
+			_, _ = c.load(hostVector[float64](x), "x", c.b) // which fails the job
+			c.store(hostVector[float64](y), s.apply(ctx, c))
 		}
 	})
 }
 
-func (s *Solver) beginApply(yLen, xLen int) bool {
+func (s *Solver) beginApply(yLen, xLen int) *column {
 	e := s.env
 	e.Fail(s.ready())
 	if e.Failed() {
-		return false
+		return nil
 	}
-	checkLen(e, "y", yLen, s.b.Len)
-	checkLen(e, "x", xLen, s.b.Len)
+	checkLen(e, "y", yLen, linop.Rows(s.a))
+	checkLen(e, "x", xLen, linop.Rows(s.a))
 	s.r.agreeUnlessNested("which solver it applies", s.call)
 	s.engage()
-	return !e.Failed()
+	return s.columnFor(s.prepared, columnKey{scalar: s.system.matrix.scalar &^ ops.F32})
 }
 
-// apply returns the solver's rough answer to s.b.
-func (s *Solver) apply(ctx context.Context) ops.Vec {
-	e, st, x := s.numbers, s.stages[0], &s.x
-	if st.method == nil { // there are no rows
-		return s.b
+// apply returns the solver's rough answer to c.b.
+func (s *Solver) apply(ctx context.Context, c *column) ops.Vec {
+	e, st, x := c.e, s.stages[0], &c.x
+	run, ok := st.runners[c]
+	if !ok { // there are no rows
+		return c.b
 	}
 	if e.Alone() {
 		e.Call.Caller = ctx
 	}
 	s.refreshStage(st)
 	x.Zero = true
-	if s.config.Method == Auto {
-		x.Axpy(e, ops.Const(1), st.preconditioner.Apply(s.b))
+	if s.config.Method == Auto && run.preconditioner != nil {
+		x.Axpy(e, ops.Const(1), run.preconditioner.Apply(c.b))
 	} else {
-		inner := method.Inner{A: s.a, Method: st.method, Monitor: method.Monitor{Env: e}}
-		inner.Run(s.b, x, s.steps)
+		inner := method.Inner{A: s.a, Method: run.method, Monitor: method.Monitor{Env: e}}
+		inner.Run(c.b, x, s.steps)
 	}
 	project(e, s.system.matrix.null, x.Materialise(e))
 	e.Fail(ctx.Err()) // the methods have stopped short if so

@@ -5,14 +5,17 @@ import (
 
 	"github.com/weir/weir/solver/internal/linop"
 	"github.com/weir/weir/solver/internal/local"
+	"github.com/weir/weir/solver/internal/method"
 	"github.com/weir/weir/solver/internal/ops"
 )
 
 // problem is the operators that one method is set up for.
 type problem struct {
-	a linop.Op             // the system's
-	p *linop.Assembled     // what its preconditioner is built from: a itself, another matrix, or nil
-	m linop.Preconditioner // the user's preconditioner, or nil
+	a linop.Op                             // the system's
+	p *linop.Assembled                     // what its preconditioner is built from: a itself, another matrix, or nil
+	m method.Factory[linop.Preconditioner] // the user's preconditioner, or nil
+	// single says that the entries are in single precision, so that rounding them loses nothing.
+	single bool
 	// weights equilibrate the rows. They are nil until they are needed, or if no matrix is assembled.
 	weights *ops.Vec
 	// equilibrate says that a solve may turn to the row-scaled norm.
@@ -67,7 +70,7 @@ func (p problem) check(c Config) error {
 
 // pose takes the system's operators, with nothing yet learnt about them.
 func (p *problem) pose(e *local.Env, s system) {
-	p.a, p.p = s.matrix.op, nil
+	p.a, p.p, p.single = s.matrix.op, nil, s.matrix.scalar.Single()
 	if a := s.matrix.assembled; a != nil {
 		p.p = a.In(e)
 		p.a = p.p

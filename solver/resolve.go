@@ -6,6 +6,9 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/weir/weir/internal/text/cite"
+	"github.com/weir/weir/sparse"
 )
 
 // Limits on a Config. Each is far beyond use, and keeps a slip of the keyboard
@@ -66,7 +69,7 @@ func oneOf[T ~string](k keys, key string, v T, names ...T) T {
 		for i, n := range names {
 			list[i] = string(n)
 		}
-		k.fail(key, "%q is not one of %s", v, strings.Join(list, ", "))
+		k.fail(key, "%s is not one of %s", cite.Quote(string(v)), strings.Join(list, ", "))
 	}
 	return cmp.Or(v, names[0])
 }
@@ -119,7 +122,8 @@ func (k keys) config(c Config, r role) Config {
 		return out
 	}
 	k.stopping(&out, c, r)
-	if oneOf(k, "scaling", c.Scaling, NoScaling, DiagonalSymmetric, DiagonalRows) != NoScaling {
+	out.BlockSize = within(k, "block_size", c.BlockSize, sparse.MaxBlockSize)
+	if oneOf(k, "scaling", c.Scaling, NoScaling, DiagonalSymmetric, DiagonalRows, Binormal) != NoScaling {
 		out.Scaling = c.Scaling
 	}
 
@@ -148,6 +152,9 @@ func (k keys) config(c Config, r role) Config {
 		}
 		out.Relaxation = cmp.Or(relaxation, 1)
 		out.Symmetric = c.Symmetric && c.Method == GaussSeidel
+		if oneOf(k, "order", c.Order, Multicolour, Natural) == Natural && c.Method != Jacobi && c.Method != JacobiL1 {
+			out.Order = Natural
+		}
 	case Chebyshev, ChebyshevPolynomial:
 		out.Chebyshev = k.in("chebyshev").chebyshev(c)
 	case AMG:
@@ -178,6 +185,10 @@ func (k keys) stopping(out *Config, c Config, r role) {
 		return
 	}
 	out.Monitor, out.Tolerance, out.Convergence, out.Norm = &monitor, tolerance, rule, norm
+	out.ComponentNorms = c.ComponentNorms
+	if _, plain := plainNorms[norm]; c.ComponentNorms && !plain {
+		k.fail("component_norms", "the norm %s is of the whole system", norm)
+	}
 	if rule == AbsoluteOrRelative {
 		out.RelativeTolerance = relative
 	}

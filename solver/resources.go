@@ -154,13 +154,8 @@ func (r *Resources) open(ctx context.Context, o Options) (err error) {
 	if j.HostStream, err = r.newStream(); err != nil {
 		return err
 	}
-	module, err := d.LoadPTX(gpu.PTX)
-	if err != nil {
-		return err
-	}
-	r.owned = append(r.owned, module)
 	return r.work(ctx, func() {
-		e.Kernels, e.Stages = gpu.New(e.Scope, module)
+		e.Kernels, e.Stages = gpu.New(e.Scope, r.loadModule)
 		if e.Alone() { // a graph cannot hold the messages of several ranks
 			e.Graphs = e.Kernels.(ops.CUDAGrapher)
 		}
@@ -171,6 +166,14 @@ func (r *Resources) open(ctx context.Context, o Options) (err error) {
 func (r *Resources) start() {
 	r.env.Open()
 	agree(r.env, "its kind of device: either all ranks have a GPU or none does", r.env.OnHost) // the two coarsen in different steps
+}
+
+func (r *Resources) loadModule(ptx string) (*device.Module, error) {
+	m, err := r.device.LoadPTX(ptx)
+	if err == nil {
+		r.owned = append(r.owned, m)
+	}
+	return m, err
 }
 
 func (r *Resources) newStream() (*stream.Stream, error) {

@@ -54,12 +54,30 @@ type Result struct {
 	RelativeResidual float64
 	// History is filled by WithHistory: InitialResidual, then each Progress.Residual.
 	History []float64
+	// Components is filled under Config.ComponentNorms. Components[c] has the norm of component c
+	// of the residual: for the guess, then with WithHistory for each iteration, and last for the x that is returned.
+	Components [][]float64
+	// Checks is filled by WithHistory. It has each residual that was freshly computed.
+	Checks []Check
+
 	// Notes tell of what Weir decided by itself, such as a change of method.
 	Notes []string
 }
 
+// Check is a residual that was computed afresh: for the guess, and whenever a method stopped.
+type Check struct {
+	// Iteration is how many had been done.
+	Iteration int
+	// Residual is ‖b − Ax‖ in the configured norm.
+	Residual float64
+	// Method names the one that went on from there, if that was the first or a change.
+	Method string
+}
+
 // Progress describes an iteration that has just ended.
 type Progress struct {
+	// Column is the right-hand side, in a solve of several.
+	Column int
 	// Iteration counts from 1.
 	Iteration int
 	// Residual is the method's own figure for ‖b − Ax‖, in the configured norm.

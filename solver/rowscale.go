@@ -12,7 +12,7 @@ const rowScaledLag, rowScaledSlack = 1000, 10
 
 // guardsRows reports whether c has the default stopping rule, which a few huge rows may not satisfy for the rest.
 func (c Config) guardsRows() bool {
-	return c.Method == Auto && c.Norm == L2 && c.Convergence == RelativeToRHS
+	return c.Method == Auto && c.Norm == L2 && c.Convergence == RelativeToRHS && !c.ComponentNorms
 }
 
 // hugeRowsDecide is asked when x has met the target. Rows that are far larger than the rest, such as
@@ -28,12 +28,12 @@ func (r *run) hugeRowsDecide() bool {
 	scaled.Start(r.b, &r.x)
 	size, norm := scaled.Of(r.b), scaled.Of(r.residual)
 	target := m.Target / r.size * size
-	if !(norm/size > rowScaledLag*r.norm/r.size) {
+	if !(norm/size > rowScaledLag*r.now/r.size) {
 		return false
 	}
 	// Every scaled row has size 1, so rounding leaves a residual of about ε‖x‖.
 	if !r.x.Zero {
-		target = max(target, epsilon*dist.Norm(e, dist.L2, r.x.Vec))
+		target = max(target, r.epsilon()*dist.Norm(e, dist.L2, r.x.Vec))
 	}
 	if !(norm > rowScaledSlack*target) {
 		return false
@@ -49,7 +49,7 @@ func (r *run) hugeRowsDecide() bool {
 	r.start = max(r.start, r.measure())
 	m.Initial = r.start
 	if r.pace != nil {
-		r.pace.restart(r.norm)
+		r.pace.restart(r.now)
 	}
 	return true
 }

@@ -4,16 +4,16 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/weir/weir/solver/internal/dist"
-	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/method"
 	"github.com/weir/weir/solver/internal/ops"
 )
 
-// epsilon is the rounding error of float64.
-const epsilon = 0x1p-52
+// singleTolerance is the default tolerance for vectors in single precision. Like 1e-8 in double, it is half their digits.
+const singleTolerance = 1e-4
 
 // run is one solve. It trusts no method: it computes the residual afresh
 // whenever one stops, and sends it on, or changes it, if that falls short.
@@ -22,45 +22,48 @@ const epsilon = 0x1p-52
 // exact, and keeps squares from overflowing whatever the caller's units.
 type run struct {
 	*Solver
+	*column
 	solveOptions
 	rhs, answer vector
 
-	e                 *local.Env
-	monitor           method.Monitor
-	posed             ops.Vec // the right-hand side that the methods see
-	judged            ops.Vec // the one that their answers are held to
-	residual          ops.Vec // what measure found, until x.Spare is next used
-	size, start, norm float64 // ‖b‖, and the true residual of the guess and of x
-	outside           float64 // the norm of b's part in the null space
-	inconsistent      bool    // that is too large for the tolerance
-	stale             bool    // a matrix has been updated since set-up
-	noGuess           bool    // the caller's guess was worse than none
-	rowsChecked       bool    // see hugeRowsDecide
-	pace              *pace   // nil unless a slow method is to be stopped
+	monitor          method.Monitor
+	posed            ops.Vec // the right-hand side that the methods see
+	judged           ops.Vec // the one that their answers are held to
+	residual         ops.Vec // what measure found, until x.Spare is next used
+	size, start, now float64 // ‖b‖, and the true residual of the guess and of x
+	outside          float64 // the norm of b's part in the null space
+	inconsistent     bool    // that is too large for the tolerance
+	stale            bool    // a matrix has been updated since set-up
+	noGuess          bool    // the caller's guess was worse than none
+	rowsChecked      bool    // see hugeRowsDecide
+	pace             *pace   // nil unless a slow method is to be stopped
 
-	latest Progress
-	report func() error // hands latest to the caller
-	result Result
-	reason string
+	latest  Progress
+	report  func() error // hands latest to the caller
+	result  Result
+	reason  string
+	refusal error // for one of several right-hand sides that is not finite
 }
 
-func (r *run) run(e *local.Env) {
-	c, m := r.config, &r.monitor
+func (r *run) run() {
+	e, c, m, epsilon := r.e, r.config, &r.monitor, 0x1p-52
+	if r.ownTolerance && r.scalar.Single() {
+		c.Tolerance = singleTolerance
+	}
 	if c.NoIterations {
 		c.MaxIterations = 0
 	}
 	c.Tolerance, c.MaxIterations = *cmp.Or(r.tolerance, &c.Tolerance), *cmp.Or(r.iterations, &c.MaxIterations)
-	r.e, r.monitor = e, newMonitor(e, c, r.prepared.norm)
+	r.monitor = newMonitor(e, c, r.norm)
 	r.result.Notes = slices.Concat(r.notes, r.stages[0].notes)
 	r.stale = r.from != r.system.version()
-	r.catchUp()
 
 	largest := r.load(0)
-	if !r.x.Zero && !(epsilon*r.start <= r.size) { // b is nothing beside the residual, which must set the units
+	if r.refusal == nil && !r.x.Zero && !(epsilon*r.start <= r.size) { // b is nothing beside the residual, which must set the units
 		r.load(1)
 		r.load(method.Unit(dist.Norm(e, dist.LMax, r.residual)))
 	}
-	if e.Failed() {
+	if e.Failed() || r.refusal != nil {
 		return
 	}
 	r.record()
@@ -102,7 +105,7 @@ func (r *run) note(format string, args ...any) {
 // load takes b and the guess in the given units, or at zero in b's own, and returns b's largest magnitude.
 func (r *run) load(unit float64) float64 {
 	e, norm := r.e, r.monitor.Norm
-	largest := r.rhs.load(e, "b", r.b)
+	largest := r.take(r.rhs, "b", r.b)
 	e.Call.Unit = cmp.Or(unit, method.Unit(largest))
 	r.guess()
 	e.Scale(r.b, ops.Const(e.Call.Unit), r.b)
@@ -112,9 +115,50 @@ func (r *run) load(unit float64) float64 {
 	return largest
 }
 
+// take is column.load, and refuses a vector that is not finite.
+func (r *run) take(from vector, name string, v ops.Vec) float64 {
+	largest, err := r.column.load(from, name, v)
+	if !finite(largest) && r.refusal == nil {
+		r.refusal = cmp.Or(err, invalidf("%s is not finite on another rank", name))
+	}
+	return largest
+}
+
+// round leaves in x only what the caller's precision holds.
+func (r *run) round() {
+	if given := r.given(r.x.Vec); given != r.x.Vec {
+		r.e.Copy(given, r.x.Vec)
+		r.e.Copy(r.x.Vec, given)
+	}
+}
+
+// check adds the residual that was last measured to the history. method is as in Check.
+func (r *run) check(method string) {
+	if !r.history {
+		return
+	}
+	checks, next := r.result.Checks, Check{r.monitor.Count, r.now / r.e.Call.Unit, method}
+	if n := len(checks); n > 0 && checks[n-1] == (Check{next.Iteration, next.Residual, ""}) {
+		checks = checks[:n-1]
+	}
+	r.result.Checks = append(checks, next)
+}
+
+// recordComponents adds those of the residual that was last measured to the result.
+func (r *run) recordComponents() {
+	if norm, ok := r.norm.(*method.Components); ok {
+		if r.result.Components == nil {
+			r.result.Components = make([][]float64, len(norm.Last))
+		}
+		for c, size := range norm.Last {
+			r.result.Components[c] = append(r.result.Components[c], size/r.e.Call.Unit)
+		}
+	}
+}
+
 // guess sets x to the caller's.
 func (r *run) guess() {
-	r.x.Zero = r.noGuess || r.answer.load(r.e, "x", r.x.Vec) == 0
+	r.x.Zero = r.noGuess || r.take(r.answer, "x", r.x.Vec) == 0
 	if !r.x.Zero {
 		r.e.Scale(r.x.Vec, ops.Const(r.e.Call.Unit), r.x.Vec)
 	}
@@ -123,18 +167,19 @@ func (r *run) guess() {
 // measure computes the true residual of x.
 func (r *run) measure() float64 {
 	r.residual = method.Residual(r.judged, r.a, &r.x)
-	r.norm = r.monitor.Norm.Of(r.residual)
-	return r.norm
+	r.now = r.monitor.Norm.Of(r.residual)
+	return r.now
 }
 
 // record puts the residual that was last measured into the result.
 func (r *run) record() {
-	e, l2, size := r.e, r.norm, r.size
+	e, l2, size := r.e, r.now, r.size
 	if !r.monitor.IsL2() {
 		l2, size = dist.Norm(e, dist.L2, r.residual), dist.Norm(e, dist.L2, r.b)
 	}
 	if !e.Failed() {
-		r.result.Residual, r.result.RelativeResidual = r.norm/e.Call.Unit, l2/cmp.Or(size, e.Call.Unit)
+		r.result.Residual, r.result.RelativeResidual = r.now/e.Call.Unit, l2/cmp.Or(size, e.Call.Unit)
+		r.recordComponents()
 	}
 }
 
@@ -169,9 +214,13 @@ func (r *run) observe(norm float64) {
 	}
 	if r.history {
 		r.result.History = append(r.result.History, norm/r.e.Call.Unit)
+		if components, ok := r.norm.(*method.Components); ok {
+			components.FallTo(norm)
+			r.recordComponents()
+		}
 	}
 	if r.progress != nil {
-		r.latest = Progress{m.Count, norm / r.e.Call.Unit, norm / cmp.Or(r.size, r.e.Call.Unit), m.Target / r.e.Call.Unit}
+		r.latest = Progress{r.latest.Column, m.Count, norm / r.e.Call.Unit, norm / cmp.Or(r.size, r.e.Call.Unit), m.Target / r.e.Call.Unit}
 		r.e.Fail(r.r.lend(r.report))
 	}
 	if r.pace != nil {
@@ -185,11 +234,16 @@ func (r *run) finish() {
 	x := r.x.Materialise(e)
 	// Near the ends of the range, x is judged again as the caller's units will hold it.
 	largest := dist.Norm(e, dist.LMax, x)
-	if back := largest / e.Call.Unit; finite(largest) && largest != 0 && (!finite(back) || back < 0x1p-969) {
+	least, most := 0x1p-969, math.MaxFloat64
+	if r.scalar.Single() {
+		least, most = 0x1p-102, math.MaxFloat32
+	}
+	if back := largest / e.Call.Unit; finite(largest) && largest != 0 && (back > most || back < least) {
 		e.Scale(x, ops.Const(1/e.Call.Unit), x)
+		r.round()
 		e.Scale(x, ops.Const(e.Call.Unit), x)
-		if allowed := max(m.Target, r.norm); !(r.measure() <= allowed) {
-			m.Stop, m.Reason = method.NotANumber, "the solution is outside the range of float64"
+		if allowed := max(m.Target, r.now); !(r.measure() <= allowed) {
+			m.Stop, m.Reason = method.NotANumber, "the solution is outside the range of "+typeNames[r.scalar]
 		}
 	}
 	r.result.Status, r.reason = outcomes[m.Stop].status, m.Reason
@@ -201,14 +255,14 @@ func (r *run) finish() {
 		r.reason = fmt.Sprintf("%.3g of b lies in the null space, and x is the least-squares solution", r.outside/r.size)
 		r.note("b was projected onto the range of the matrix")
 	}
-	if r.inconsistent || m.Norm != r.prepared.norm {
-		r.judged, m.Norm = r.b, r.prepared.norm
+	if r.inconsistent || m.Norm != r.norm {
+		r.judged, m.Norm = r.b, r.norm
 		r.measure()
 	}
 	before := r.result
 	r.record()
 	e.Scale(x, ops.Const(1/e.Call.Unit), x)
-	r.answer.store(e, x)
+	r.store(r.answer, x)
 	if e.Failed() { // x is still the guess
 		r.result = before
 	}

@@ -9,8 +9,6 @@ import (
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/solver/internal/linop"
-	"github.com/weir/weir/solver/internal/method"
-	"github.com/weir/weir/solver/internal/ops"
 )
 
 // SetupOption changes where a solver's preconditioner comes from, until its next set-up.
@@ -51,6 +49,8 @@ func (s system) check(solver *Solver) error {
 		return invalidf("set-up: a solver cannot be its own preconditioner")
 	case s.hasOther && s.other.assembled == nil:
 		return invalidf("set-up: the preconditioner matrix is matrix-free, so nothing can be built from it")
+	case s.hasOther && s.other.scalar.Complex() != s.matrix.scalar.Complex():
+		return invalidf("set-up: the preconditioner matrix is %s, and the system %s", typeNames[s.other.scalar], typeNames[s.matrix.scalar])
 	case s.hasOther && s.other.Rows() != s.matrix.Rows():
 		return invalidf("set-up: the preconditioner matrix has %d rows, and the system %d", s.other.Rows(), s.matrix.Rows())
 	}
@@ -64,6 +64,9 @@ func (s system) usable() error {
 	return s.other.usable()
 }
 
+// hasOperators reports whether a solve calls the user's code for products.
+func (s system) hasOperators() bool { return s.hasPreconditioner || s.matrix.assembled == nil }
+
 // version changes whenever either matrix does.
 func (s system) version() int { return s.matrix.version + cmp.Or(s.other, s.matrix).version }
 
@@ -71,15 +74,11 @@ func (s system) version() int { return s.matrix.version + cmp.Or(s.other, s.matr
 type prepared struct {
 	problem
 	// stages are the methods to try in turn. The first is set up, the others when first needed.
-	stages []*stage
-	// norm is the configured one. rowScaled is nil if the rows' sizes are not known.
-	norm, rowScaled method.Norm
-	notes           []string
-	call            int // the one that made it
-	from, seen      int // the version of the system that it was made from, and that problem describes
-	b               ops.Vec
-	inside          *ops.Vec // b without its part in the declared null space, where that is known
-	x               method.Iterate
+	stages     []*stage
+	columns    map[columnKey]*column
+	notes      []string
+	call       int // the one that made it
+	from, seen int // the version of the system that it was made from, and that problem describes
 }
 
 // Setup prepares to solve with a, which must belong to the same instance. It
@@ -184,11 +183,11 @@ func (s *Solver) prepare() {
 		s.r.ifFailed(s.forgetTransfers)
 	}
 
-	n, version := m.Rows(), s.system.version()
-	p := &prepared{call: s.r.calls, from: version, seen: version}
+	n, version := linop.Rows(m.op), s.system.version()
+	p := &prepared{call: s.r.calls, from: version, seen: version, columns: map[columnKey]*column{}}
 	p.pose(e, s.system)
 	if s.system.hasPreconditioner {
-		p.m = &userPreconditioner{callback{s.r, s.system.preconditioner, "preconditioner"}, e.Vec(n)}
+		p.m = callback{s.r, s.system.preconditioner, "preconditioner"}.preconditioner(n)
 	}
 	if sizes := p.sizes(); sizes != nil {
 		p.weights, p.equilibrate = new(e.Vec(n)), s.config.guardsRows()
@@ -200,17 +199,11 @@ func (s *Solver) prepare() {
 	for _, c := range plan(s.config, p.problem) {
 		p.stages = append(p.stages, &stage{config: c, version: m.version})
 	}
-	p.norm = method.Plain{Env: e}
 	if p.a.Layout().GlobalLen() > 0 {
 		s.setUpFirst(p, refreshing)
-		p.norm = p.stages[0].norm
 	}
-	p.b, p.x = e.Vec(n), method.NewIterate(e, n)
-	if p.weights != nil {
-		p.rowScaled = rowScaledNorm(e, *p.weights)
-	}
-	if a, ok := p.a.(*linop.Assembled); ok && len(m.null) > 0 && a.Properties().Symmetric {
-		p.inside = new(e.Vec(n))
+	if !e.Failed() && !m.scalar.Single() { // only then is the vectors' type known
+		s.columnFor(p, columnKey{scalar: m.scalar})
 	}
 	wait(e)
 	if e.Failed() {
@@ -221,7 +214,7 @@ func (s *Solver) prepare() {
 	if levels == nil {
 		levels = []Level{{Rows: p.a.Layout().GlobalLen()}}
 		if a := p.sizes(); a != nil {
-			levels[0].Nonzeros = a.GlobalEntries
+			levels[0] = levelOf(a)
 		}
 	}
 	s.shown.Store(&shown{p.stages[0].config, levels})

@@ -15,7 +15,9 @@ type Solver struct {
 	r      *Resources
 	config Config // resolved
 	steps  int    // the iterations of one Apply
-	shown  atomic.Pointer[shown]
+	// ownTolerance says that the caller left the tolerance to Weir.
+	ownTolerance bool
+	shown        atomic.Pointer[shown]
 
 	// The rest is guarded by r.turn.
 	env       *local.Env // parent of the next two
@@ -37,12 +39,12 @@ type shown struct {
 // NewSolver checks c, and returns a solver that is yet to be set up. It keeps a copy of c.
 // It talks to no other rank; Setup checks that they all gave the same.
 func (r *Resources) NewSolver(c Config) (*Solver, error) {
-	steps := cmp.Or(c.MaxIterations, 1)
+	steps, ownTolerance := cmp.Or(c.MaxIterations, 1), c.Tolerance == 0
 	c, err := c.resolve()
 	if err != nil {
 		return nil, err
 	}
-	s := &Solver{r: r, config: c, steps: steps}
+	s := &Solver{r: r, config: c, steps: steps, ownTolerance: ownTolerance}
 	s.shown.Store(&shown{config: c})
 	err = r.inTurn(context.Background(), "making a solver", func() error {
 		s.env = r.env.Sub()

@@ -17,7 +17,9 @@ const retries = 3
 // stage is one outermost method. Auto has several, which a solve tries in turn.
 type stage struct {
 	config  Config
-	built       // zero until set up
+	built              // zero until set up
+	e       *local.Env // holds what it has built
+	runners map[*column]runner
 	version int // of the matrix that it last saw
 }
 
@@ -28,15 +30,17 @@ func (st *stage) setUp(e *local.Env, p problem, structure *local.Env, transfers 
 		b.e.Close()
 		return err
 	}
-	st.built = b.built
+	st.built, st.e, st.runners = b.built, b.e, map[*column]runner{}
 	return nil
 }
 
 // refreshStage brings the stage's own copy of the matrix up to date.
 func (s *Solver) refreshStage(st *stage) {
-	if seen, now := st.version, s.system.matrix.version; st.refresh != nil && seen != now {
+	if seen, now := st.version, s.system.matrix.version; seen != now {
 		s.r.ifFailed(func() { st.version = seen })
-		st.refresh()
+		for _, refresh := range st.refresh {
+			refresh()
+		}
 		st.version = now
 	}
 }
@@ -58,7 +62,7 @@ func (r *run) iterate() {
 		}
 		current, r.pace = next, nil
 		if len(r.stages) > 1 {
-			r.pace = newPace(next.config.Method, r.norm)
+			r.pace = newPace(next.config.Method, r.now)
 		}
 		if !r.drive(current) {
 			return
@@ -82,27 +86,30 @@ func (r *run) suits(st *stage) bool {
 	if !r.problem.mayBeDefinite() {
 		return false
 	}
+	e := r.e.Sub()
+	defer e.Close()
 	_, assembled := r.a.(*linop.Assembled)
 	ax := func(x ops.Vec) ops.Vec {
 		linop.Mul(r.x.Spare, r.a, x)
 		return r.x.Spare
 	}
-	return (assembled || linop.SeemsSymmetric(r.e, r.a.Layout(), ax)) && (r.m == nil || linop.SeemsSymmetric(r.e, r.a.Layout(), r.m.Apply))
+	return (assembled || linop.SeemsSymmetric(r.e, r.a.Layout(), ax)) && (r.m == nil || linop.SeemsSymmetric(e, r.a.Layout(), r.m(e).Apply))
 }
 
 // change gets ready to go on with a stage, and reports whether it can. from is nil for the first.
 func (r *run) change(from, to *stage) bool {
 	m := &r.monitor
-	if to.method == nil && r.a.Layout().GlobalLen() > 0 && !r.setUpLate(to) {
+	if to.newRunner == nil && r.a.Layout().GlobalLen() > 0 && !r.setUpLate(to) {
 		return false
 	}
+	defer r.check(name(to.config))
 	if from == nil {
 		return true
 	}
 	if from != to {
 		r.note("%s %s after %s; changed to %s", name(from.config), outcomes[m.Stop].verb, iterations(m.Count), name(to.config))
 	}
-	if !(r.norm <= r.start) {
+	if !(r.now <= r.start) {
 		r.guess()
 	}
 	r.measure()
@@ -112,7 +119,10 @@ func (r *run) change(from, to *stage) bool {
 
 // setUpLate sets up a stage that is first needed now, and reports whether it could. The stage is kept for later solves.
 func (r *run) setUpLate(st *stage) bool {
-	e, own := r.e, r.e.Sub()
+	e, own := r.numbers, r.numbers.Sub()
+	task := e.Call.Task // its products cannot wait for the other columns
+	e.Call.Task = nil
+	defer func() { e.Call.Task = task }()
 	discard := func() {
 		st.built = built{}
 		own.Close()
@@ -139,11 +149,11 @@ func (r *run) setUpLate(st *stage) bool {
 func (r *run) drive(st *stage) bool {
 	e, m := r.e, &r.monitor
 	r.refreshStage(st)
-	best, fruitless := r.norm, 0
+	best, fruitless := r.now, 0
 	for m.Margin = 1; ; m.Margin /= 2 {
-		met := r.norm <= m.Target && (m.Active || m.Count > 0 || r.norm == 0 || m.Limit == 0)
+		met := r.now <= m.Target && (m.Active || m.Count > 0 || r.now == 0 || m.Limit == 0)
 		if met && r.hugeRowsDecide() {
-			met, best, fruitless, m.Margin = false, r.norm, 0, 1
+			met, best, fruitless, m.Margin = false, r.now, 0, 1
 			m.Resume()
 		}
 		switch {
@@ -164,18 +174,22 @@ func (r *run) drive(st *stage) bool {
 			return true
 		case fruitless == retries:
 			m.Stop, m.Reason = method.Stalled, "rounding error allows no smaller residual"
-			return st.config.Method != CG // under FGMRES, the preconditioner's rounding may be to blame
+			return st.config.Method != CG && !r.scalar.Single() // under FGMRES, the preconditioner's rounding may be to blame
 		}
 		m.Resume()
-		st.method.Solve(r.posed, &r.x, m)
+		if run := r.runnerFor(st, r.column, r.a); !e.Failed() {
+			run.method.Solve(r.posed, &r.x, m)
+		}
 		if !r.x.Zero {
 			project(e, r.system.matrix.null, r.x.Vec)
+			r.round()
 		}
 		fruitless++
 		if r.measure() < 0.9*best {
-			best, fruitless = r.norm, 0
-		} else if !finite(r.norm) {
+			best, fruitless = r.now, 0
+		} else if !finite(r.now) {
 			m.Stop, m.Reason = method.NotANumber, ""
 		}
+		r.check("")
 	}
 }

@@ -45,10 +45,11 @@ func (r *Resources) NewMatrixFromTriplets(ctx context.Context, rows int, i, j *b
 		cols := min(layout.GlobalLen(), sparse.MaxSize)
 		pattern, sums := sortTriplets(tmp.Scope, rows, cols, tmp.FetchInts(ops.Ints{Ptr: is, Len: n}), tmp.FetchInts(ops.Ints{Ptr: js, Len: n}))
 		m.triplets = new(e.Kernels.ToSELL(e.Scope, tmp.PlaceMatrix(tmp.Scope, sums), n, true))
-		a := e.PlaceMatrix(nil, pattern)
+		own := e.Sub()
+		a := own.PlaceMatrix(nil, pattern)
 		a.Values = m.sumTriplets(e, values)
 		wait(e)
-		m.assemble(dist.NewMatrix(e, a, layout, nil))
+		m.assemble(own, dist.NewMatrix(own, a, layout, nil))
 	})
 }
 
@@ -113,5 +114,5 @@ func (m *Matrix) UpdateFromTriplets(ctx context.Context, values *buffer.Buffer[f
 			return
 		}
 		entries = m.sumTriplets(e, values)
-	}, func(e *local.Env) { e.Copy(m.assembled.CSR.Values, entries) })
+	}, func(e *local.Env) { e.Copy(m.given.Values, entries) })
 }

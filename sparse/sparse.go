@@ -165,21 +165,26 @@ func checkPattern(a *csr.Arrays) error {
 		return invalid("%d rows need %d offsets, not %d", a.Rows, a.Rows+1, len(a.Offsets))
 	case len(a.Columns) != len(a.Values):
 		return invalid("there are %d columns but %d values", len(a.Columns), len(a.Values))
-	case a.Offsets[0] != 0:
-		return invalid("offsets[0] is %d, not 0", a.Offsets[0])
 	}
-	for i := range a.Rows {
-		if start, end := a.Offsets[i], a.Offsets[i+1]; end < start {
+	return checkRows(a.Rows, a.Cols, a.Offsets, a.Columns)
+}
+
+func checkRows[I int32 | int64](rows, cols int, offsets []int32, columns []I) error {
+	if offsets[0] != 0 {
+		return invalid("offsets[0] is %d, not 0", offsets[0])
+	}
+	for i := range rows {
+		if start, end := offsets[i], offsets[i+1]; end < start {
 			return invalid("row %d: offsets[%d] is %d, less than the %d before it", i, i+1, end, start)
 		}
 	}
-	if last := int(a.Offsets[a.Rows]); last != len(a.Columns) {
-		return invalid("offsets[%d] is %d, but there are %d entries", a.Rows, last, len(a.Columns))
+	if last := int(offsets[rows]); last != len(columns) {
+		return invalid("offsets[%d] is %d, but there are %d entries", rows, last, len(columns))
 	}
-	for i := range a.Rows {
-		for k := a.Offsets[i]; k < a.Offsets[i+1]; k++ {
-			if j := int(a.Columns[k]); j < 0 || j >= a.Cols {
-				return invalid("row %d: columns[%d] is %d, outside the %d columns counted from 0", i, k, j, a.Cols)
+	for i := range rows {
+		for k := offsets[i]; k < offsets[i+1]; k++ {
+			if j := int(columns[k]); j < 0 || j >= cols {
+				return invalid("row %d: columns[%d] is %d, outside the %d columns counted from 0", i, k, j, cols)
 			}
 		}
 	}

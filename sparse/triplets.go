@@ -117,9 +117,9 @@ func NewAssembly(a Matrix) (*Assembly, error) {
 	if errs.Missing(a) {
 		return nil, invalid("there is no matrix to take the map of")
 	}
-	m, _ := a.(*CSR)
-	if rows, ok := a.(*Rows); ok {
-		m, _ = rows.Compact()
+	m, _, ok := compact(a)
+	if !ok {
+		return nil, invalid("a map is for a *CSR or a *Rows, such as a part of this %T", a)
 	}
 	_, entries := (*csr.Matrix)(m).Parts()
 	if entries == nil {

@@ -32,6 +32,11 @@ func Bytes[T any](v []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(v))), len(v)*SizeOf[T]())
 }
 
+// As views v's memory as another pointer-free type, which needs no stricter alignment.
+func As[T, From any](v []From) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(v))), len(v)*SizeOf[From]()/SizeOf[T]())
+}
+
 // ValueBytes copies the bytes of a pointer-free value.
 func ValueBytes(v reflect.Value) []byte {
 	p := reflect.New(v.Type())

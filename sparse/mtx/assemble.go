@@ -19,7 +19,7 @@ func (f *file) all(yield func(entry)) {
 	both := func(e entry) {
 		yield(e)
 		if f.mirrored(e.row, e.col) {
-			yield(entry{e.col, e.row, f.mirror * e.value})
+			yield(entry{e.col, e.row, f.sign * f.mirror * e.value})
 		}
 	}
 	for _, e := range f.entries {
@@ -37,7 +37,7 @@ func (f *file) all(yield func(entry)) {
 			top = col + 1
 		}
 		for k, v := range rest[:f.rows-top] {
-			if v != 0 {
+			if v != 0 || f.other != nil && f.other.values[len(f.values)-len(rest)+k] != 0 {
 				both(entry{int32(top + k), int32(col), v})
 			}
 		}

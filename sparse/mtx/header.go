@@ -13,7 +13,10 @@ import (
 // A header is all that comes before a file's values.
 type header struct {
 	// From the banner.
+	bannerLine     int
 	array, pattern bool
+	complex        bool    // each value is two numbers
+	hermitian      bool    // a mirror image is conjugated too
 	vector         bool    // there is one column, and neither size line nor entries mention it
 	mirror         float64 // A(j, i) is mirror × A(i, j), or 0 for a general matrix
 	unsure         bool    // the banner says both general and symmetric, so the entries decide
@@ -83,6 +86,7 @@ func (h *header) readBanner(s *scanner, words []string) error {
 	if len(words) != 4 {
 		return s.fail("the banner needs four words after %%%%MatrixMarket, as in %q, and has %d", exampleBanner, len(words))
 	}
+	h.bannerLine = s.lines.Number()
 	object, format, field, symmetry := words[0], words[1], words[2], words[3]
 	if h.vector = object == "vector"; !h.vector && object != "matrix" {
 		return s.fail("the banner's object is %s, not matrix or vector", cite.Quote(object))
@@ -98,18 +102,18 @@ func (h *header) readBanner(s *scanner, words []string) error {
 			return s.fail("an array file cannot be a pattern")
 		}
 	case "complex":
-		return s.fail("complex matrices are not supported, only real, integer and pattern")
+		h.complex, s.complex = true, true
 	default:
-		return s.fail("the banner's field is %s, not real, integer or pattern", cite.Quote(field))
+		return s.fail("the banner's field is %s, not real, complex, integer or pattern", cite.Quote(field))
 	}
 	switch symmetry {
 	case "general":
 	case "symmetric", "hermitian":
-		h.mirror = 1
+		h.mirror, h.hermitian = 1, symmetry == "hermitian"
 	case "skew-symmetric":
 		h.mirror = -1
 	default:
-		return s.fail("the banner's symmetry is %s, not general, symmetric or skew-symmetric", cite.Quote(symmetry))
+		return s.fail("the banner's symmetry is %s, not general, symmetric, hermitian or skew-symmetric", cite.Quote(symmetry))
 	}
 	return nil
 }

@@ -1,7 +1,7 @@
 // Package mtx reads and writes Matrix Market files.
 //
-// It reads all of the real-valued format: coordinate and array files; real,
-// integer and pattern values; general, symmetric and skew-symmetric matrices;
+// It reads all of the format: coordinate and array files; real, complex, integer
+// and pattern values; general, symmetric, Hermitian and skew-symmetric matrices;
 // and vectors, as matrices of one column. It also reads AmgX's extension, in
 // which a %%AMGX line announces blocks, a separate diagonal, a right-hand side
 // and a first guess, and its older format, %%MatrixNVAMG.
@@ -51,29 +51,50 @@ func (e *ParseError) Error() string { return fmt.Sprintf("line %d: %s", e.Line, 
 // Is makes the error a device.ErrInvalid.
 func (e *ParseError) Is(target error) bool { return target == errs.ErrInvalid }
 
-// Read reads a coordinate or array file as a sparse matrix.
+// Read reads a real coordinate or array file as a sparse matrix.
 func Read(r io.Reader) (*System, error) {
-	f, err := parse(r)
-	if err != nil {
-		return nil, err
-	}
-	a, err := f.sparse()
-	if err != nil {
-		return nil, err
-	}
-	return &System{Matrix: a, RHS: f.rhs, Guess: f.guess, BlockSize: f.blockRows}, nil
+	re, _, err := read(r, (*file).system, "ReadComplex")
+	return re, err
 }
 
-// ReadArray reads an array or coordinate file as a dense matrix. For a
+// ReadComplex is Read for a file that may be complex. The imaginary parts have
+// the pattern of the real ones, as sparse.FromParts takes them, or are nil if the file is real.
+func ReadComplex(r io.Reader) (re, im *System, err error) { return read(r, (*file).system, "") }
+
+// ReadArray reads a real array or coordinate file as a dense matrix. For a
 // coordinate file, the limit on empty rows applies to rows × columns.
 func ReadArray(r io.Reader) (*Array, error) {
+	re, _, err := read(r, (*file).denseArray, "ReadComplexArray")
+	return re, err
+}
+
+// ReadComplexArray is ReadArray for a file that may be complex. im is nil if it is real.
+func ReadComplexArray(r io.Reader) (re, im *Array, err error) { return read(r, (*file).denseArray, "") }
+
+// read makes something of each part of a file. If another function is named, it refuses a complex one.
+func read[T any](r io.Reader, convert func(*file) (*T, error), instead string) (re, im *T, err error) {
 	f, err := parse(r)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	values, err := f.dense()
+	if f.complex && instead != "" {
+		return nil, nil, &ParseError{f.bannerLine, "the values are complex, which " + instead + " reads"}
+	}
+	if re, err = convert(f); err == nil && f.complex {
+		im, err = convert(f.other)
+	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return &Array{Rows: f.rows, Cols: f.cols, Values: values}, nil
+	return re, im, nil
+}
+
+func (f *file) system() (*System, error) {
+	a, err := f.sparse()
+	return &System{Matrix: a, RHS: f.rhs, Guess: f.guess, BlockSize: f.blockRows}, err
+}
+
+func (f *file) denseArray() (*Array, error) {
+	values, err := f.dense()
+	return &Array{Rows: f.rows, Cols: f.cols, Values: values}, err
 }

@@ -29,7 +29,7 @@ func (h *header) readBlockSize(s *scanner) error {
 		return s.fail("with %d×%d blocks the matrix is over the limit of %d rows, columns or entries", b, b, sparse.MaxSize)
 	}
 	*h = header{
-		byBlocks: true, blockRows: b, blockCols: b, base: 1, hasDiagonal: diagonal == 1,
+		bannerLine: h.bannerLine, complex: h.complex, byBlocks: true, blockRows: b, blockCols: b, base: 1, hasDiagonal: diagonal == 1,
 		rows: h.rows * b, cols: h.cols * b, count: h.count * b * b, sizeLine: h.sizeLine,
 	}
 	return nil

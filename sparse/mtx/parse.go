@@ -2,6 +2,7 @@ package mtx
 
 import (
 	"io"
+	"slices"
 	"strconv"
 
 	"github.com/weir/weir/internal/text"
@@ -16,6 +17,10 @@ type file struct {
 	diagonal   []float64 // AmgX's separate diagonal blocks, each by rows
 	rhs, guess []float64
 	lengths    bool // each of those two starts with its length
+
+	// Those have the real parts of a complex file. other is the file of its imaginary parts, and that one's other is this.
+	other *file
+	sign  float64 // by which a mirror image differs, beyond what the banner says for real parts
 }
 
 type entry struct {
@@ -28,7 +33,7 @@ func parse(r io.Reader) (*file, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, f := &scanner{lines: lines}, &file{}
+	s, f := &scanner{lines: lines}, &file{sign: 1}
 	if err := f.readHeader(s); err != nil {
 		return nil, err
 	}
@@ -56,7 +61,29 @@ func parse(r io.Reader) (*file, error) {
 	if s.more() || s.nextLine() {
 		return nil, s.fail("%s comes after all that the header announces (%d entries, on line %d)", cite.Quote(s.rest), f.count, f.sizeLine)
 	}
+	if f.complex {
+		f.other = f.imaginaryParts(s.imaginary)
+	}
 	return f, s.readError()
+}
+
+// imaginaryParts returns the file that has these values in place of f's.
+func (f *file) imaginaryParts(values []float64) *file {
+	im := *f
+	im.other, im.entries = f, slices.Clone(f.entries)
+	if f.hermitian {
+		im.sign = -1
+	}
+	for k := range im.entries {
+		im.entries[k].value = values[k]
+	}
+	values = values[len(im.entries):]
+	for _, part := range [...]*[]float64{&im.values, &im.diagonal, &im.rhs, &im.guess} {
+		if n := len(*part); n > 0 {
+			*part, values = values[:n:n], values[n:]
+		}
+	}
+	return &im
 }
 
 func (f *file) readEntries(s *scanner) error {

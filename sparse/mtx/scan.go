@@ -19,6 +19,9 @@ type scanner struct {
 	lines   *text.Lines
 	rest    []byte // what is unread of the current line
 	scratch []byte
+
+	complex   bool      // each value is two numbers
+	imaginary []float64 // the second ones, in the order of the file
 }
 
 // nextLine moves to the next line that holds a word.
@@ -81,8 +84,16 @@ func (s *scanner) whole(what string) (int, error) {
 	return int(v), nil
 }
 
-// value takes a finite number.
-func (s *scanner) value() (float64, error) { return s.float(s.word(), "value") }
+// value takes a finite number, and returns its real part.
+func (s *scanner) value() (float64, error) {
+	v, err := s.float(s.word(), "value")
+	if err != nil || !s.complex {
+		return v, err
+	}
+	im, err := s.float(s.word(), "value's imaginary part")
+	s.imaginary = append(s.imaginary, im)
+	return v, err
+}
 
 func (s *scanner) float(word []byte, what string) (float64, error) {
 	plain := word

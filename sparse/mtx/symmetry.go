@@ -1,6 +1,12 @@
 package mtx
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
+
+// realEnough forgives the rounding in the imaginary part of a Hermitian matrix's diagonal.
+const realEnough = 1e-12
 
 // triangles follows which sides of the diagonal a symmetric file uses. Either
 // will do, or a mixture, but a file that lists both (i, j) and (j, i) could mean
@@ -17,6 +23,11 @@ func (f *file) checkSymmetry(s *scanner, e entry, sides *triangles) error {
 	}
 	if f.mirror < 0 && row == col && e.value != 0 {
 		return s.fail("entry (%d, %d) is %v, but the diagonal of a skew-symmetric matrix is zero", row, col, e.value)
+	}
+	if row == col && s.complex && (f.hermitian || f.mirror < 0) {
+		if im := s.imaginary[len(f.entries)]; math.Abs(im) > realEnough*math.Abs(e.value) {
+			return s.fail("entry (%d, %d) has the imaginary part %v, which the diagonal of a Hermitian or skew-symmetric matrix cannot have", row, col, im)
+		}
 	}
 	if !f.mirrored(e.row, e.col) {
 		return nil

@@ -2,18 +2,22 @@
 package amg
 
 import (
+	"fmt"
+
 	"github.com/weir/weir/solver/internal/coarsen"
 	"github.com/weir/weir/solver/internal/dist"
-	"github.com/weir/weir/solver/internal/krylov"
 	"github.com/weir/weir/solver/internal/linop"
 	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/method"
-	"github.com/weir/weir/solver/internal/ops"
 )
 
 // slowest is the largest share of a level's rows that the next may keep. Beyond
 // it a level costs more than it helps.
 const slowest = 0.85
+
+// A level may have maxFill times the entries of the one above, or any number up to freeFill. On a mesh it has
+// less than twice. On a graph with hubs or long links it is nearly dense, and would take quadratic time.
+const maxFill, freeFill = 4, 1 << 17
 
 // Params holds the settings of New.
 type Params struct {
@@ -28,11 +32,13 @@ type Params struct {
 	Scaling                             Scaling
 
 	// Smoother sets up a level's smoother, or returns nil for none.
-	Smoother func(a *linop.Assembled) *method.Inner
+	Smoother func(a *linop.Assembled) method.Factory[*method.Inner]
 	// CoarseSolver sets up the last level's solver and says how many iterations
 	// it runs, or returns nil to leave the level to the smoother. stuck says that
 	// the level is the last because it has no strong connections.
-	CoarseSolver func(a *linop.Assembled, stuck bool) (*method.Inner, int)
+	CoarseSolver func(a *linop.Assembled, stuck bool) (method.Factory[*method.Inner], int)
+	// Note tells the user of a change of plan.
+	Note func(text string)
 }
 
 // Transfers are the prolongators and restrictions of a hierarchy. They outlive
@@ -50,9 +56,19 @@ type transfer struct {
 	prolong, restrict *dist.SELL
 }
 
-// Hierarchy is the levels of a multigrid method. Its step is one cycle.
+// Hierarchy is the levels of a multigrid method.
 type Hierarchy struct {
-	top *level
+	Params
+	e      *local.Env
+	levels []*level
+}
+
+// level is what set-up has made for one level.
+type level struct {
+	a                *linop.Assembled
+	*transfer                                      // to the next level, or nil on the last
+	smoother, solver method.Factory[*method.Inner] // either may be nil, and only the last level has a solver
+	solverSteps      int
 }
 
 // New builds the hierarchy of a. It uses t if an earlier New has filled it in, and fills it in otherwise.
@@ -60,12 +76,13 @@ func New(e *local.Env, a *linop.Assembled, p Params, t *Transfers) *Hierarchy {
 	if p.Single {
 		a = a.Copy(true)
 	}
-	h := &Hierarchy{&level{e: e, Params: &p, a: a}}
+	h := &Hierarchy{Params: p, e: e}
 	held := e.Sub() // what only set-up needs of this level
-	for depth, l := 0, h.top; l != nil; depth, l = depth+1, l.next {
-		next := e.Sub()
-		l.coarsen(next, depth, t)
-		if l.next == nil {
+	for a != nil {
+		l, next := &level{a: a}, e.Sub()
+		h.levels = append(h.levels, l)
+		a = h.coarsen(next, l, t)
+		if a == nil {
 			l.solver, l.solverSteps = p.CoarseSolver(l.a, t.stuck)
 		}
 		if l.solver == nil {
@@ -73,78 +90,66 @@ func New(e *local.Env, a *linop.Assembled, p Params, t *Transfers) *Hierarchy {
 		}
 		held.Close()
 		held = next
-		l.allocate(depth)
 	}
 	held.Close()
 	t.complete = true
 	return h
 }
 
-// coarsen makes the next level, if there is to be one, with its matrix and near null space in held.
-func (l *level) coarsen(held *local.Env, depth int, t *Transfers) {
+// coarsen returns the matrix below the last level, l, or nil. What only set-up needs of it is in held.
+func (h *Hierarchy) coarsen(held *local.Env, l *level, t *Transfers) *linop.Assembled {
+	depth := len(h.levels) - 1
 	switch {
-	case l.e.Failed() || depth+1 >= l.MaxLevels || l.a.GlobalRows <= l.CoarseRows || t.complete && depth == len(t.list):
-		return
+	case h.e.Failed() || depth+1 >= h.MaxLevels || l.a.GlobalRows <= h.CoarseRows || t.complete && depth == len(t.list):
+		return nil
 	case t.complete:
 		l.transfer = t.list[depth]
-		l.next = l.below(dist.Galerkin(held, l.a.CSR, l.p, nil))
-		return
+		return l.a.Coarse(dist.Galerkin(held, l.a.CSR, l.p, nil), l.restrict, h.Single)
 	}
-	kept, tmp := t.Env.Sub(), l.e.Sub()
-	p, nearNull := l.Coarsener.Prolongator(kept, tmp, l.a, depth)
-	rows := p.Halo.GlobalLen()
+	coarse, dense := h.coarsenBy(h.Coarsener, held, l, t)
+	if dense {
+		h.Note(fmt.Sprintf("level %d would have over %d times the entries of the one above, so it is made by plain aggregation", depth+1, maxFill))
+		coarse, _ = h.coarsenBy(coarsen.Plain, held, l, t)
+	}
+	return coarse
+}
+
+// coarsenBy makes l's transfer and returns the next matrix, unless that would be hardly smaller, or too dense.
+func (h *Hierarchy) coarsenBy(c coarsen.Coarsener, held *local.Env, l *level, t *Transfers) (_ *linop.Assembled, dense bool) {
+	kept, tmp := t.Env.Sub(), h.e.Sub()
+	p, near := c.Prolongator(kept, tmp, l.a, len(h.levels)-1)
+	rows := p.Halo.GlobalLen() * p.Block.Cols()
 	if rows == 0 || float64(rows) > slowest*float64(l.a.GlobalRows) {
 		t.stuck = rows == 0
 		tmp.Close()
 		kept.Close()
-		return
+		return nil, false
 	}
-	p, move := dist.Agglomerate(kept, p, rows <= l.CoarseRows)
-	for j, v := range nearNull {
-		nearNull[j] = move(held, v)
+	p, move := dist.Agglomerate(kept, p, rows <= h.CoarseRows)
+	if near.Count > 0 {
+		near.Values = move(held, near.Values, near.Count*p.Block.Cols())
 	}
 	tmp.Close()
-
-	p = dist.WithTranspose(kept, p, l.a.CSR)
-	l.transfer = &transfer{p: p}
-	t.list = append(t.list, l.transfer)
+	next := &transfer{p: dist.WithTranspose(kept, p, l.a.CSR)}
 	// R = Pᵀ, A_c = RAP
-	coarse := dist.Galerkin(held, l.a.CSR, p, func(r dist.Matrix) { l.restrict = dist.ToSELL(kept, r, l.Single) })
-	l.prolong = dist.ToSELL(kept, p, l.Single)
-	l.next = l.below(coarse)
-	l.next.a.NearNullSpace = nearNull
-}
-
-func (l *level) below(m dist.Matrix) *level {
-	return &level{e: l.e, Params: l.Params, a: l.a.Coarse(m, l.restrict, l.Single)}
-}
-
-// allocate makes what a cycle needs on l, beside its smoother.
-func (l *level) allocate(depth int) {
-	e, n := l.e, l.a.Rows
-	if depth > 0 {
-		l.b, l.start = e.Vec(n), method.NewIterate(e, n)
+	m, ok := dist.GalerkinWithin(held, l.a.CSR, next.p, max(maxFill*l.a.GlobalEntries, freeFill), func(r dist.Matrix) {
+		next.restrict = dist.ToSELL(kept, r, h.Single)
+	})
+	if !ok {
+		kept.Close()
+		return nil, true
 	}
-	if l.next == nil {
-		return
-	}
-	if l.Scaling != Unscaled {
-		l.correction, l.scalars = method.NewIterate(e, n), e.Filled(2, 0)
-	}
-	if depth > 0 && (l.Shape == CG || l.Shape == FlexibleCG) {
-		cycle := &method.Inner{A: l.a, Method: method.Stationary{A: l.a, Stepper: l}, Monitor: method.Monitor{Env: e}}
-		cg := krylov.CG(e, l.a, cycle.Preconditioner(e, 1), l.Shape == FlexibleCG)
-		l.krylov = &method.Inner{A: l.a, Method: cg, Monitor: method.Monitor{Env: e}}
-	}
+	next.prolong = dist.ToSELL(kept, p, h.Single)
+	l.transfer, t.list = next, append(t.list, next)
+	coarse := l.a.Coarse(m, next.restrict, h.Single)
+	coarse.NearNullSpace = near
+	return coarse, false
 }
 
 // Operators returns the matrix of each level, finest first.
 func (h *Hierarchy) Operators() (all []*linop.Assembled) {
-	for l := h.top; l != nil; l = l.next {
+	for _, l := range h.levels {
 		all = append(all, l.a)
 	}
 	return all
 }
-
-// Step implements method.Stepper.
-func (h *Hierarchy) Step(b ops.Vec, x *method.Iterate) { h.top.Step(b, x) }

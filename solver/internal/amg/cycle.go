@@ -1,7 +1,10 @@
 package amg
 
 import (
+	"slices"
+
 	"github.com/weir/weir/solver/internal/dist"
+	"github.com/weir/weir/solver/internal/krylov"
 	"github.com/weir/weir/solver/internal/linop"
 	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/method"
@@ -34,31 +37,56 @@ const (
 // Galerkin correction already has the least energy, and would never be stretched.
 const scalingSweeps = 2
 
-type level struct {
-	*Params
-	e        *local.Env
-	a        *linop.Assembled
-	smoother *method.Inner // or nil
-	graph    ops.CUDAGraph // made by the first Step, which most levels never have
+// The least and the most by which Scaling stretches a correction, as in AmgX.
+const leastStretch, mostStretch = 0.3, 10
 
-	next *level // nil on the last
-	*transfer
+// cycler runs the cycles of one level.
+type cycler struct {
+	*Params
+	*level
+	e                *local.Env
+	smoother, solver *method.Inner // or nil
+	graph            ops.CUDAGraph // made by the first Step, which most levels never have
+	next             *cycler       // nil on the last level
 
 	// Below the first level: the problem that the level above poses.
 	b        ops.Vec
 	start, x method.Iterate
 	krylov   *method.Inner // for the Krylov shapes
 
-	solver      *method.Inner // on the last level, or nil
-	solverSteps int
-
 	// For Scaling.
-	scalars    ops.Vec
+	scalars    local.Scalars
 	correction method.Iterate
 }
 
+// New is a method.Factory. A step is one cycle.
+func (h *Hierarchy) New(e *local.Env) method.Stepper {
+	var next *cycler
+	for depth, from := range slices.Backward(h.levels) {
+		l, n := &cycler{Params: &h.Params, level: from, e: e, next: next}, from.a.Rows
+		if from.smoother != nil {
+			l.smoother = from.smoother(e)
+		}
+		if from.solver != nil {
+			l.solver = from.solver(e)
+		}
+		if depth > 0 {
+			l.b, l.start = e.Vec(n), method.NewIterate(e, n)
+		}
+		if next != nil && h.Scaling != Unscaled {
+			l.correction, l.scalars = method.NewIterate(e, n), e.Scalars(2)
+		}
+		if next != nil && depth > 0 && (h.Shape == CG || h.Shape == FlexibleCG) {
+			cg := krylov.CG(e, l.a, method.Unmonitored(e, l.a, l).Preconditioner(e, 1), h.Shape == FlexibleCG)
+			l.krylov = &method.Inner{A: l.a, Method: cg, Monitor: method.Monitor{Env: e}}
+		}
+		next = l
+	}
+	return next
+}
+
 // Step implements method.Stepper.
-func (l *level) Step(b ops.Vec, x *method.Iterate) {
+func (l *cycler) Step(b ops.Vec, x *method.Iterate) {
 	if l.graph == nil {
 		l.graph = l.e.NewCUDAGraph()
 	}
@@ -67,7 +95,7 @@ func (l *level) Step(b ops.Vec, x *method.Iterate) {
 	l.graph.End()
 }
 
-func (l *level) cycle(b ops.Vec, x *method.Iterate, shape Shape) {
+func (l *cycler) cycle(b ops.Vec, x *method.Iterate, shape Shape) {
 	e := l.e
 	switch {
 	case e.Failed() || e.Cancelled(): // a W cycle of many levels is long
@@ -97,14 +125,14 @@ func (l *level) cycle(b ops.Vec, x *method.Iterate, shape Shape) {
 	l.smooth(b, x, l.PostSweeps)
 }
 
-func (l *level) smooth(b ops.Vec, x *method.Iterate, sweeps int) {
+func (l *cycler) smooth(b ops.Vec, x *method.Iterate, sweeps int) {
 	if l.smoother != nil {
 		l.smoother.Run(b, x, sweeps)
 	}
 }
 
 // solve returns this level's answer to l.b.
-func (l *level) solve(shape Shape) ops.Vec {
+func (l *cycler) solve(shape Shape) ops.Vec {
 	l.x = l.start
 	switch {
 	case l.krylov != nil:
@@ -122,7 +150,7 @@ func (l *level) solve(shape Shape) ops.Vec {
 }
 
 // addScaled sets x = x + λc, for the best multiple of the smoothed correction c, given x's residual r.
-func (l *level) addScaled(x *method.Iterate, r, coarse ops.Vec) {
+func (l *cycler) addScaled(x *method.Iterate, r, coarse ops.Vec) {
 	e, c := l.e, &l.correction
 	linop.Mul(c.Vec, l.prolong, coarse)
 	c.Zero = false
@@ -130,11 +158,13 @@ func (l *level) addScaled(x *method.Iterate, r, coarse ops.Vec) {
 	num, den, ac := l.scalars.At(0), l.scalars.At(1), c.Spare
 	if l.Scaling == LeastEnergy { // λ = (r·c)/(c·Ac)
 		linop.MulDot(e, den, ac, l.a, c.Vec)
-		dist.Dot(e, num, r, c.Vec)
+		dist.Dot(e, num, r.Real(), c.Vec.Real())
 	} else { // λ = (r·Ac)/(Ac·Ac)
 		linop.Mul(ac, l.a, c.Vec)
-		dist.Dot(e, den, ac, ac)
-		dist.Dot(e, num, r, ac)
+		dist.Dot(e, den, ac.Real(), ac.Real())
+		dist.Dot(e, num, r.Real(), ac.Real())
 	}
-	x.Axpy(e, ops.Ratio(num, den), c.Vec)
+	e.Scale(num.Vec(), ops.Coef{K: 1, Den: den}, num.Vec())
+	e.Kernels.Clamp(num, leastStretch, mostStretch)
+	x.Axpy(e, ops.Coef{K: 1, Num: num}, c.Vec)
 }

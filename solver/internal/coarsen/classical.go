@@ -21,19 +21,22 @@ type Classical struct {
 	TruncationFactor    float64
 }
 
-// Prolongator implements Coarsener.
-func (c Classical) Prolongator(out, e *local.Env, level *linop.Assembled, depth int) (p dist.Matrix, _ []ops.Vec) {
-	a, aggressive := level.CSR, depth < c.AggressiveLevels
-	g := c.strength(e, a, denseRow(level))
+// Prolongator implements Coarsener. The components of a node share its weights.
+func (c Classical) Prolongator(out, e *local.Env, a *linop.Assembled, depth int) (_ dist.Matrix, near linop.NearNullSpace) {
+	return dist.Kronecker(out, c.prolongator(out, e, dist.Nodal(e, a.CSR), depth < c.AggressiveLevels), a.BlockSize()), near
+}
+
+func (c Classical) prolongator(out, e *local.Env, a dist.Matrix, aggressive bool) (p dist.Matrix) {
+	g := c.strength(e, a, denseRow(e, a))
 	scratch := e.Sub()
 	strong := a.With(e.Stages.StrengthMatrix(scratch.Scope, g))
 	points := c.split(e, &strong, ops.Excluded)
 	if aggressive || c.Multipass {
-		p = points.tentative(e, ops.Vec{})
+		p = points.selection(e)
 	}
 	if aggressive {
 		far := distanceTwo(scratch, strong, p)
-		p = dist.SpGEMM(e, e, p, c.split(e, &far, ops.Selected).tentative(e, ops.Vec{}))
+		p = dist.SpGEMM(e, e, p, c.split(e, &far, ops.Selected).selection(e))
 	}
 	scratch.Close()
 	switch {
@@ -42,9 +45,9 @@ func (c Classical) Prolongator(out, e *local.Env, level *linop.Assembled, depth 
 	case c.MaxWeights > 0 || c.TruncationFactor > 0:
 		p = c.interpolate(e, e, a, g, points)
 	default:
-		return c.interpolate(out, e, a, g, points), nil
+		return c.interpolate(out, e, a, g, points)
 	}
-	return p.With(e.Stages.Truncate(out.Scope, p.Matrix, c.MaxWeights, c.TruncationFactor)), nil
+	return p.With(e.Stages.Truncate(out.Scope, p.Matrix, c.MaxWeights, c.TruncationFactor))
 }
 
 func (c Classical) strength(e *local.Env, a dist.Matrix, dense int) ops.Graph {

@@ -1,6 +1,8 @@
 // Package coarsen leads from a matrix to its prolongator: strength of
 // connection, then aggregates or coarse points, then interpolation.
 //
+// A block matrix is coarsened by nodes, on the matrix of its blocks' norms.
+//
 // It strings the stages of package ops together, and exchanges halos
 // between them, so one text serves the host, a GPU and any number of
 // ranks. Points are chosen in parallel rounds that take no notice of who owns them.
@@ -20,7 +22,7 @@ import (
 type Coarsener interface {
 	// Prolongator returns p with its entries in out. Its halo, and the next level's
 	// near null space, are in e, which the caller closes once it has agglomerated them.
-	Prolongator(out, e *local.Env, a *linop.Assembled, depth int) (p dist.Matrix, nearNull []ops.Vec)
+	Prolongator(out, e *local.Env, a *linop.Assembled, depth int) (p dist.Matrix, near linop.NearNullSpace)
 }
 
 // newGraph finds the Dirichlet points of a. scale is as in ops.Strength.FilterDiagonal. The marks have no contents yet.
@@ -31,7 +33,9 @@ func newGraph(e *local.Env, a dist.Matrix, dense int, scale ops.Vec) ops.Graph {
 	return g
 }
 
-func denseRow(a *linop.Assembled) int { return csr.DenseRow(a.GlobalRows, a.GlobalEntries) }
+func denseRow(e *local.Env, a dist.Matrix) int {
+	return csr.DenseRow(a.Layout.GlobalLen(), dist.SumInt(e, a.Columns.Len))
+}
 
 // labels says what each point of a halo has become. Each method leaves the ghosts up to date.
 type labels struct {
@@ -80,8 +84,13 @@ func (l *labels) join(g ops.Graph, m ops.Mark, key ops.Vec) {
 	l.advance()
 }
 
-// tentative returns the matrix that has each point's weight, or 1, in the column of its number. It spoils l.
-func (l *labels) tentative(out *local.Env, weights ops.Vec) dist.Matrix {
+// selection returns the matrix that has a 1 in the column of each point's number. It spoils l.
+func (l *labels) selection(out *local.Env) dist.Matrix {
+	return l.tentative(out, ops.Vec{}, ops.Block{})
+}
+
+// tentative is selection with each point's weight, which is a block of the given shape.
+func (l *labels) tentative(out *local.Env, weights ops.Vec, block ops.Block) dist.Matrix {
 	s := dist.Localize(l.e, l.own(), l.count)
-	return dist.Matrix{Matrix: out.Stages.Tentative(out.Scope, s.Len(), l.own(), weights), Layout: l.halo.Layout, Halo: s}
+	return dist.Matrix{Matrix: out.Stages.Tentative(out.Scope, s.Len(), l.own(), weights, block), Layout: l.halo.Layout, Halo: s}
 }

@@ -34,17 +34,21 @@ type Pairwise struct {
 }
 
 // Prolongator implements Coarsener.
-func (c Pairwise) Prolongator(out, e *local.Env, level *linop.Assembled, _ int) (dist.Matrix, []ops.Vec) {
-	a, start := level.CSR, e.Vec(level.Rows)
+func (c Pairwise) Prolongator(out, e *local.Env, a *linop.Assembled, _ int) (_ dist.Matrix, near linop.NearNullSpace) {
+	return dist.Kronecker(out, c.prolongator(out, e, dist.Nodal(e, a.CSR)), a.BlockSize()), near
+}
+
+func (c Pairwise) prolongator(out, e *local.Env, a dist.Matrix) dist.Matrix {
+	start := e.Vec(a.Rows)
 	w := c.weights(e, a, start)
 	l := newLabels(e, w.Halo)
 	e.Copy(l.now, start)
 	dist.Exchange(e, l.halo, l.now)
 	c.match(l, w.Matrix)
 	if c.Passes == 1 {
-		return l.tentative(out, ops.Vec{}), nil
+		return l.selection(out)
 	}
-	last := l.tentative(e, ops.Vec{})
+	last := l.selection(e)
 	for p, pass := last, 2; ; pass++ {
 		if c.Galerkin {
 			a = dist.Galerkin(e, a, last, nil)
@@ -54,9 +58,9 @@ func (c Pairwise) Prolongator(out, e *local.Env, level *linop.Assembled, _ int) 
 		}
 		l = newLabels(e, w.Halo)
 		c.match(l, w.Matrix)
-		last = l.tentative(e, ops.Vec{})
+		last = l.selection(e)
 		if pass == c.Passes {
-			return dist.SpGEMM(e, out, p, last), nil
+			return dist.SpGEMM(e, out, p, last)
 		}
 		p = dist.SpGEMM(e, e, p, last)
 	}

@@ -1,6 +1,10 @@
 package csr
 
-import "github.com/weir/weir/solver/internal/work"
+import (
+	"slices"
+
+	"github.com/weir/weir/solver/internal/work"
+)
 
 // Colouring is ops.Colouring on the host.
 type Colouring struct {
@@ -14,7 +18,7 @@ type Colouring struct {
 func Colour(s *work.Scope, a Matrix) Colouring {
 	tmp := s.Sub()
 	defer tmp.Close()
-	c := Colouring{Of: work.Filled[int32](s, a.Rows, -1), Rows: work.Make[int32](s, a.Rows), Starts: []int{0}}
+	c := Colouring{Of: work.Filled[int32](s, a.Rows, -1), Starts: []int{0}}
 	t := Transpose(tmp, a)
 	takenFor := work.Filled[int32](tmp, a.Rows+1, -1) // by colour, from -1
 	if s.Failed() {
@@ -43,22 +47,10 @@ func Colour(s *work.Scope, a Matrix) Colouring {
 				k++
 			}
 			c.Of[i] = k
-			if int(k) == len(c.Starts)-1 {
-				c.Starts = append(c.Starts, 0)
-			}
-			c.Starts[k+1]++
+			c.count(k)
 		}
 	}
-	next := takenFor
-	for k := range len(c.Starts) - 1 {
-		c.Starts[k+1] += c.Starts[k]
-		next[k] = int32(c.Starts[k])
-	}
-	for i, k := range c.Of {
-		c.Rows[next[k]] = int32(i)
-		next[k]++
-	}
-	return c
+	return c.sorted(s)
 }
 
 // Classes cuts rows, which is c.Rows or a copy, into the colours.
@@ -70,10 +62,73 @@ func Classes[T any](c Colouring, rows func(lo, hi int) T) (classes []T) {
 }
 
 // Triangular is ops.Algebra.Triangular on the host.
-func Triangular(s *work.Scope, a Matrix, colour []int32, upper bool) Matrix {
+func Triangular(s *work.Scope, a Matrix, colour []int32, nodeRows int, upper bool) Matrix {
 	a.Cols = a.Rows
+	rank := func(i int32) int32 {
+		if nodeRows > 1 {
+			i /= int32(nodeRows)
+		}
+		return Rank(colour, i)
+	}
 	return Select(s, a, func(i int, k int32) bool {
-		j := int(a.Columns[k])
-		return j < a.Rows && colour[j] != colour[i] && colour[j] > colour[i] == upper
+		if int(a.Columns[k]) >= a.Rows {
+			return false
+		}
+		own, other := rank(int32(i)), rank(a.Columns[k])
+		return other != own && other > own == upper
 	})
+}
+
+// Rank is the turn of point i in the order of the colours or, if there are none, of the rows.
+func Rank(colour []int32, i int32) int32 {
+	if colour == nil {
+		return i
+	}
+	return colour[i]
+}
+
+// Levels colours the points by level scheduling: each comes after all its neighbours of lower
+// index. Working through those colours gives what working through the rows would.
+func Levels(s *work.Scope, a Matrix) Colouring {
+	c := Colouring{Of: work.Filled[int32](s, a.Rows, 0), Starts: []int{0}}
+	for i := 0; i < a.Rows && !s.Poll(i); i++ {
+		columns := a.ColumnsOf(i)
+		for _, j := range columns {
+			if int(j) < i {
+				c.Of[i] = max(c.Of[i], c.Of[j]+1)
+			}
+		}
+		for _, j := range columns {
+			if int(j) > i && int(j) < a.Rows {
+				c.Of[j] = max(c.Of[j], c.Of[i]+1)
+			}
+		}
+		c.count(c.Of[i])
+	}
+	return c.sorted(s)
+}
+
+// count adds one to the size of colour k, which Starts holds until it is sorted.
+func (c *Colouring) count(k int32) {
+	for int(k)+1 >= len(c.Starts) {
+		c.Starts = append(c.Starts, 0)
+	}
+	c.Starts[k+1]++
+}
+
+// sorted lists the rows of each colour.
+func (c Colouring) sorted(s *work.Scope) Colouring {
+	c.Rows = work.Make[int32](s, len(c.Of))
+	if s.Failed() {
+		return Colouring{}
+	}
+	for k := range len(c.Starts) - 1 {
+		c.Starts[k+1] += c.Starts[k]
+	}
+	next := slices.Clone(c.Starts)
+	for i, k := range c.Of {
+		c.Rows[next[k]] = int32(i)
+		next[k]++
+	}
+	return c
 }

@@ -9,21 +9,26 @@ package csr
 import (
 	"math"
 
+	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/work"
 )
 
-// Matrix is compressed sparse rows. A row's columns are distinct, in any order.
+// Matrix is ops.Matrix on the host.
 type Matrix struct {
 	Rows, Cols       int
 	Offsets, Columns []int32
 	Values           []float64
+	Block            ops.Block
 }
 
-// Row returns the columns and values of row i.
+// Row returns the columns and values of row i of a scalar matrix.
 func (a *Matrix) Row(i int) ([]int32, []float64) {
 	lo, hi := a.Offsets[i], a.Offsets[i+1]
 	return a.Columns[lo:hi], a.Values[lo:hi]
 }
+
+// ColumnsOf returns the columns of row i.
+func (a *Matrix) ColumnsOf(i int) []int32 { return a.Columns[a.Offsets[i]:a.Offsets[i+1]] }
 
 // Len is the number of entries in row i.
 func (a *Matrix) Len(i int) int { return int(a.Offsets[i+1] - a.Offsets[i]) }
@@ -40,7 +45,9 @@ func (a *Matrix) MaxLen() (longest int) {
 }
 
 // Each calls fn for ranges of a's rows, on all the job's threads.
-func (a *Matrix) Each(s *work.Scope, fn func(worker, lo, hi int)) { s.Split(a.Rows, a.MeanLen()+2, fn) }
+func (a *Matrix) Each(s *work.Scope, fn func(worker, lo, hi int)) {
+	s.Split(a.Rows, a.MeanLen()*a.Block.Len()+2, fn)
+}
 
 // PrefixSum turns the count of each row i, in offsets[i+1], into offsets, and returns their sum.
 func PrefixSum(s *work.Scope, offsets []int32) (total int) {
@@ -57,9 +64,10 @@ func PrefixSum(s *work.Scope, offsets []int32) (total int) {
 }
 
 // FromCounts is PrefixSum, and makes room for the matrix.
-func FromCounts(s *work.Scope, cols int, offsets []int32) Matrix {
+func FromCounts(s *work.Scope, cols int, offsets []int32, block ops.Block) Matrix {
 	total := PrefixSum(s, offsets)
-	a := Matrix{len(offsets) - 1, cols, offsets, work.Make[int32](s, total), work.Make[float64](s, total)}
+	s.CheckEntries(total * block.Len())
+	a := Matrix{len(offsets) - 1, cols, offsets, work.Make[int32](s, total), work.Make[float64](s, total*block.Len()), block}
 	if s.Failed() {
 		return Matrix{}
 	}
@@ -80,7 +88,7 @@ func Select(s *work.Scope, a Matrix, keep func(i int, k int32) bool) Matrix {
 			offsets[i+1] = n
 		}
 	})
-	b := FromCounts(s, a.Cols, offsets)
+	b := FromCounts(s, a.Cols, offsets, a.Block)
 	a.Each(s, func(_, lo, hi int) {
 		at := b.Offsets[lo]
 		for i := lo; i < hi; i++ {
@@ -124,8 +132,12 @@ func Transpose(s *work.Scope, a Matrix) Matrix {
 			offsets[j+1] = total
 		}
 	})
-	t := FromCounts(s, a.Rows, offsets)
+	t := FromCounts(s, a.Rows, offsets, a.Block.Transposed())
 	eachPart(func(next []int32, lo, hi int) {
+		if !a.Block.IsScalar() {
+			transposeBlocks(&t, &a, next, lo, hi)
+			return
+		}
 		for i := lo; i < hi; i++ {
 			columns, values := a.Row(i)
 			for k, j := range columns {

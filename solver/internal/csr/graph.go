@@ -42,7 +42,7 @@ func Neighbourhood(s *work.Scope, g Graph, key []float64) Graph {
 			}
 		}
 	})
-	part := Graph{Matrix: FromCounts(s, g.Cols, offsets), Diagonal: g.Diagonal, DenseRow: g.DenseRow}
+	part := Graph{Matrix: FromCounts(s, g.Cols, offsets, g.Block), Diagonal: g.Diagonal, DenseRow: g.DenseRow}
 	part.Marks = work.Make[ops.Mark](s, len(part.Columns))
 	part.Each(s, func(_, lo, hi int) {
 		for i := lo; i < hi; i++ {

@@ -32,25 +32,17 @@ func Check(rows int) error {
 		rows, humanize.IBytes(8*min(uint64(rows)*uint64(rows), 1<<60)), MaxRows))
 }
 
-type lu struct {
-	e     *local.Env
-	a     linop.Op
-	whole *dist.Halo
-	// inverse has this rank's rows, with the columns as whole numbers them.
-	inverse, r, y ops.Vec
-}
-
 // LU returns the step x += A⁻¹(b − Ax). If A is singular, that solves any system
 // which has a solution. Each rank that has rows factors the whole matrix.
-func LU(e *local.Env, a *linop.Assembled) method.Stepper {
-	e.Fail(Check(a.GlobalRows))
+func LU(e *local.Env, a *linop.Assembled) method.Factory[method.Stepper] {
+	e.Fail(Check(a.GlobalRows / a.Parts))
 	if e.Failed() {
 		return nil
 	}
-	whole := dist.FullHalo(e, a.CSR.Layout)
+	whole := dist.FullHalo(e, a.Layout())
 	n, tmp := whole.Len(), e.Sub()
 	defer tmp.Close()
-	all := dist.WithGhostRows(tmp, a.CSR, whole)
+	all := dist.WithGhostRows(tmp, a.CSR.Scalar(tmp), whole)
 	m := toDense(tmp.Scope, tmp.FetchMatrix(all.Matrix), whole, all.Halo)
 	// Few matrices have a pivot that calls for the magnitudes. Every rank says once whether it needs them.
 	needed := true
@@ -61,24 +53,24 @@ func LU(e *local.Env, a *linop.Assembled) method.Stepper {
 	if n > a.Rows {
 		m = ownRows(tmp.Scope, m, whole)
 	}
-	return &lu{e, a, whole, e.PlaceVec(tmp.Scope, m), e.Vec(n), e.Vec(a.Rows)}
-}
-
-func (f *lu) Step(b ops.Vec, x *method.Iterate) {
-	e := f.e
-	r := method.Residual(b, f.a, x)
-	if f.r.Len > r.Len {
-		e.Copy(f.r, r)
-		r = f.r
-		dist.Exchange(e, f.whole, r)
+	inverse := e.PlaceVec(tmp.Scope, m) // this rank's rows, with the columns as whole numbers them
+	return func(e *local.Env) method.Stepper {
+		long, product, y := e.Doubles(n), e.Doubles(a.Rows), e.Vec(a.Rows)
+		return method.Correction(e, a, 1, linop.Func(func(r ops.Vec) ops.Vec {
+			if r.Type.Single() || long.Len > r.Len {
+				e.Copy(long, r)
+				r = long
+				dist.Exchange(e, whole, r)
+			}
+			if !y.Type.Single() {
+				e.Kernels.Gemv(y, inverse, r)
+				return y
+			}
+			e.Kernels.Gemv(product, inverse, r)
+			e.Copy(y, product)
+			return y
+		}))
 	}
-	if x.Zero {
-		e.Kernels.Gemv(x.Vec, f.inverse, r)
-		x.Zero = false
-		return
-	}
-	e.Kernels.Gemv(f.y, f.inverse, r)
-	x.Axpy(e, ops.Const(1), f.y)
 }
 
 // gatherMagnitudes returns the squares of a.Magnitudes in the order of the whole, if any rank needs them.

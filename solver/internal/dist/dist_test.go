@@ -47,8 +47,10 @@ func newEnv(t testing.TB, c comm.Comm, d *device.Device) *local.Env {
 		b.Kernels, b.Stages = cpu.New(j)
 	} else {
 		j.HostStream, j.Pinned, j.Host, j.Unified = testenv.Stream(t, d), mr.NewPinned(d), mr.NewHost(d), false
-		module, err := d.LoadPTX(gpu.PTX)
-		b.Kernels, b.Stages = gpu.New(root, testenv.Keep(t, module, err))
+		b.Kernels, b.Stages = gpu.New(root, func(ptx string) (*device.Module, error) {
+			module, err := d.LoadPTX(ptx)
+			return testenv.Keep(t, module, err), nil
+		})
 	}
 	t.Cleanup(func() {
 		testenv.Sync(t, s)
@@ -224,7 +226,7 @@ func TestAgglomerationMovesASmallLevelToTheFirstRankWithRowsLong(t *testing.T) {
 		if l.rows.First() > 0 || l.rows.LocalLen() == 0 {
 			wholeV = nil
 		}
-		l.requireVec(wholeV, move(l.Env, v))
+		l.requireVec(wholeV, move(l.Env, v, 1))
 		l.requireMatrix(wholeP, p)
 		coarse := dist.Galerkin(l.Env, a, p, nil)
 		require.Len(l.t, wholeV, coarse.Rows)

@@ -1,6 +1,7 @@
 package dist
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/weir/weir/comm"
@@ -97,7 +98,7 @@ func newHalo(e *local.Env, l Layout, lists ...[]int64) *Halo {
 	copy(h.ghosts, all)
 	n = length(h.sendRuns)
 	theirs := work.Make[int64](tmp.Scope, n)
-	h.sendIndices, h.outgoing, h.staging = work.Make[int32](e.Scope, n), e.Vec(n), e.Scope.PinnedBytes(8*(n+len(all)))
+	h.sendIndices, h.outgoing, h.staging = work.Make[int32](e.Scope, n), e.Doubles(n), e.Scope.PinnedBytes(8*(n+len(all)))
 	sendRecv(e, all, h.recvRuns, theirs, h.sendRuns)
 	if e.Failed() {
 		return l.NoGhosts()
@@ -127,6 +128,20 @@ func FullHalo(e *local.Env, l Layout) *Halo {
 	return rangeHalo(e, l, 0, int64(l.GlobalLen()*min(l.LocalLen(), 1)))
 }
 
+// Times is Layout.Times for a halo.
+func (h *Halo) Times(e *local.Env, n int) *Halo {
+	if n == 1 {
+		return h
+	}
+	tmp := e.Sub()
+	defer tmp.Close()
+	ghosts := work.Make[int64](tmp.Scope, n*len(h.ghosts))
+	for k := range ghosts {
+		ghosts[k] = h.ghosts[k/n]*int64(n) + int64(k%n)
+	}
+	return newHalo(e, h.Layout.Times(n), ghosts)
+}
+
 // Len is the number of own elements and ghosts.
 func (h *Halo) Len() int { return h.LocalLen() + len(h.ghosts) }
 
@@ -137,6 +152,9 @@ func (h *Halo) Global(i int32) int64 {
 	}
 	return h.ghosts[int(i)-h.LocalLen()]
 }
+
+// compare orders two elements by their places in the whole.
+func (h *Halo) compare(i, j int32) int { return cmp.Compare(h.Global(i), h.Global(j)) }
 
 // index undoes Global.
 func (h *Halo) index(g int64) int32 {

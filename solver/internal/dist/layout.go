@@ -33,6 +33,19 @@ func NewLayout(e *local.Env, own int) Layout {
 	return l
 }
 
+// Times is the layout in which each of l's elements has become n, as when nodes become their scalar rows.
+func (l Layout) Times(n int) Layout {
+	return l.mapped(func(start int64) int64 { return start * int64(n) })
+}
+
+func (l Layout) mapped(fn func(start int64) int64) Layout {
+	l.starts = slices.Clone(l.starts)
+	for r, start := range l.starts {
+		l.starts[r] = fn(start)
+	}
+	return l
+}
+
 // First is the place of this rank's first element in the whole.
 func (l Layout) First() int64 { return l.starts[l.rank] }
 

@@ -15,7 +15,7 @@ import (
 // halos, and then lasts no longer than they do, unless it says that it stands alone.
 type Matrix struct {
 	ops.Matrix
-	// Layout is that of the rows. Any beyond its own are copies of other ranks'.
+	// Layout is that of the rows, or in a block matrix of the nodes. Any beyond its own are copies of other ranks'.
 	Layout Layout
 	// Halo numbers the columns.
 	Halo *Halo
@@ -143,8 +143,8 @@ func firstRows(long, short ops.Matrix) ops.Matrix {
 }
 
 // Agglomerate gives a prolongator a halo of its own, in place. If that is small, its
-// elements move to fewer ranks, and if whole, to one. move takes a vector there.
-func Agglomerate(e *local.Env, p Matrix, whole bool) (_ Matrix, move func(to *local.Env, v ops.Vec) ops.Vec) {
+// elements move to fewer ranks, and if whole, to one. move takes there a vector that has width numbers for each element.
+func Agglomerate(e *local.Env, p Matrix, whole bool) (_ Matrix, move func(to *local.Env, v ops.Vec, width int) ops.Vec) {
 	from := p.Halo.Layout
 	grouped := from.agglomerated(whole)
 	if !e.Alone() {
@@ -154,7 +154,8 @@ func Agglomerate(e *local.Env, p Matrix, whole bool) (_ Matrix, move func(to *lo
 			p.withGhostRows = &long.Matrix
 		}
 	}
-	return p, func(to *local.Env, v ops.Vec) ops.Vec {
+	return p, func(to *local.Env, v ops.Vec, width int) ops.Vec {
+		from, grouped := from.Times(width), grouped.Times(width)
 		moved, tmp := to.Vec(grouped.LocalLen()), to.Sub()
 		defer tmp.Close()
 		// A rank that keeps anything keeps its own, and takes what follows.
@@ -163,63 +164,3 @@ func Agglomerate(e *local.Env, p Matrix, whole bool) (_ Matrix, move func(to *lo
 		return moved
 	}
 }
-
-// WithTranspose returns p, a prolongator of a, with its transpose if that is small beside a.
-// Galerkin then need not make it at each refresh.
-func WithTranspose(e *local.Env, p, a Matrix) Matrix {
-	if e.Alone() && p.Values.Len <= a.Values.Len/4 {
-		p.transposed = new(e.Stages.Transpose(e.Scope, p.Matrix))
-	}
-	return p
-}
-
-// Transpose returns aᵀ.
-func Transpose(e *local.Env, a Matrix) Matrix {
-	return sumIntoOwners(e, a.Halo, a.Layout.NoGhosts(), add, func(s *work.Scope) ops.Matrix { return e.Stages.Transpose(s, a.Matrix) })
-}
-
-// SpAdd returns a + b, having merged their halos.
-func SpAdd(e *local.Env, a, b *Matrix) Matrix {
-	MergeHalos(e, a, b)
-	return a.With(e.Stages.SpAdd(e.Scope, a.Matrix, b.Matrix))
-}
-
-// SpGEMM returns a·b, with its entries in out.
-func SpGEMM(e, out *local.Env, a, b Matrix) Matrix {
-	b = WithGhostRows(e, b, a.Halo)
-	return Matrix{Matrix: e.Stages.SpGEMM(out.Scope, a.Matrix, b.Matrix), Layout: a.Layout, Halo: b.Halo}
-}
-
-// Galerkin returns pᵀ·a·p, which stands alone. It lends pᵀ to restriction, unless that is nil.
-func Galerkin(e *local.Env, a, p Matrix, restriction func(Matrix)) Matrix {
-	return tripleProduct(e, a, p, e.Stages.Galerkin, add, restriction)
-}
-
-// CoarseEdgeWeights is Galerkin for ops.Matching.CoarseEdgeWeights.
-func CoarseEdgeWeights(e *local.Env, w, t Matrix) Matrix {
-	return tripleProduct(e, w, t, e.Stages.CoarseEdgeWeights, func(a, b float64) float64 { return max(a, b) }, nil)
-}
-
-// tripleProduct has each rank multiply out its own rows of a, which gives parts of other ranks' coarse rows too.
-func tripleProduct(e *local.Env, a, p Matrix, stage func(s *work.Scope, r, a, p ops.Matrix) ops.Matrix,
-	combine func(a, b float64) float64, restriction func(Matrix)) Matrix {
-	tmp := e.Sub()
-	defer tmp.Close()
-	var long Matrix
-	if p.withGhostRows != nil {
-		long = p.With(*p.withGhostRows)
-	} else {
-		long = WithGhostRows(tmp, p, a.Halo)
-	}
-	r := p.transposed
-	if r == nil {
-		r = new(e.Stages.Transpose(tmp.Scope, firstRows(long.Matrix, p.Matrix)))
-	}
-	coarse := sumIntoOwners(e, long.Halo, long.Halo, combine, func(s *work.Scope) ops.Matrix { return stage(s, *r, a.Matrix, long.Matrix) })
-	if restriction != nil {
-		restriction(sumIntoOwners(tmp, long.Halo, p.Layout.NoGhosts(), add, func(*work.Scope) ops.Matrix { return *r }))
-	}
-	return coarse
-}
-
-func add(a, b float64) float64 { return a + b }

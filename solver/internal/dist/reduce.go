@@ -72,19 +72,28 @@ func AllReduce(e *local.Env, v ops.Vec) {
 // Dot sets dst = x·y.
 func Dot(e *local.Env, dst ops.Scalar, x, y ops.Vec) {
 	e.Kernels.Dot(dst, x, y)
-	AllReduce(e, dst.Vec())
+	AllReduce(e, parts(dst, x.Type))
 }
 
-// AxpyDot sets z += a·x, and then dst = z·y.
+// parts views s as the one or two numbers that a dot product of type t has.
+func parts(s ops.Scalar, t ops.Type) ops.Vec { return s.Vec().Slice(0, t.Parts()) }
+
+// AxpyDot sets z += a·x, and then dst = y·z.
 func AxpyDot(e *local.Env, dst ops.Scalar, z ops.Vec, a ops.Coef, x, y ops.Vec) {
 	e.Kernels.AxpyDot(dst, z, a, x, y)
-	AllReduce(e, dst.Vec())
+	AllReduce(e, parts(dst, z.Type))
 }
 
-// DotValue waits for x·y.
+// DotValue waits for the real part of x·y.
 func DotValue(e *local.Env, x, y ops.Vec) float64 {
-	Dot(e, e.Scratch, x, y)
+	Dot(e, e.Scratch, x.Real(), y.Real())
 	return e.Value(e.Scratch)
+}
+
+// Sums adds up the first n of s over the ranks, and waits for them.
+func Sums(e *local.Env, s local.Scalars, n int) []complex128 {
+	AllReduce(e, s.Vec(n))
+	return s.Read(n)
 }
 
 // NormKind names a vector norm.
@@ -106,7 +115,7 @@ func Norm(e *local.Env, kind NormKind, x ops.Vec) float64 {
 	case LMax:
 		return Max(e, e.Amax(x))
 	case L1Scaled:
-		return Norm(e, L1, x) / float64(max(SumInt(e, x.Len), 1))
+		return Norm(e, L1, x) / float64(max(SumInt(e, x.Len/x.Type.Parts()), 1))
 	}
 	e.Kernels.Asum(e.Scratch, x)
 	AllReduce(e, e.Scratch.Vec())

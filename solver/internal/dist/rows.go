@@ -15,12 +15,13 @@ type sparseRows struct {
 	offsets []int32
 	columns []int64
 	values  []float64
+	block   ops.Block
 }
 
 // open makes room for rows whose lengths are in offsets[1:], and returns the runs of their entries.
 func (p *sparseRows) open(e *local.Env, rows []run) []run {
 	total := csr.PrefixSum(e.Scope, p.offsets)
-	p.columns, p.values = work.Make[int64](e.Scope, total), work.Make[float64](e.Scope, total)
+	p.columns, p.values = work.Make[int64](e.Scope, total), work.Make[float64](e.Scope, total*p.block.Len())
 	if e.Failed() {
 		return nil
 	}
@@ -31,10 +32,24 @@ func (p *sparseRows) open(e *local.Env, rows []run) []run {
 	return entries
 }
 
+// node returns the columns and values of the k-th row.
+func (p *sparseRows) node(k int) ([]int64, csr.Strip) {
+	lo, hi := int(p.offsets[k]), int(p.offsets[k+1])
+	return p.columns[lo:hi], csr.Strip{Values: p.values[lo*p.block.Len() : hi*p.block.Len()], Stride: (hi - lo) * p.block.Cols()}
+}
+
+// stretched returns runs of entries as runs of their values.
+func stretched(runs []run, size int) (all []run) {
+	for _, r := range runs {
+		all = append(all, run{r.rank, r.lo * size, r.hi * size})
+	}
+	return all
+}
+
 // sendRows sends row(k) of a for each k of the runs to, and returns the rows that come in the runs from.
 func sendRows(e *local.Env, a csr.Matrix, columns *Halo, row func(k int) int, to, from []run) (in sparseRows) {
-	out := sparseRows{offsets: work.Make[int32](e.Scope, length(to)+1)}
-	in.offsets = work.Make[int32](e.Scope, length(from)+1)
+	out := sparseRows{offsets: work.Make[int32](e.Scope, length(to)+1), block: a.Block}
+	in = sparseRows{offsets: work.Make[int32](e.Scope, length(from)+1), block: a.Block}
 	if e.Failed() {
 		return sparseRows{}
 	}
@@ -47,14 +62,15 @@ func sendRows(e *local.Env, a csr.Matrix, columns *Halo, row func(k int) int, to
 		return sparseRows{}
 	}
 	for k := range length(to) {
-		js, values := a.Row(row(k))
-		copy(out.values[out.offsets[k]:], values)
+		js, strip := a.Node(row(k))
+		global, sent := out.node(k)
+		copy(sent.Values, strip.Values)
 		for p, j := range js {
-			out.columns[int(out.offsets[k])+p] = columns.Global(j)
+			global[p] = columns.Global(j)
 		}
 	}
 	sendRecv(e, out.columns, toEntries, in.columns, fromEntries)
-	sendRecv(e, out.values, toEntries, in.values, fromEntries)
+	sendRecv(e, out.values, stretched(toEntries, a.Block.Len()), in.values, stretched(fromEntries, a.Block.Len()))
 	return in
 }
 
@@ -74,8 +90,7 @@ func (m *merge) build(s *work.Scope) csr.Matrix {
 	defer tmp.Close()
 	// The rows received are listed by target: first[i], next[first[i]] and so on.
 	first, next := work.Filled[int32](tmp, m.rows, -1), work.Make[int32](tmp, len(m.offsets))
-	renamed, offsets := work.Make[int32](tmp, m.from.Len()), work.Make[int32](s, m.rows+1)
-	accumulators := csr.Accumulators(tmp, m.to.Len())
+	renamed := work.Make[int32](tmp, m.from.Len())
 	if s.Failed() {
 		return csr.Matrix{}
 	}
@@ -86,6 +101,10 @@ func (m *merge) build(s *work.Scope) csr.Matrix {
 	for j := range renamed {
 		renamed[j] = m.to.index(m.from.Global(int32(j)))
 	}
+	if !m.block.IsScalar() {
+		return m.buildBlocks(s, first, next, renamed)
+	}
+	offsets, accumulators := work.Make[int32](s, m.rows+1), csr.Accumulators(tmp, m.to.Len())
 	// each hands every row to fn, with columns that are yet to be renamed unless they were merged.
 	each := func(fn func(i int, columns []int32, values []float64, merged bool)) {
 		s.Split(m.rows, m.own.MeanLen()+2, func(worker, lo, hi int) {
@@ -115,7 +134,7 @@ func (m *merge) build(s *work.Scope) csr.Matrix {
 		})
 	}
 	each(func(i int, columns []int32, _ []float64, _ bool) { offsets[i+1] = int32(len(columns)) })
-	a := csr.FromCounts(s, m.to.Len(), offsets)
+	a := csr.FromCounts(s, m.to.Len(), offsets, m.block)
 	each(func(i int, columns []int32, values []float64, merged bool) {
 		js, vs := a.Row(i)
 		copy(vs, values)
@@ -127,6 +146,25 @@ func (m *merge) build(s *work.Scope) csr.Matrix {
 		}
 	})
 	return a
+}
+
+// buildBlocks is the rest of build for a block matrix, whose parts are always added.
+func (m *merge) buildBlocks(s *work.Scope, first, next, renamed []int32) csr.Matrix {
+	width := m.block.Cols()
+	return csr.BuildBlocks(s, m.rows, m.to.Len(), m.block, m.own.MeanLen()*m.block.Len(), func(r *csr.BlockAccumulator, i int) {
+		if i < m.own.Rows {
+			columns, strip := m.own.Node(i)
+			for p, j := range columns {
+				r.Add(renamed[j], strip.From(p*width))
+			}
+		}
+		for k := first[i]; k >= 0; k = next[k] {
+			columns, strip := m.node(int(k))
+			for p, g := range columns {
+				r.Add(m.to.index(g), strip.From(p*width))
+			}
+		}
+	}, nil)
 }
 
 // fetchGhostRows fetches the rows of a that are ghosts in rows. The new halo goes in e.

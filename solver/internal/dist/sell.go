@@ -14,7 +14,9 @@ type SELL struct {
 	e      *local.Env
 	layout Layout
 	diag   ops.SELL
-	isView bool // diag shares the memory of the Matrix
+	size   int
+	isView bool        // diag shares the memory of the Matrix
+	single *work.Scope // holds diag, if it may be rounded
 
 	halo        *Halo
 	ghosts      ops.Vec
@@ -23,20 +25,15 @@ type SELL struct {
 	offdSources ops.Ints   // where each value lies in the Matrix
 
 	// The product under way. Keeping it here saves making a closure for each.
-	pending   spmvArgs
+	pending   ops.Product
 	meanwhile func() error
-}
-
-// spmvArgs is the operands of Kernels.SpMV or, if relax, of Kernels.Relax with ω = −k.
-type spmvArgs struct {
-	relax        bool
-	y, d, b, x   ops.Vec
-	k, keep, old float64
 }
 
 // ToSELL returns a copy of a that stands alone. single is as in ops.Kernels.ToSELL.
 func ToSELL(e *local.Env, a Matrix, single bool) *SELL {
-	return newSELL(e, a, e.Kernels.ToSELL(e.Scope, a.Matrix, a.Halo.LocalLen(), single))
+	p := newSELL(e, a)
+	p.copyDiag(a, single)
+	return p
 }
 
 // View is ToSELL in full precision, but if the kernels allow, it shares a's memory.
@@ -45,24 +42,35 @@ func View(e *local.Env, a Matrix) *SELL {
 	if !ok {
 		return ToSELL(e, a, false)
 	}
-	p := newSELL(e, a, v.View(a.Matrix, a.Halo.LocalLen()))
-	p.isView = true
+	p := newSELL(e, a)
+	p.diag, p.isView = v.View(a.Matrix, a.Halo.LocalLen()), true
 	return p
 }
 
-func newSELL(e *local.Env, a Matrix, diag ops.SELL) *SELL {
-	p := &SELL{e: e, layout: a.Layout, diag: diag, halo: a.Halo.NoGhosts()}
-	p.meanwhile = p.spmvDiag
+// newSELL makes all but the diagonal block.
+func newSELL(e *local.Env, a Matrix) *SELL {
+	p := &SELL{e: e, layout: a.Layout.Times(a.Block.Rows()), halo: a.Halo.NoGhosts()}
+	p.size, p.meanwhile = p.layout.GlobalLen()+a.Halo.GlobalLen()*a.Block.Cols(), p.spmvDiag
 	if !e.Alone() {
 		p.makeOffd(a)
 	}
 	return p
 }
 
+func (p *SELL) copyDiag(a Matrix, single bool) {
+	s := p.e.Scope
+	if single {
+		s = s.Sub()
+		p.single = s
+	}
+	p.diag = p.e.Kernels.ToSELL(s, a.Matrix, a.Halo.LocalLen(), single)
+}
+
 func (p *SELL) makeOffd(a Matrix) {
 	e := p.e
 	tmp := e.Sub()
 	defer tmp.Close()
+	a = a.Scalar(tmp)
 	offsets, columns, own := tmp.FetchInts(a.Offsets), tmp.FetchInts(a.Columns), int32(a.Halo.LocalLen())
 	ghosts := ghostColumns(tmp, columns, a.Halo.Layout, a.Halo.columnMap(a.Halo.Layout))
 	p.halo = newHalo(e, a.Halo.Layout, ghosts)
@@ -96,60 +104,84 @@ func (p *SELL) makeOffd(a Matrix) {
 // CopySELL is ToSELL, given p, which was made from a. It shares p's halo, and lasts no longer than p.
 func CopySELL(e *local.Env, p *SELL, a Matrix, single bool) *SELL {
 	q := *p
-	q.e, q.meanwhile, q.isView = e, q.spmvDiag, false
-	q.diag, q.offd.Values = e.Kernels.ToSELL(e.Scope, a.Matrix, p.diag.Cols, single), e.Vec(p.offdSources.Len)
+	q.e, q.meanwhile, q.isView, q.single = e, q.spmvDiag, false, nil
+	q.copyDiag(a, single)
+	q.offd.Values = e.Vec(p.offdSources.Len)
 	e.Kernels.Gather(q.offd.Values, a.Values, q.offdSources)
 	return &q
 }
 
-// IsView reports whether p shares the memory of its matrix, and so multiplies more slowly than a copy.
+// IsView reports whether p shares the memory of its matrix. A scalar matrix then multiplies more slowly than a copy.
 func (p *SELL) IsView() bool { return p.isView }
 
-// Update gives p, which is not single, the new values of the matrix that it was made from.
+// Update gives p the new values of the matrix that it was made from.
 func (p *SELL) Update(a Matrix) {
-	if !p.isView {
+	switch {
+	case p.single != nil: // the new values may have another range
+		p.single.Close()
+		p.copyDiag(a, true)
+	case !p.isView:
 		p.e.Kernels.UpdateSELL(p.diag, a.Matrix)
 	}
 	p.e.Kernels.Gather(p.offd.Values, a.Values, p.offdSources)
 }
 
 func (p *SELL) spmvDiag() error {
-	if c := &p.pending; c.relax {
-		p.e.Kernels.Relax(c.y, c.keep, c.old, -c.k, c.d, c.b, p.diag, c.x)
+	if c := &p.pending; c.D.Ptr != 0 {
+		p.e.Kernels.Relax(c.Y, c.Keep, c.Old, -c.K, c.D, c.B, p.diag, c.X)
 	} else {
-		p.e.Kernels.SpMV(c.y, c.b, c.k, p.diag, c.x)
+		p.e.Kernels.SpMV(c.Y, c.B, c.K, p.diag, c.X)
 	}
 	return nil
 }
 
-func (p *SELL) spmv(c spmvArgs) {
-	p.pending = c
-	if p.halo.isolated() {
-		p.e.Fail(p.spmvDiag())
-		return
-	}
-	exchangeInto(p.e, p.halo, p.ghosts, c.x, p.meanwhile)
-	p.e.Kernels.SpMVRows(c.y, p.offdRows, c.k, c.d, p.offd, p.ghosts)
+// spmvOffd exchanges the halo, calling meanwhile unless that is nil, and then adds the off-diagonal block's part.
+func (p *SELL) spmvOffd(c ops.Product, meanwhile func() error) {
+	exchangeInto(p.e, p.halo, p.ghosts, c.X, meanwhile)
+	p.e.Kernels.SpMVRows(c.Y, p.offdRows, c.K, c.D, p.offd, p.ghosts)
 }
 
-// Layout is that of the rows.
+func (p *SELL) spmv(c ops.Product) {
+	p.pending = c
+	switch {
+	case p.e.Call.Task != nil:
+		p.e.Share(p, c)
+	case p.halo.isolated():
+		p.e.Fail(p.spmvDiag())
+	default:
+		p.spmvOffd(c, p.meanwhile)
+	}
+}
+
+// Size implements local.Multiplier.
+func (p *SELL) Size() int { return p.size }
+
+// MultiplyAll implements local.Multiplier.
+func (p *SELL) MultiplyAll(products []ops.Product) {
+	p.e.Kernels.SpMM(p.diag, products)
+	for k := 0; k < len(products) && !p.halo.isolated(); k++ {
+		p.spmvOffd(products[k], nil)
+	}
+}
+
+// Layout is that of the scalar rows.
 func (p *SELL) Layout() Layout { return p.layout }
 
 // Apply sets y = b + k·Ax. b may be absent.
-func (p *SELL) Apply(y, b ops.Vec, k float64, x ops.Vec) { p.spmv(spmvArgs{y: y, b: b, k: k, x: x}) }
+func (p *SELL) Apply(y, b ops.Vec, k float64, x ops.Vec) { p.spmv(ops.Product{Y: y, B: b, K: k, X: x}) }
 
 // Relax sets y = keep·x + old·y + ω·d∘(b − Ax).
 func (p *SELL) Relax(y ops.Vec, keep, old, omega float64, d, b, x ops.Vec) {
-	p.spmv(spmvArgs{relax: true, y: y, d: d, b: b, x: x, k: -omega, keep: keep, old: old})
+	p.spmv(ops.Product{Y: y, D: d, B: b, X: x, K: -omega, Keep: keep, Old: old})
 }
 
-// ApplyDot sets y = Ax and dst = x·y.
+// ApplyDot sets y = Ax, and dst to the real part of x·y.
 func (p *SELL) ApplyDot(dst ops.Scalar, y, x ops.Vec) {
-	if p.halo.isolated() {
+	if p.halo.isolated() && p.e.Call.Task == nil {
 		p.e.Kernels.SpMVDot(dst, y, p.diag, x)
 	} else {
 		p.Apply(y, ops.Vec{}, 1, x)
-		p.e.Kernels.Dot(dst, x, y)
+		p.e.Kernels.Dot(dst, x.Real(), y.Real())
 	}
 	AllReduce(p.e, dst.Vec())
 }

@@ -27,13 +27,8 @@ type rig struct {
 }
 
 func (b *bench) kernels() (err error) {
-	start := time.Now()
-	module, err := b.device.LoadPTX(gpu.PTX)
-	if err != nil {
-		return err
-	}
-	defer closeInto(&err, module)
-	b.say("Loading the kernels took %.2f s.", time.Since(start).Seconds())
+	var module *device.Module // only that for float64 is used
+	defer func() { closeInto(&err, module) }()
 	memory, err := pool.New(mr.NewDevice(b.device), pool.Options{})
 	if err != nil {
 		return err
@@ -43,7 +38,12 @@ func (b *bench) kernels() (err error) {
 	job := &work.Job{Stream: b.stream, Device: memory, Pinned: mr.NewPinned(b.device)}
 	job.Begin(b.ctx)
 	r := &rig{bench: b, scope: job.Root()}
-	r.Kernels, r.Stages = gpu.New(r.scope, module)
+	r.Kernels, r.Stages = gpu.New(r.scope, func(ptx string) (_ *device.Module, err error) {
+		start := time.Now()
+		module, err = b.device.LoadPTX(ptx)
+		b.say("Loading the kernels took %.2f s.", time.Since(start).Seconds())
+		return module, err
+	})
 	r.load()
 	b.table(fmt.Sprintf("The kernels on poisson3d:%d. Bytes count each operand once, as compressed rows if it is a matrix.", b.side),
 		"Kernel", "µs", "GB/s", "Share of a copy's")
@@ -158,10 +158,10 @@ func (r *rig) products() {
 	r.kernel("Relax, float32", 4, short, func() { r.Relax(r.z, 1, 0, 0.5, r.d, r.y, single, r.x) })
 
 	colours := r.Colour(s, a)
-	lower := r.Triangular(s, a, colours.Of, false)
-	r.kernel(fmt.Sprintf("RelaxRows, all %d colours", len(colours.Classes)), 4, size(lower)+4*a.Rows, func() {
+	lower := r.Triangular(s, a, colours.Of, 1, false)
+	r.kernel(fmt.Sprintf("Substitute, all %d colours", len(colours.Classes)), 2, size(lower)+4*a.Rows, func() {
 		for _, class := range colours.Classes {
-			r.RelaxRows(class, r.d, r.y, lower, r.z)
+			r.Substitute(class, lower, r.z)
 		}
 	})
 }
@@ -199,7 +199,7 @@ func (r *rig) stages() {
 	for i := range label {
 		label[i] = float64(i%n/2 + half*(i/n%n/2+half*(i/n/n/2)))
 	}
-	t := r.Tentative(r.scope, half*half*half, ops.Vec{Ptr: put(r, label), Len: a.Rows}, ops.Vec{})
+	t := r.Tentative(r.scope, half*half*half, ops.Vec{Ptr: put(r, label), Len: a.Rows}, ops.Vec{}, ops.Block{})
 	p := r.stage("SmoothProlongator", size(a)+size(t), func(s *work.Scope) ops.Matrix { return r.SmoothProlongator(s, g, t, 2.0/3) })
 	pt := r.stage("Transpose", size(p), func(s *work.Scope) ops.Matrix { return r.Transpose(s, p) })
 	coarse := r.stage("Galerkin", size(a)+2*size(p), func(s *work.Scope) ops.Matrix { return r.Galerkin(s, pt, a, p) })

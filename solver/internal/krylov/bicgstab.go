@@ -14,14 +14,13 @@ type bicgstab struct {
 	m               linop.Preconditioner
 	graph           ops.CUDAGraph
 	r, shadow, p, v ops.Vec
-	scalars         ops.Vec
-	onHost          [5]float64
+	scalars         local.Scalars
 }
 
 // BiCGStab returns van der Vorst's method (1992). An iteration has two products.
 func BiCGStab(e *local.Env, a linop.Op, m linop.Preconditioner) method.Method {
 	v := e.Vecs(4, linop.Rows(a))
-	return &bicgstab{e: e, a: a, m: m, graph: e.NewCUDAGraph(), r: v[0], shadow: v[1], p: v[2], v: v[3], scalars: e.Filled(5, 0)}
+	return &bicgstab{e: e, a: a, m: m, graph: e.NewCUDAGraph(), r: v[0], shadow: v[1], p: v[2], v: v[3], scalars: e.Scalars(5)}
 }
 
 func (s *bicgstab) Solve(b ops.Vec, x *method.Iterate, monitor *method.Monitor) {
@@ -65,17 +64,18 @@ func (s *bicgstab) Solve(b ops.Vec, x *method.Iterate, monitor *method.Monitor) 
 		dist.Dot(e, rho, s.shadow, r)
 		s.graph.End()
 
+		var onHost [5]complex128
 		if monitor.Active {
-			e.Kernels.Read(s.onHost[:], s.scalars)
+			copy(onHost[:], s.scalars.Read(5))
 		}
-		if !monitor.Next(monitor.MeasureSquared(r, s.onHost[atRR])) {
+		if !monitor.Next(monitor.MeasureSquared(r, real(onHost[atRR]))) {
 			return
 		}
-		if monitor.Active && fresh && s.onHost[atSigma] == 0 {
+		if monitor.Active && fresh && onHost[atSigma] == 0 {
 			monitor.Halt(method.Breakdown, "BiCGStab found r·Ar = 0")
 			return
 		}
 		// Any other zero is bad luck with the shadow vector, which a new one mends.
-		fresh = monitor.Active && (s.onHost[atRho] == 0 || s.onHost[atSigma] == 0 || s.onHost[atTR] == 0)
+		fresh = monitor.Active && (onHost[atRho] == 0 || onHost[atSigma] == 0 || onHost[atTR] == 0)
 	}
 }

@@ -2,7 +2,7 @@
 // All are preconditioned on the right or symmetrically, so the residual that they
 // report is that of the system itself.
 //
-// Their scalars stay on the device: a dot product writes one, and a later kernel
+// For complex vectors, x·y conjugates x. Their scalars stay on the device: a dot product writes one, and a later kernel
 // divides it by another. So an iteration waits only to test its residual.
 package krylov
 
@@ -23,8 +23,7 @@ type cg struct {
 	flexible bool
 	graph    ops.CUDAGraph
 	r, p     ops.Vec // the residual and the search direction
-	scalars  ops.Vec
-	onHost   [2]float64 // r·r and p·q
+	scalars  local.Scalars
 }
 
 // CG returns the conjugate gradients of Hestenes and Stiefel (1952) or, if
@@ -32,7 +31,7 @@ type cg struct {
 // last whatever the preconditioner has done.
 func CG(e *local.Env, a linop.Op, m linop.Preconditioner, flexible bool) method.Method {
 	n := linop.Rows(a)
-	return &cg{e: e, a: a, m: m, flexible: flexible, graph: e.NewCUDAGraph(), r: e.Vec(n), p: e.Vec(n), scalars: e.Vec(5)}
+	return &cg{e: e, a: a, m: m, flexible: flexible, graph: e.NewCUDAGraph(), r: e.Vec(n), p: e.Vec(n), scalars: e.Scalars(5)}
 }
 
 func (c *cg) Solve(b ops.Vec, x *method.Iterate, monitor *method.Monitor) {
@@ -43,7 +42,7 @@ func (c *cg) Solve(b ops.Vec, x *method.Iterate, monitor *method.Monitor) {
 	method.ResidualTo(e, r, b, c.a, x)
 	// p = 0 and ρ = 0, which make β = 0 at first. So one CUDA graph serves for every iteration.
 	x.Materialise(e)
-	e.Kernels.Fill(c.scalars, 0)
+	c.scalars.Clear()
 	e.Kernels.Fill(p, 0)
 	if c.flexible {
 		e.Kernels.Fill(q, 0)
@@ -52,13 +51,13 @@ func (c *cg) Solve(b ops.Vec, x *method.Iterate, monitor *method.Monitor) {
 		c.graph.Begin()
 		// z = M⁻¹r
 		z := c.m.Apply(r)
-		// ρ = r·z
+		// ρ = r·z, which is real if M is Hermitian
 		e.Scale(rhoOld.Vec(), one, rho.Vec())
-		dist.Dot(e, rho, r, z)
-		// β = ρ/ρ_old or, if flexible, β = −(z·q)/(p·q)
+		dist.Dot(e, rho, r.Real(), z.Real())
+		// β = ρ/ρ_old or, if flexible, β = −(q·z)/(p·q)
 		beta := ops.Ratio(rho, rhoOld)
 		if c.flexible {
-			dist.Dot(e, zq, z, q)
+			dist.Dot(e, zq, q, z)
 			beta = ops.Ratio(zq, pq).Neg()
 		}
 		// p = z + βp
@@ -69,17 +68,18 @@ func (c *cg) Solve(b ops.Vec, x *method.Iterate, monitor *method.Monitor) {
 		// x = x + αp
 		x.Axpy(e, alpha, p)
 		// r = r − αq, and r·r
-		dist.AxpyDot(e, rr, r, alpha.Neg(), q, r)
+		dist.AxpyDot(e, rr, r.Real(), alpha.Neg(), q.Real(), r.Real())
 		c.graph.End()
 
+		var squared, pAp float64
 		if monitor.Active {
-			e.Kernels.Read(c.onHost[:], c.scalars.Slice(0, 2))
+			onHost := c.scalars.Read(2)
+			squared, pAp = real(onHost[0]), real(onHost[1])
 		}
-		if !monitor.Next(monitor.MeasureSquared(r, c.onHost[0])) {
+		if !monitor.Next(monitor.MeasureSquared(r, squared)) {
 			return
 		}
 		// If A is definite, p·Ap keeps one sign.
-		pAp := c.onHost[1]
 		if first {
 			negative = pAp < 0
 		}

@@ -2,6 +2,7 @@ package krylov
 
 import (
 	"math"
+	"math/cmplx"
 
 	"github.com/weir/weir/solver/internal/dist"
 	"github.com/weir/weir/solver/internal/linop"
@@ -17,8 +18,8 @@ type gmres struct {
 	e      *local.Env
 	a      linop.Op
 	m      linop.Preconditioner
-	v, z   []ops.Vec // the basis and, if flexible, its preconditioned twin
-	column ops.Vec   // of the Hessenberg matrix, as Gram-Schmidt finds it
+	v, z   []ops.Vec     // the basis and, if flexible, its preconditioned twin
+	column local.Scalars // of the Hessenberg matrix, as Gram-Schmidt finds it
 	fit    leastSquares
 
 	// Each step of a cycle is a graph of its own, which is worth making only when it comes round again.
@@ -29,7 +30,7 @@ type gmres struct {
 // GMRES returns the restarted method of Saad and Schultz (1986) or, if flexible,
 // Saad's variant (1993), which keeps what the preconditioner returned and so lets it vary.
 func GMRES(e *local.Env, a linop.Op, m linop.Preconditioner, restart int, flexible bool) method.Method {
-	g := &gmres{e: e, a: a, m: m, v: e.Vecs(restart+1, linop.Rows(a)), column: e.Vec(restart + 1), fit: newLeastSquares(restart)}
+	g := &gmres{e: e, a: a, m: m, v: e.Vecs(restart+1, linop.Rows(a)), column: e.Scalars(restart + 1), fit: newLeastSquares(restart, e.Type)}
 	if flexible {
 		g.z = e.Vecs(restart, linop.Rows(a))
 	}
@@ -76,7 +77,7 @@ func (g *gmres) arnoldi(j int, spare ops.Vec) {
 	if j < min(g.taken, len(g.steps)) {
 		g.steps[j].Begin()
 		defer g.steps[j].End()
-	} else if e.Graphs != nil && g.m != (linop.Identity{}) {
+	} else if _, plain := g.m.(linop.Identity); e.Graphs != nil && !plain {
 		e.Copy(spare, v) // so that one graph of the preconditioner serves for all of them
 		v = spare
 	}
@@ -87,8 +88,8 @@ func (g *gmres) arnoldi(j int, spare ops.Vec) {
 		e.Copy(g.z[j], z)
 	}
 	linop.Mul(w, g.a, z)
-	// hᵢ = w·vᵢ and w = w − hᵢvᵢ, for each i ≤ j in turn
-	dist.Dot(e, g.column.At(0), w, g.v[0])
+	// hᵢ = vᵢ·w and w = w − hᵢvᵢ, for each i ≤ j in turn
+	dist.Dot(e, g.column.At(0), g.v[0], w)
 	for i := range j + 1 { // the last product is w·w
 		dist.AxpyDot(e, g.column.At(i+1), w, ops.Coef{K: -1, Num: g.column.At(i)}, g.v[i], g.v[i+1])
 	}
@@ -102,11 +103,11 @@ func (g *gmres) extend(j int, spare ops.Vec) bool {
 		return false
 	}
 	h := g.fit.next()
-	e.Kernels.Read(h, g.column.Slice(0, j+2))
+	copy(h, g.column.Read(j+2))
 	// hⱼ₊₁ = ‖w‖, vⱼ₊₁ = w/hⱼ₊₁
-	length := math.Sqrt(h[j+1])
-	h[j+1] = length
-	if !g.fit.add() || !(length > 1e-15*math.Abs(h[j])) {
+	length := math.Sqrt(real(h[j+1]))
+	h[j+1] = complex(length, 0)
+	if !g.fit.add() || !(length > g.fit.noise*cmplx.Abs(h[j])) {
 		return false
 	}
 	e.Scale(w, ops.Const(1/length), w)
@@ -118,75 +119,16 @@ func (g *gmres) correct(x *method.Iterate) {
 	e, y := g.e, g.fit.solve()
 	if g.z != nil {
 		for i, k := range y {
-			x.Axpy(e, ops.Const(k), g.z[i])
+			x.Axpy(e, ops.Coef{K: k}, g.z[i])
 		}
 		return
 	}
 	sum := method.Iterate{Vec: x.Spare, Zero: true}
 	for i, k := range y {
-		sum.Axpy(e, ops.Const(k), g.v[i])
+		sum.Axpy(e, ops.Coef{K: k}, g.v[i])
 	}
 	var z ops.Vec
 	if !sum.Zero && e.Finish(func() { z = g.m.Apply(sum.Vec) }) {
 		x.Axpy(e, one, z)
 	}
-}
-
-// leastSquares minimises ‖βe₁ − Hy‖ as H grows by columns, keeping H triangular by Givens rotations.
-type leastSquares struct {
-	h           [][]float64 // columns
-	cos, sin, g []float64
-	n           int
-	broken      bool // a column was not finite
-}
-
-func newLeastSquares(size int) leastSquares {
-	f := leastSquares{cos: make([]float64, size), sin: make([]float64, size), g: make([]float64, size+1)}
-	for j := range size {
-		f.h = append(f.h, make([]float64, j+2))
-	}
-	return f
-}
-
-func (f *leastSquares) start(beta float64) { f.n, f.g[0], f.broken = 0, beta, false }
-
-// next is where to write the column that add takes.
-func (f *leastSquares) next() []float64 { return f.h[f.n] }
-
-// add takes the next column, unless it depends on the others or is not finite.
-func (f *leastSquares) add() bool {
-	j, h := f.n, f.h[f.n]
-	size := 0.0
-	for i := range j {
-		h[i], h[i+1] = f.cos[i]*h[i]+f.sin[i]*h[i+1], f.cos[i]*h[i+1]-f.sin[i]*h[i]
-		size = max(size, math.Abs(h[i]))
-	}
-	pivot := math.Hypot(h[j], h[j+1])
-	f.broken = math.IsNaN(pivot) || math.IsInf(pivot, 0)
-	if f.broken || pivot <= 1e-15*size {
-		return false
-	}
-	f.cos[j], f.sin[j] = h[j]/pivot, h[j+1]/pivot
-	h[j], f.g[j], f.g[j+1] = pivot, f.cos[j]*f.g[j], -f.sin[j]*f.g[j]
-	f.n++
-	return true
-}
-
-func (f *leastSquares) residual() float64 {
-	if f.broken {
-		return math.NaN()
-	}
-	return math.Abs(f.g[f.n])
-}
-
-// solve returns y, and ends the fit.
-func (f *leastSquares) solve() []float64 {
-	y := f.g[:f.n]
-	for j := f.n - 1; j >= 0; j-- {
-		y[j] /= f.h[j][j]
-		for i := range j {
-			y[i] -= f.h[j][i] * y[j]
-		}
-	}
-	return y
 }

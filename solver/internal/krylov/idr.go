@@ -2,6 +2,7 @@ package krylov
 
 import (
 	"math"
+	"math/cmplx"
 
 	"github.com/weir/weir/solver/internal/dist"
 	"github.com/weir/weir/solver/internal/linop"
@@ -22,30 +23,30 @@ type idr struct {
 
 	p, g, u []ops.Vec // the shadow space; directions with g = Au
 	r       ops.Vec
-	scalars ops.Vec
+	scalars local.Scalars
 
-	pg           [][]float64 // pg[i][k] = pᵢ·gₖ, lower triangular
-	f, c, onHost []float64   // f = Pᵀr
-	omega        float64
+	pg    [][]complex128 // pg[i][k] = pᵢ·gₖ, lower triangular
+	f, c  []complex128   // f = Pᴴr
+	omega complex128
 }
 
 // IDR returns IDR(s) with biorthogonalisation (van Gijzen and Sonneveld, 2011)
 // or, if minSync, the rearrangement of Collignon and van Gijzen (2011), which has
 // the same iterates and one reduction for each product. An iteration is a cycle of s+1 products.
 func IDR(e *local.Env, a linop.Op, m linop.Preconditioner, s int, minSync bool) method.Method {
-	s = min(s, a.Layout().GlobalLen())
+	s = min(s, a.Layout().GlobalLen()/e.Type.Parts())
 	d := &idr{
 		e: e, a: a, m: m, minSync: minSync,
-		g: e.Vecs(s, linop.Rows(a)), u: e.Vecs(s, linop.Rows(a)), r: e.Vec(linop.Rows(a)), scalars: e.Filled(2*s+3, 0),
-		f: make([]float64, s), c: make([]float64, s), onHost: make([]float64, 2*s+3),
+		g: e.Vecs(s, linop.Rows(a)), u: e.Vecs(s, linop.Rows(a)), r: e.Vec(linop.Rows(a)), scalars: e.Scalars(2*s + 3),
+		f: make([]complex128, s), c: make([]complex128, s),
 	}
 	for k := range s {
 		p := linop.Random(e, a.Layout(), k+1, ops.Vec{})
 		for _, q := range d.p {
-			e.Axpy(p, ops.Const(-dist.DotValue(e, p, q)), q)
+			e.Axpy(p, times(-d.dot(q, p)), q)
 		}
 		e.Scale(p, ops.Const(1/dist.Norm(e, dist.L2, p)), p)
-		d.p, d.pg = append(d.p, p), append(d.pg, make([]float64, s))
+		d.p, d.pg = append(d.p, p), append(d.pg, make([]complex128, s))
 	}
 	return d
 }
@@ -89,16 +90,20 @@ func (d *idr) project(at, first int, v ops.Vec) int {
 }
 
 // wait returns the first n scalars, summed over the ranks in one reduction.
-func (d *idr) wait(n int) []float64 {
-	dist.AllReduce(d.e, d.scalars.Slice(0, n))
-	d.e.Kernels.Read(d.onHost[:n], d.scalars.Slice(0, n))
-	return d.onHost[:n]
+func (d *idr) wait(n int) []complex128 { return dist.Sums(d.e, d.scalars, n) }
+
+// dot waits for x·y.
+func (d *idr) dot(x, y ops.Vec) complex128 {
+	d.e.Kernels.Dot(d.scalars.At(0), x, y)
+	return d.wait(1)[0]
 }
+
+func times(k complex128) ops.Coef { return ops.Coef{K: k} }
 
 // step makes r orthogonal to pₖ too, with a new gₖ that is orthogonal to the p before it.
 func (d *idr) step(k int, x *method.Iterate) bool {
 	e, s, c, v := d.e, len(d.p), d.c, x.Spare
-	// Solve (PᵀG)c = f
+	// Solve (PᴴG)c = f
 	for i := k; i < s; i++ {
 		c[i] = d.f[i]
 		for j := k; j < i; j++ {
@@ -107,14 +112,14 @@ func (d *idr) step(k int, x *method.Iterate) bool {
 		c[i] /= d.pg[i][i]
 	}
 	// v = r − Gc
-	e.Kernels.Axpby(v, one, d.r, ops.Const(-c[k]), d.g[k])
+	e.Kernels.Axpby(v, one, d.r, times(-c[k]), d.g[k])
 	for i := k + 1; i < s; i++ {
-		e.Axpy(v, ops.Const(-c[i]), d.g[i])
+		e.Axpy(v, times(-c[i]), d.g[i])
 	}
 	// uₖ = ωM⁻¹v + Uc, gₖ = Auₖ
-	e.Kernels.Axpby(d.u[k], ops.Const(d.omega), d.m.Apply(v), ops.Const(c[k]), d.u[k])
+	e.Kernels.Axpby(d.u[k], times(d.omega), d.m.Apply(v), times(c[k]), d.u[k])
 	for i := k + 1; i < s; i++ {
-		e.Axpy(d.u[k], ops.Const(c[i]), d.u[i])
+		e.Axpy(d.u[k], times(c[i]), d.u[i])
 	}
 	linop.Mul(d.g[k], d.a, d.u[k])
 
@@ -126,8 +131,8 @@ func (d *idr) step(k int, x *method.Iterate) bool {
 	}
 	// β = fₖ/(pₖ·gₖ), r = r − βgₖ, x = x + βuₖ
 	beta := d.f[k] / d.pg[k][k]
-	e.Axpy(d.r, ops.Const(-beta), d.g[k])
-	x.Axpy(e, ops.Const(beta), d.u[k])
+	e.Axpy(d.r, times(-beta), d.g[k])
+	x.Axpy(e, times(beta), d.u[k])
 	for i := k + 1; i < s; i++ {
 		d.f[i] -= beta * d.pg[i][k]
 	}
@@ -135,15 +140,15 @@ func (d *idr) step(k int, x *method.Iterate) bool {
 }
 
 // orthogonalize removes from gₖ its parts along the earlier p, and returns its products with the others.
-func (d *idr) orthogonalize(k int) []float64 {
+func (d *idr) orthogonalize(k int) []complex128 {
 	e := d.e
-	remove := func(i int, alpha float64) {
-		e.Axpy(d.g[k], ops.Const(-alpha), d.g[i])
-		e.Axpy(d.u[k], ops.Const(-alpha), d.u[i])
+	remove := func(i int, alpha complex128) {
+		e.Axpy(d.g[k], times(-alpha), d.g[i])
+		e.Axpy(d.u[k], times(-alpha), d.u[i])
 	}
 	if !d.minSync {
 		for i := range k {
-			remove(i, dist.DotValue(e, d.p[i], d.g[k])/d.pg[i][i])
+			remove(i, d.dot(d.p[i], d.g[k])/d.pg[i][i])
 		}
 		return d.wait(d.project(0, k, d.g[k]))
 	}
@@ -172,14 +177,14 @@ func (d *idr) reduce(x *method.Iterate) bool {
 		n = d.project(d.project(n, 0, d.r), 0, t)
 	}
 	onHost := d.wait(n)
-	tr, tt, rr := onHost[0], onHost[1], onHost[2]
+	tr, tt, rr := onHost[0], real(onHost[1]), real(onHost[2])
 	if tt == 0 || rr == 0 {
 		return false
 	}
 	// ω = (t·r)/(t·t) unless that is too small, x = x + ωz, r = r − ωt
-	d.omega = math.Copysign(max(math.Abs(tr/tt), minCosine*math.Sqrt(rr/tt)), tr)
-	x.Axpy(e, ops.Const(d.omega), z)
-	e.Axpy(d.r, ops.Const(-d.omega), t)
+	d.omega = complex(max(cmplx.Abs(tr)/tt, minCosine*math.Sqrt(rr/tt)), 0) * phase(tr)
+	x.Axpy(e, times(d.omega), z)
+	e.Axpy(d.r, times(-d.omega), t)
 	if d.minSync {
 		for i := range s {
 			d.f[i] = onHost[3+i] - d.omega*onHost[3+s+i]

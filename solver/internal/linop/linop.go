@@ -31,20 +31,14 @@ type Dotter interface {
 	ApplyDot(dst ops.Scalar, y, x ops.Vec)
 }
 
-// MulDot sets y = Ax and dst = x·y.
+// MulDot sets y = Ax, and dst to the real part of x·y.
 func MulDot(e *local.Env, dst ops.Scalar, y ops.Vec, a Op, x ops.Vec) {
 	if fused, ok := a.(Dotter); ok {
 		fused.ApplyDot(dst, y, x)
 		return
 	}
 	Mul(y, a, x)
-	dist.Dot(e, dst, x, y)
-}
-
-// A Relaxer is an Op that can do a step of Jacobi's or Chebyshev's iteration in one pass.
-type Relaxer interface {
-	// Relax sets y = keep·x + old·y + ω·d∘(b − Ax). y is not read if old is zero.
-	Relax(y ops.Vec, keep, old, omega float64, d, b, x ops.Vec)
+	dist.Dot(e, dst, x.Real(), y.Real())
 }
 
 // A Preconditioner is M⁻¹, for some M near A.
@@ -60,18 +54,34 @@ type Identity struct{}
 // Apply implements Preconditioner.
 func (Identity) Apply(r ops.Vec) ops.Vec { return r }
 
-// Diagonal is the preconditioner z = K·D∘r, which it writes to Z.
+// Diagonal is a diagonal matrix, or a block-diagonal one.
 type Diagonal struct {
-	Env  *local.Env
-	K    float64
-	D, Z ops.Vec
+	Points ops.Vec
+	Blocks *dist.SELL // or nil
 }
 
-// Apply implements Preconditioner.
-func (d *Diagonal) Apply(r ops.Vec) ops.Vec {
-	d.Env.Kernels.PointwiseMul(d.Z, d.K, d.D, r)
-	return d.Z
+// Mul sets z = k·Dx. x may be z only if there are no blocks.
+func (d Diagonal) Mul(e *local.Env, z ops.Vec, k float64, x ops.Vec) {
+	if d.Blocks != nil {
+		d.Blocks.Apply(z, ops.Vec{}, k, x)
+		return
+	}
+	e.Kernels.PointwiseMul(z, k, d.Points, x)
 }
+
+// Preconditioner returns the one that sets z = k·Dr.
+func (d Diagonal) Preconditioner(e *local.Env, z ops.Vec, k float64) Preconditioner {
+	return Func(func(r ops.Vec) ops.Vec {
+		d.Mul(e, z, k, r)
+		return z
+	})
+}
+
+// Func is a Preconditioner.
+type Func func(r ops.Vec) ops.Vec
+
+// Apply implements Preconditioner.
+func (f Func) Apply(r ops.Vec) ops.Vec { return f(r) }
 
 // SeemsSymmetric tests u·Fv = v·Fu on one pair of random vectors, to about single precision.
 // f may return the same vector each time.

@@ -19,11 +19,11 @@ const (
 // JacobiRadius estimates the spectral radius of D⁻¹A.
 func (a *Assembled) JacobiRadius() float64 {
 	if a.radius == 0 {
-		d := a.InverseDiagonal()
+		d := a.InverseDiagonal(false)
 		e := a.env.Sub()
 		defer e.Close()
 		a.radius = 1 // the eigenvalues average 1, so the largest is no less
-		if _, hi := Spectrum(e, a, &Diagonal{e, 1, d, e.Vec(a.Rows)}, StepsForMax); hi > 1 {
+		if _, hi := Spectrum(e, a, d.Preconditioner(e, e.Vec(a.Rows), 1), StepsForMax); hi > 1 {
 			a.radius = hi
 		}
 	}

@@ -11,13 +11,15 @@ import (
 	"github.com/weir/weir/solver/internal/work"
 )
 
-// Env is where an algorithm runs. The Envs of one instance differ only in their Scope.
+// Env is where an algorithm runs. The Envs of one instance differ only in their Scope, Type and Graphs.
 type Env struct {
 	// Scope owns what is allocated through this Env.
 	Scope   *work.Scope
 	Kernels ops.Kernels
 	Stages  ops.Stages
 	Comm    comm.Comm
+	// Type is that of the vectors that are made through this Env.
+	Type ops.Type
 	// OnHost says that the kernels can work on set-up's own memory, and set-up on theirs.
 	OnHost bool
 	// Graphs is nil where runs of kernels cannot be launched as CUDA graphs.
@@ -35,14 +37,16 @@ type Call struct {
 	Caller context.Context
 	// Unit is the factor by which b and x have been scaled.
 	Unit float64
+	// Task, unless nil, is this solve among those that Together is running.
+	Task *Task
 }
 
 // Idle is the Call between solves.
-func Idle() Call { return Call{context.Background(), 1} }
+func Idle() Call { return Call{Caller: context.Background(), Unit: 1} }
 
 // Open completes the root environment of an instance, whose kernels and communicator are set.
 func (e *Env) Open() {
-	e.Call, e.Scratch, e.Inbox = new(Idle()), e.Vec(1).At(0), make([]float64, 64)
+	e.Call, e.Scratch, e.Inbox = new(Idle()), e.Vec(2).At(0), make([]float64, 64)
 }
 
 // Sub returns an environment whose scope closes with e's, or sooner.
@@ -50,6 +54,13 @@ func (e *Env) Sub() *Env {
 	sub := *e
 	sub.Scope = e.Scope.Sub()
 	return &sub
+}
+
+// As is Sub for vectors of another type.
+func (e *Env) As(t ops.Type) *Env {
+	sub := e.Sub()
+	sub.Type = t
+	return sub
 }
 
 // Close frees all that was allocated through e and its descendants.
@@ -77,8 +88,13 @@ func (e *Env) Finish(fn func()) bool {
 // Alone reports whether there is only one rank.
 func (e *Env) Alone() bool { return e.Comm.Size() == 1 }
 
-// Vec returns a vector with no contents yet.
-func (e *Env) Vec(n int) ops.Vec { return ops.Vec{Ptr: e.Scope.DeviceBytes(8 * n), Len: n} }
+// Vec returns a vector of n real numbers, with no contents yet.
+func (e *Env) Vec(n int) ops.Vec {
+	return ops.Vec{Ptr: e.Scope.DeviceBytes(e.Type.Size() * n), Len: n, Type: e.Type}
+}
+
+// Doubles is Vec for an F64 vector, whatever e's type.
+func (e *Env) Doubles(n int) ops.Vec { return ops.Vec{Ptr: e.Scope.DeviceBytes(8 * n), Len: n} }
 
 // Vecs returns count vectors of n elements.
 func (e *Env) Vecs(count, n int) []ops.Vec {
@@ -96,8 +112,14 @@ func (e *Env) Filled(n int, value float64) ops.Vec {
 	return v
 }
 
-// Copy sets the start of z to x.
-func (e *Env) Copy(z, x ops.Vec) { e.Kernels.Memcpy(z.Ptr, x.Ptr, 8*x.Len) }
+// Copy sets the start of z to x, in z's precision.
+func (e *Env) Copy(z, x ops.Vec) {
+	if z.Type.Single() != x.Type.Single() {
+		e.Kernels.Convert(z.Slice(0, x.Len), x)
+		return
+	}
+	e.Kernels.Memcpy(z.Ptr, x.Ptr, x.Type.Size()*x.Len)
+}
 
 // Scale sets z = a·x.
 func (e *Env) Scale(z ops.Vec, a ops.Coef, x ops.Vec) {
@@ -107,7 +129,7 @@ func (e *Env) Scale(z ops.Vec, a ops.Coef, x ops.Vec) {
 // Axpy sets z += a·x.
 func (e *Env) Axpy(z ops.Vec, a ops.Coef, x ops.Vec) { e.Kernels.Axpby(z, ops.Const(1), z, a, x) }
 
-// Value waits for s and returns it, or NaN if the job has failed.
+// Value waits for s and returns its real part, or NaN if the job has failed.
 func (e *Env) Value(s ops.Scalar) float64 {
 	e.Kernels.Read(e.Inbox[:1], s.Vec())
 	if e.Failed() {

@@ -37,7 +37,7 @@ func (e *Env) PlaceInts(from *work.Scope, v []int32) ops.Ints {
 // PlaceMatrix is PlaceVec for a matrix.
 func (e *Env) PlaceMatrix(from *work.Scope, a csr.Matrix) ops.Matrix {
 	return ops.Matrix{
-		Rows: a.Rows, Cols: a.Cols,
+		Rows: a.Rows, Cols: a.Cols, Block: a.Block,
 		Offsets: e.PlaceInts(from, a.Offsets), Columns: e.PlaceInts(from, a.Columns), Values: e.PlaceVec(from, a.Values),
 	}
 }
@@ -76,11 +76,25 @@ func (e *Env) FetchInts(v ops.Ints) []int32 { return fetch[int32](e, v.Ptr, v.Le
 
 // FetchMatrix is FetchVec for a matrix. After a failure it has no rows.
 func (e *Env) FetchMatrix(a ops.Matrix) csr.Matrix {
-	h := csr.Matrix{Rows: a.Rows, Cols: a.Cols, Offsets: e.FetchInts(a.Offsets), Columns: e.FetchInts(a.Columns), Values: e.FetchVec(a.Values)}
+	h := csr.Matrix{Rows: a.Rows, Cols: a.Cols, Block: a.Block, Offsets: e.FetchInts(a.Offsets), Columns: e.FetchInts(a.Columns), Values: e.FetchVec(a.Values)}
 	if e.Failed() {
 		return csr.Matrix{}
 	}
 	return h
+}
+
+// FetchPattern is FetchMatrix without the values.
+func (e *Env) FetchPattern(a ops.Matrix) csr.Matrix {
+	h := csr.Matrix{Rows: a.Rows, Cols: a.Cols, Offsets: e.FetchInts(a.Offsets), Columns: e.FetchInts(a.Columns)}
+	if e.Failed() {
+		return csr.Matrix{}
+	}
+	return h
+}
+
+// PlaceColouring is PlaceVec for a colouring.
+func (e *Env) PlaceColouring(from *work.Scope, c csr.Colouring) ops.Colouring {
+	return ops.Colouring{Of: e.PlaceInts(from, c.Of), Classes: csr.Classes(c, e.PlaceInts(from, c.Rows).Slice)}
 }
 
 // FetchGraph is FetchMatrix for a graph.

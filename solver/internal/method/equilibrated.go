@@ -24,8 +24,8 @@ type equilibrated struct {
 // solves WAx = Wb with the preconditioner M⁻¹W⁻¹. A method that minimises the residual needs that,
 // or it would spend itself on the rounding errors of the largest rows. CG does not.
 func Equilibrated(e *local.Env, a linop.Op, m linop.Preconditioner, w ops.Vec, build func(linop.Op, linop.Preconditioner) Method) Method {
-	v := e.Vecs(4, w.Len)
-	q := &equilibrated{e: e, a: a, m: m, l2: Plain{e, dist.L2}, w: w, inverse: v[0], b: v[1], y: v[2], r: v[3]}
+	v := e.Vecs(3, w.Len)
+	q := &equilibrated{e: e, a: a, m: m, l2: Plain{e, dist.L2}, w: w, inverse: e.Doubles(w.Len), b: v[0], y: v[1], r: v[2]}
 	q.inner = build(q, unscale{q})
 	return q
 }

@@ -15,11 +15,9 @@ type Method interface {
 	Solve(b ops.Vec, x *Iterate, m *Monitor)
 }
 
-// A Refresher is a Method that iterates on a matrix of its own, derived from the system's.
-type Refresher interface {
-	// Refresh derives it again, from the system's present coefficients.
-	Refresh()
-}
+// A Factory is something that has been set up. It makes a copy that can run, with work vectors of the
+// Env's type. The copies share all that set-up made, and serve one right-hand side each.
+type Factory[T any] func(e *local.Env) T
 
 // A Stepper is one step of a stationary iteration, x += M⁻¹(b − Ax).
 type Stepper interface {
@@ -42,6 +40,27 @@ func (s Stationary) Solve(b ops.Vec, x *Iterate, m *Monitor) {
 		}
 		more = m.Next(m.Measure(r))
 	}
+}
+
+// Unmonitored returns the Inner that repeats a step.
+func Unmonitored(e *local.Env, a linop.Op, s Stepper) *Inner {
+	return &Inner{A: a, Method: Stationary{A: a, Stepper: s}, Monitor: Monitor{Env: e}}
+}
+
+// Correction returns the step x += ωM⁻¹(b − Ax).
+func Correction(e *local.Env, a linop.Op, omega float64, m linop.Preconditioner) Stepper {
+	return &correction{e, a, omega, m}
+}
+
+type correction struct {
+	e     *local.Env
+	a     linop.Op
+	omega float64
+	m     linop.Preconditioner
+}
+
+func (c *correction) Step(b ops.Vec, x *Iterate) {
+	x.Axpy(c.e, ops.Const(c.omega), c.m.Apply(Residual(b, c.a, x)))
 }
 
 // Inner is a method inside another, with the monitor that stops it.

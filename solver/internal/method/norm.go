@@ -75,8 +75,10 @@ func (n *normalised) Start(b ops.Vec, x *Iterate) {
 	if x.Zero {
 		n.factor = dist.Norm(e, dist.L1, b)
 	} else {
+		// x̄ = v(v·x₀)/(v·v), for any constant v
 		e.Kernels.Fill(n.v, 1)
-		e.Kernels.Fill(n.v, dist.DotValue(e, n.v, x.Vec)/float64(n.a.Layout().GlobalLen()))
+		dist.Dot(e, e.Scratch, n.v, x.Vec)
+		e.Scale(n.v, ops.Coef{K: complex(1/float64(n.a.Layout().GlobalLen()), 0), Num: e.Scratch}, n.v)
 		// ‖b − Ax̄‖₁
 		n.a.Apply(x.Spare, b, -1, n.v)
 		n.factor = dist.Norm(e, dist.L1, x.Spare)

@@ -113,8 +113,8 @@ func TestLabels(t *testing.T) {
 		l.starve = n == 31
 		cols, weights := 5+count, l.noise(n)
 		dw := l.vec(weights)
-		l.expectMatrix("Tentative", piecewise(cols, label, weights), func(s *work.Scope) ops.Matrix { return l.Tentative(s, cols, dl, dw) })
-		l.expectMatrix("Tentative ones", piecewise(cols, label, l.picks(n, 1)), func(s *work.Scope) ops.Matrix { return l.Tentative(s, cols, dl, absent) })
+		l.expectMatrix("Tentative", piecewise(cols, label, weights), func(s *work.Scope) ops.Matrix { return l.Tentative(s, cols, dl, dw, ops.Block{}) })
+		l.expectMatrix("Tentative ones", piecewise(cols, label, l.picks(n, 1)), func(s *work.Scope) ops.Matrix { return l.Tentative(s, cols, dl, absent, ops.Block{}) })
 	})
 }
 
@@ -145,7 +145,7 @@ func TestColour(t *testing.T) {
 		da := l.matrix(a)
 		for _, upper := range []bool{false, true} {
 			want := a.square().filter(func(i int, e entry) bool { return e.j != i && colour[e.j] > colour[i] == upper })
-			l.expectMatrix("Triangle", want, func(s *work.Scope) ops.Matrix { return l.Triangular(s, da, c.Of, upper) })
+			l.expectMatrix("Triangle", want, func(s *work.Scope) ops.Matrix { return l.Triangular(s, da, c.Of, 1, upper) })
 		}
 	})
 }

@@ -195,12 +195,11 @@ func TestRowKernels(t *testing.T) {
 		odd := a.filter(func(_ int, e entry) bool { return e.j%2 == 0 })
 		list, ax = l.ints(tabulate(n/2, func(r int) int32 { return int32(2*r + 1) })), odd.times(x)
 		dx := l.vec(x)
-		l.RelaxRows(list, l.vec(d), l.vec(y), l.matrix(odd), dx)
-		l.RelaxRows(list, l.vec(d), absent, l.matrix(odd), dx)
+		l.Substitute(list, l.matrix(odd), dx)
 		for i := 1; i < n; i += 2 {
-			x[i] += d[i] * (y[i] - 2*ax[i])
+			x[i] -= ax[i]
 		}
-		l.expect("RelaxRows", dx, x...)
+		l.expect("Substitute", dx, x...)
 	})
 }
 

@@ -82,9 +82,11 @@ func runOn(t *testing.T, d *device.Device, simulated, pooled bool, fn func(*lab)
 	if d.Info().Host {
 		l.Kernels, l.Stages = cpu.New(job)
 	} else {
-		module, err := d.LoadPTX(gpu.PTX)
 		job.Pinned, job.Host = mr.NewPinned(d), nil
-		l.Kernels, l.Stages = gpu.New(l.scope, testenv.Keep(t, module, err))
+		l.Kernels, l.Stages = gpu.New(l.scope, func(ptx string) (*device.Module, error) {
+			module, err := d.LoadPTX(ptx)
+			return testenv.Keep(t, module, err), nil
+		})
 	}
 	fn(l)
 	return l.seen.Sum64()

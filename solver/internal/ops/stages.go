@@ -65,6 +65,7 @@ const (
 )
 
 // Colouring sorts points into classes in which no two are connected, either way round.
+// For Kernels that are a Sweeper, the zero Colouring stands for the order of the rows.
 type Colouring struct {
 	Of      Ints   // each point's colour
 	Classes []Ints // each colour's points, rising
@@ -78,9 +79,10 @@ type Colouring struct {
 // give the same bits, however the work is scheduled. Where a choice is tied, the
 // first entry of the row wins. No entry is dropped for being zero, and unless it
 // is stated, a result's rows are in no particular order. A result of more than
-// math.MaxInt32 entries fails the job.
+// math.MaxInt32 values fails the job. Matrices are scalar unless a stage says otherwise.
 type Stages interface {
 	Algebra
+	Blocks
 	Strength
 	Aggregation
 	Splitting
@@ -92,7 +94,7 @@ type Algebra interface {
 	// CountRows sets the RowKinds counts in dst for the first rows of a, which is
 	// square and has rising columns.
 	CountRows(dst Vec, a Matrix, rows int)
-	// Transpose returns Aᵀ, with rising columns.
+	// Transpose returns Aᵀ, with rising columns. It takes block matrices, as do the next four stages.
 	Transpose(s *work.Scope, a Matrix) Matrix
 	// SpAdd returns A + B.
 	SpAdd(s *work.Scope, a, b Matrix) Matrix
@@ -100,18 +102,63 @@ type Algebra interface {
 	SpGEMM(s *work.Scope, a, b Matrix) Matrix
 	// Galerkin returns RAP.
 	Galerkin(s *work.Scope, r, a, p Matrix) Matrix
+	// Scale sets values to those of LAR, for diagonal L and R. Either may be absent.
+	Scale(values Vec, a Matrix, left, right Vec)
 	// Enumerate gives the labels that equal which the numbers from first on, in
 	// order, and waits to return how many there were.
 	Enumerate(s *work.Scope, label Vec, which, first float64) int
 	// Tentative returns the tentative prolongator of the labels. Row i has weightsᵢ,
 	// or 1 if those are absent, in column labelᵢ, and is empty if that is negative.
-	Tentative(s *work.Scope, cols int, label, weights Vec) Matrix
+	// Each weight is a block of the given shape, by rows.
+	Tentative(s *work.Scope, cols int, label, weights Vec, block Block) Matrix
 	// Colour colours the points of a's rows, and ignores the ghosts. It uses
 	// few colours, and leaves no class empty.
 	Colour(s *work.Scope, a Matrix) Colouring
 	// Triangular returns the strictly lower or upper part of a in the order of
-	// the colours, without the ghosts.
-	Triangular(s *work.Scope, a Matrix, colour Ints, upper bool) Matrix
+	// the colours, without the ghosts. Each colour is that of a node of so many rows.
+	Triangular(s *work.Scope, a Matrix, colour Ints, nodeRows int, upper bool) Matrix
+}
+
+// Elimination says which entries an incomplete factorisation updates.
+type Elimination int
+
+// The eliminations. gpu/factor.cuh has the same numbers.
+const (
+	NoEntries       Elimination = iota // as in Gauss-Seidel
+	DiagonalEntries                    // DILU
+	AllEntries                         // ILU, on the matrix's pattern
+)
+
+// The thresholds of the block stages.
+const (
+	// TinyPivot is the share of its row's largest entry below which a pivot is taken for zero.
+	// The columns of a block are first scaled to one size.
+	TinyPivot = 1e-13
+	// Dependent is the share of a vector's length below which what Gram-Schmidt leaves of it is taken for zero.
+	Dependent = 1e-10
+)
+
+// Blocks is the stages on block matrices. A scalar matrix is one with 1×1 blocks.
+type Blocks interface {
+	// Expand returns the scalar matrix with a's entries. It shares a's values.
+	Expand(s *work.Scope, a Matrix) Matrix
+	// BlockNorms sets a value for each block, which makes a.Pattern an M-matrix for the scalar
+	// stages to coarsen: −‖Aᵢⱼ‖ off the diagonal, and on it max(‖Aᵢᵢ‖, Σⱼ≠ᵢ‖Aᵢⱼ‖), in Frobenius's norm.
+	BlockNorms(values Vec, a Matrix)
+	// Kronecker sets values to those of A ⊗ I, which has a's pattern and n×n blocks.
+	Kronecker(values Vec, a Matrix, n int)
+	// Orthonormalize applies Gram-Schmidt to the scalar rows of each node, in place, and zeroes a
+	// row that depends on those before it. r gets a square block for each node, by rows:
+	// the part along new row i of old row j.
+	Orthonormalize(r Vec, a Matrix)
+	// InvertDiagonal sets inverse to the inverses of the diagonal blocks, by rows. If l1, each row's magnitudes
+	// outside that block are first added to its diagonal entry, with that entry's sign. The unknown of
+	// a zero pivot gets a row of zeros. dst is the first node that has more such pivots than empty rows, as a BadDiagonal.
+	InvertDiagonal(s *work.Scope, dst Scalar, inverse Vec, a Matrix, l1 bool)
+	// Factor finds A ≈ (D + L)D⁻¹(D + U) in the order of the colours, without the ghosts. It sets inverse as
+	// InvertDiagonal does, and scaled to the values of D⁻¹(L + D + U) on a's pattern. A tiny pivot is
+	// replaced by its row's largest entry: a preconditioner that is wrong in one row still serves.
+	Factor(s *work.Scope, scaled, inverse Vec, a Matrix, c Colouring, update Elimination)
 }
 
 // Strength is the stages that find the strength of connection. None depends on

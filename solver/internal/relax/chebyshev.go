@@ -12,7 +12,7 @@ import (
 // Interval is a part of the spectrum, on one side of zero, with Min nearer to it.
 type Interval struct{ Min, Max float64 }
 
-// A recurrence takes one step of a three-term iteration, as Jacobi.step does.
+// A recurrence takes one step of a three-term iteration, as pointJacobi.step does.
 type recurrence interface {
 	step(b ops.Vec, x *method.Iterate, keep, old, scale float64)
 }
@@ -29,8 +29,10 @@ func Chebyshev(e *local.Env, a linop.Op, m linop.Preconditioner, degree int, on 
 	return &chebyshev{&preconditioned{e, a, m, e.Vec(linop.Rows(a))}, on, degree}
 }
 
-// Chebyshev is the function Chebyshev with j as M, in one kernel for each degree.
-func (j *Jacobi) Chebyshev(degree int, on Interval) method.Stepper { return &chebyshev{j, on, degree} }
+// Chebyshev is the function Chebyshev with j as M.
+func (j Jacobi) Chebyshev(e *local.Env, degree int, on Interval) method.Stepper {
+	return &chebyshev{j.recurrence(e), on, degree}
+}
 
 // Step follows Saad's Iterative Methods for Sparse Linear Systems, section 12.3.
 func (c *chebyshev) Step(b ops.Vec, x *method.Iterate) {
@@ -55,13 +57,6 @@ func (c *chebyshev) Step(b ops.Vec, x *method.Iterate) {
 	}
 }
 
-// Richardson returns the step x += M⁻¹(b − Ax).
-func Richardson(e *local.Env, a linop.Op, m linop.Preconditioner) method.Stepper {
-	return &preconditioned{e, a, m, e.Vec(linop.Rows(a))}
-}
-
-func (p *preconditioned) Step(b ops.Vec, x *method.Iterate) { p.step(b, x, 1, 0, 1) }
-
 type preconditioned struct {
 	e *local.Env
 	a linop.Op
@@ -71,28 +66,33 @@ type preconditioned struct {
 
 func (p *preconditioned) step(b ops.Vec, x *method.Iterate, keep, old, scale float64) {
 	e := p.e
-	method.ResidualTo(e, p.r, b, p.a, x)
-	next := method.Iterate{Vec: x.Spare, Zero: old == 0}
-	if old != 0 {
-		e.Scale(next.Vec, ops.Const(old), next.Vec)
-	}
-	next.Axpy(e, ops.Const(scale), p.m.Apply(p.r))
+	r := b
 	if !x.Zero {
-		next.Axpy(e, ops.Const(keep), x.Vec)
+		r = p.r
+		p.a.Apply(r, b, -1, x.Vec)
+	}
+	switch z := p.m.Apply(r); {
+	case x.Zero:
+		e.Scale(x.Spare, ops.Const(scale), z)
+	case old == 0:
+		e.Kernels.Axpby(x.Spare, ops.Const(scale), z, ops.Const(keep), x.Vec)
+	default:
+		e.Kernels.Axpby(x.Spare, ops.Const(scale), z, ops.Const(old), x.Spare)
+		e.Axpy(x.Spare, ops.Const(keep), x.Vec)
 	}
 	x.Swap()
 }
 
 type polynomial struct {
-	Jacobi
+	pointJacobi
 	steps []float64
 }
 
 // Polynomial returns degree steps of x += τ(b − Ax). The 1/τ are the positive
 // roots of the Chebyshev polynomial T_{2·degree+1} in the variable √λ, moved so
-// that the lowest would be at zero and the end of their range at A's row-sum bound.
+// that the lowest would be at zero and the end of their range at A's row-sum bound. It has no work vectors.
 func Polynomial(e *local.Env, a *linop.Assembled, degree int) method.Stepper {
-	p := &polynomial{Jacobi: Jacobi{e, a, e.Filled(a.Rows, 1), 1}}
+	p := &polynomial{pointJacobi: pointJacobi{e, Jacobi{a, linop.Diagonal{Points: e.Filled(a.Rows, 1)}, 1}}}
 	bound := a.RowSumBound()
 	if bound == 0 {
 		return p

@@ -2,10 +2,12 @@
 //
 // Each method stores its operands in one reused call, which the team's threads
 // then run chunk by chunk, so a kernel allocates nothing and the inner loops
-// make no indirect calls.
+// make no indirect calls. A loop is generic in its precision.
 package cpu
 
 import (
+	"math"
+
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/hostmem"
 	"github.com/weir/weir/solver/internal/ops"
@@ -19,21 +21,28 @@ type kernels struct {
 	job *work.Job
 	call
 	partial [work.MaxChunks]float64
+	one     [1]ops.Product // the products of an SpMV
 }
+
+// A loop does some of a call's items, and returns its share of a reduction.
+type loop = func(c *call, lo, hi int) float64
 
 // call is a loop and its operands, named as in ops.Kernels.
 type call struct {
-	loop        func(c *call, lo, hi int) float64 // returns its share of a reduction
-	x, y, z     ops.Vec
-	b, d        ops.Vec
-	a           ops.Matrix
-	sell        *sell
-	finish      epilogue
-	first       int64
-	rows        ops.Ints
-	p, q, omega float64
-	l1          bool
-	dst, src    []byte
+	loop     loop
+	x, y, z  ops.Vec
+	d        ops.Vec
+	a        ops.Matrix
+	first    int64
+	rows     ops.Ints
+	p, q     complex128
+	l1, root bool
+	dst, src []byte
+
+	// For products.
+	layout   layout
+	products []ops.Product
+	withDot  bool
 }
 
 // Do implements work.Task.
@@ -46,8 +55,16 @@ func (k *kernels) run(n, cost int, c call) []float64 {
 	}
 	k.call = c
 	chunks := k.job.Team.Run(n, cost, k)
-	k.dst, k.src, k.sell = nil, nil, nil
+	k.dst, k.src, k.layout, k.products = nil, nil, nil, nil
 	return k.partial[:chunks]
+}
+
+// choose returns the loop for v's precision.
+func choose(v ops.Vec, single, double loop) loop {
+	if v.Type.Single() {
+		return single
+	}
+	return double
 }
 
 func (k *kernels) sum(dst ops.Scalar, partial []float64) {
@@ -72,27 +89,37 @@ func (k *kernels) store(dst ops.Scalar, v float64) {
 	}
 }
 
-func (k *kernels) value(c ops.Coef) float64 {
+// value works out a coefficient for vectors of type t.
+func (k *kernels) value(c ops.Coef, t ops.Type) complex128 {
 	if k.job.Failed() {
 		return 0
 	}
-	v := 1.0
-	if c.Num != 0 {
-		v = floats(c.Num.Vec())[0]
-	}
-	if c.Den != 0 {
-		den := floats(c.Den.Vec())[0]
-		if den == 0 {
-			return 0
+	load := func(s ops.Scalar) complex128 {
+		switch {
+		case s == 0:
+			return 1
+		case t.Complex():
+			return view[complex128](device.Ptr(s), 1)[0]
 		}
-		v /= den
+		return complex(floats(s.Vec())[0], 0)
 	}
-	return c.K * v
+	switch num, den := load(c.Num), load(c.Den); {
+	case den == 0:
+		return 0
+	case t.Complex():
+		return c.K * (num / den)
+	default:
+		return complex(real(c.K)*(real(num)/real(den)), 0)
+	}
 }
 
-// floats views v, and is nil if v is absent.
-func floats(v ops.Vec) []float64 { return view[float64](v.Ptr, v.Len) }
-func ints(v ops.Ints) []int32    { return view[int32](v.Ptr, v.Len) }
+// float is a precision.
+type float interface{ float32 | float64 }
+
+// reals views v, and is nil if v is absent.
+func reals[T float](v ops.Vec) []T { return view[T](v.Ptr, v.Len) }
+func floats(v ops.Vec) []float64   { return reals[float64](v) }
+func ints(v ops.Ints) []int32      { return view[int32](v.Ptr, v.Len) }
 
 func view[T any](p device.Ptr, n int) []T {
 	if p == 0 {
@@ -110,6 +137,7 @@ func (k *kernels) copy(dst, src []byte) {
 
 func (k *kernels) Upload(dst device.Ptr, src []byte)   { k.copy(view[byte](dst, len(src)), src) }
 func (k *kernels) Download(dst []byte, src device.Ptr) { k.copy(dst, view[byte](src, len(dst))) }
+
 func (k *kernels) Memcpy(dst, src device.Ptr, size int) {
 	k.copy(view[byte](dst, size), view[byte](src, size))
 }
@@ -120,70 +148,111 @@ func (k *kernels) Read(dst []float64, src ops.Vec) {
 	}
 }
 
-func (k *kernels) Fill(x ops.Vec, v float64) { k.run(x.Len, 1, call{loop: fill, x: x, p: v}) }
+func (k *kernels) Convert(z, x ops.Vec) {
+	k.run(x.Len, 1, call{loop: choose(z, convert[float32, float64], convert[float64, float32]), z: z, x: x})
+}
+
+func (k *kernels) Fill(x ops.Vec, v float64) {
+	k.run(x.Len, 1, call{loop: choose(x, fill[float32], fill[float64]), x: x, p: complex(v, 0)})
+}
 
 func (k *kernels) FillRandom(x ops.Vec, first int64, d ops.Vec) {
-	k.run(x.Len, 4, call{loop: fillRandom, x: x, first: first, d: d})
+	k.run(x.Len, 4, call{loop: choose(x, fillRandom[float32], fillRandom[float64]), x: x, first: first, d: d})
 }
 
 func (k *kernels) Gather(z, x ops.Vec, index ops.Ints) {
-	k.run(z.Len, 1, call{loop: gather, z: z, x: x, rows: index})
+	k.run(z.Len, 1, call{loop: choose(x, gather[float32], gather[float64]), z: z, x: x, rows: index})
 }
 
 func (k *kernels) Axpby(z ops.Vec, a ops.Coef, x ops.Vec, b ops.Coef, y ops.Vec) {
-	k.run(z.Len, 1, call{loop: axpby, z: z, p: k.value(a), x: x, q: k.value(b), y: y})
+	c := call{loop: choose(z, axpby[float32], axpby[float64]), z: z, p: k.value(a, z.Type), x: x, q: k.value(b, z.Type), y: y}
+	if imag(c.p) == 0 && imag(c.q) == 0 {
+		k.run(z.Len, 1, c)
+		return
+	}
+	c.loop = choose(z, complexAxpby[float32], complexAxpby[float64])
+	k.run(z.Len/2, 4, c)
 }
 
 func (k *kernels) PointwiseMul(z ops.Vec, scale float64, d, x ops.Vec) {
-	k.run(z.Len, 1, call{loop: pointwiseMul, z: z, p: scale, d: d, x: x})
+	k.run(z.Len, 1, call{loop: choose(z, pointwiseMul[float32], pointwiseMul[float64]), z: z, p: complex(scale, 0), d: d, x: x})
 }
 
 func (k *kernels) Dot(dst ops.Scalar, x, y ops.Vec) {
-	k.sum(dst, k.run(x.Len, 1, call{loop: dot, x: x, y: y}))
+	k.sum(dst, k.run(x.Len, 1, call{loop: choose(x, dot[float32], dot[float64]), x: x, y: y}))
+	if x.Type.Complex() {
+		k.sum(dst.Imag(), k.run(x.Len/2, 2, call{loop: choose(x, imagDot[float32], imagDot[float64]), x: x, y: y}))
+	}
 }
 
 func (k *kernels) AxpyDot(dst ops.Scalar, z ops.Vec, a ops.Coef, x, y ops.Vec) {
-	k.sum(dst, k.run(z.Len, 1, call{loop: axpyDot, z: z, p: k.value(a), x: x, y: y}))
+	if z.Type.Complex() {
+		k.Axpby(z, ops.Const(1), z, a, x)
+		k.Dot(dst, y, z)
+		return
+	}
+	k.sum(dst, k.run(z.Len, 1, call{loop: choose(z, axpyDot[float32], axpyDot[float64]), z: z, p: k.value(a, z.Type), x: x, y: y}))
 }
 
 func (k *kernels) Asum(dst ops.Scalar, x ops.Vec) {
-	k.sum(dst, k.run(x.Len, 1, call{loop: asum, x: x}))
+	k.sum(dst, k.run(x.Len/x.Type.Parts(), 1, call{loop: choose(x, asum[float32], asum[float64]), x: x}))
 }
 
 func (k *kernels) Amax(dst ops.Scalar, x ops.Vec) {
-	k.max(dst, k.run(x.Len, 1, call{loop: amax, x: x}))
+	k.max(dst, k.run(x.Len/x.Type.Parts(), 1, call{loop: choose(x, amax[float32], amax[float64]), x: x}))
 }
 
-func (k *kernels) spmv(a ops.SELL, c call) []float64 {
+func (k *kernels) multiply(a ops.SELL, products []ops.Product, withDot bool) []float64 {
 	if k.job.Failed() {
 		return nil
 	}
-	if m, ok := a.Layout.(*ops.Matrix); ok {
-		c.loop, c.a, c.x = spmvRows, *m, c.x.Slice(0, a.Cols)
-		return k.run(a.Rows, rowCost(*m), c)
-	}
-	c.loop, c.sell = spmvSlices, a.Layout.(*sell)
-	return k.run(c.sell.slices(), c.sell.cost, c)
+	l := a.Layout.(layout)
+	items, cost := l.items()
+	return k.run(items, cost, call{loop: multiply, layout: l, products: products, withDot: withDot})
 }
 
+func (k *kernels) SpMM(a ops.SELL, products []ops.Product) { k.multiply(a, products, false) }
+
 func (k *kernels) SpMV(y, b ops.Vec, scale float64, a ops.SELL, x ops.Vec) {
-	k.spmv(a, call{finish: asSpMV, y: y, b: b, p: scale, x: x})
+	k.one[0] = ops.Product{Y: y, B: b, K: scale, X: x}
+	k.SpMM(a, k.one[:])
 }
 
 func (k *kernels) SpMVDot(dst ops.Scalar, y ops.Vec, a ops.SELL, x ops.Vec) {
-	k.sum(dst, k.spmv(a, call{finish: asDot, y: y, x: x}))
+	k.one[0] = ops.Product{Y: y, X: x}
+	k.sum(dst, k.multiply(a, k.one[:], true))
 }
 
 func (k *kernels) Relax(y ops.Vec, keep, old, omega float64, d, b ops.Vec, a ops.SELL, x ops.Vec) {
-	k.spmv(a, call{finish: asRelaxation, y: y, p: keep, q: old, omega: omega, d: d, b: b, x: x})
+	k.one[0] = ops.Product{Y: y, Keep: keep, Old: old, K: -omega, D: d, B: b, X: x}
+	k.SpMM(a, k.one[:])
 }
 
 func (k *kernels) SpMVRows(y ops.Vec, rows ops.Ints, scale float64, d ops.Vec, a ops.Matrix, x ops.Vec) {
-	k.run(rows.Len, rowCost(a), call{loop: spmvListedRows, y: y, rows: rows, p: scale, d: d, a: a, x: x})
+	loop := choose(y, spmvListedRows[float32], spmvListedRows[float64])
+	k.run(rows.Len, rowCost(a), call{loop: loop, y: y, rows: rows, p: complex(scale, 0), d: d, a: a, x: x})
 }
 
-func (k *kernels) RelaxRows(rows ops.Ints, d, b ops.Vec, a ops.Matrix, x ops.Vec) {
-	k.run(rows.Len, rowCost(a), call{loop: relaxRows, rows: rows, d: d, b: b, a: a, x: x})
+func (k *kernels) Substitute(rows ops.Ints, a ops.Matrix, x ops.Vec) {
+	k.run(rows.Len, rowCost(a), call{loop: choose(x, substitute[float32], substitute[float64]), rows: rows, a: a, x: x})
+}
+
+// Sweep implements ops.Sweeper.
+func (k *kernels) Sweep(a ops.Matrix, x ops.Vec, backward bool) {
+	switch {
+	case k.job.Failed():
+	case x.Type.Single():
+		sweep(matrix(a), reals[float32](x), backward)
+	default:
+		sweep(matrix(a), floats(x), backward)
+	}
+}
+
+func (k *kernels) Clamp(s ops.Scalar, least, most float64) {
+	if !k.job.Failed() {
+		v := floats(s.Vec())[0]
+		k.store(s, math.Copysign(min(max(math.Abs(v), least), most), v))
+	}
 }
 
 func (k *kernels) Gemv(y, m, x ops.Vec) {
@@ -196,6 +265,10 @@ func (k *kernels) Diagonal(d ops.Vec, a ops.Matrix, l1 bool) {
 
 func (k *kernels) Reciprocal(dst ops.Scalar, d ops.Vec) {
 	k.max(dst, k.run(d.Len, 2, call{loop: reciprocal, d: d}))
+}
+
+func (k *kernels) ToWeights(d ops.Vec, root bool) {
+	k.run(d.Len, 4, call{loop: toWeights, d: d, root: root})
 }
 
 func (k *kernels) Validate(dst ops.Scalar, a ops.Matrix) {

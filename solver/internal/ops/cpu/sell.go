@@ -4,6 +4,7 @@ import (
 	"math"
 	"sync/atomic"
 
+	"github.com/weir/weir/internal/hostmem"
 	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/work"
 )
@@ -49,6 +50,9 @@ func (p *sell) wrap() ops.SELL { return ops.SELL{Rows: p.rows, Cols: p.cols, Lay
 
 func (k *kernels) ToSELL(s *work.Scope, m ops.Matrix, cols int, single bool) ops.SELL {
 	s = s.Direct()
+	if !m.Block.IsScalar() {
+		return copyBlocks(s, matrix(m), cols, single).wrap()
+	}
 	p := new(shape(s, m, cols))
 	if s.Failed() {
 		return p.wrap()
@@ -67,11 +71,6 @@ func (k *kernels) ToSELL(s *work.Scope, m ops.Matrix, cols int, single bool) ops
 	p.double = work.Make[float64](s, values)
 	k.UpdateSELL(p.wrap(), m)
 	return p.wrap()
-}
-
-// View implements ops.Viewer.
-func (k *kernels) View(m ops.Matrix, cols int) ops.SELL {
-	return ops.SELL{Rows: m.Rows, Cols: cols, Layout: &m}
 }
 
 // shape chooses the kind of each slice. The result has no indices or values yet.
@@ -100,6 +99,10 @@ func shape(s *work.Scope, m ops.Matrix, cols int) sell {
 
 func (k *kernels) UpdateSELL(to ops.SELL, m ops.Matrix) {
 	if k.job.Failed() {
+		return
+	}
+	if blocks, ok := to.Layout.(*compressed); ok {
+		k.copy(hostmem.Bytes(blocks.Values), hostmem.Bytes(floats(m.Values)))
 		return
 	}
 	p := to.Layout.(*sell)

@@ -1,6 +1,24 @@
 package cpu
 
-// epilogue is what an SpMV does with each element of Ax.
+import "github.com/weir/weir/solver/internal/ops"
+
+// A layout is the Layout of an ops.SELL: a *sell, or a *compressed.
+type layout interface {
+	// items is how many pieces a product is shared out in, and the cost of each.
+	items() (n, cost int)
+	// multiply does some of those pieces, and if withDot returns their part of x·Ax.
+	multiply(p *ops.Product, withDot bool, lo, hi int) float64
+}
+
+// multiply does one chunk of every product, so that all but the first find the matrix in the cache.
+func multiply(c *call, lo, hi int) (dot float64) {
+	for k := range c.products {
+		dot = c.layout.multiply(&c.products[k], c.withDot, lo, hi)
+	}
+	return dot
+}
+
+// epilogue is what a product does with each element of Ax.
 type epilogue int
 
 // spmv_amd64.s has the same numbers.
@@ -10,116 +28,112 @@ const (
 	asRelaxation
 )
 
-// spmvSlices does the slices from lo up to hi: in vector instructions while it can, and here when it cannot.
-func spmvSlices(c *call, lo, hi int) (dot float64) {
-	p, x := c.sell, floats(c.x)
+func epilogueOf(p *ops.Product, withDot bool) epilogue {
+	switch {
+	case withDot:
+		return asDot
+	case p.D.Ptr != 0:
+		return asRelaxation
+	}
+	return asSpMV
+}
+
+// finish does the epilogue for the rows from first on, given their elements of Ax, and returns their part of x·Ax.
+func finish[T float](p *ops.Product, how epilogue, first int, ax []float64) (dot float64) {
+	x, y, b, d := reals[T](p.X), reals[T](p.Y)[first:][:len(ax)], reals[T](p.B), floats(p.D)
+	switch {
+	case how == asDot:
+		for r, v := range ax {
+			y[r] = T(v)
+		}
+		return inner(ax, x[first:][:len(ax)])
+	case how == asRelaxation:
+		for r, v := range ax {
+			i := first + r
+			next := p.Keep*float64(x[i]) - p.K*(d[i]*(float64(b[i])-v))
+			if p.Old != 0 {
+				next += p.Old * float64(y[r])
+			}
+			y[r] = T(next)
+		}
+	case b != nil:
+		for r, v := range b[first:][:len(ax)] {
+			y[r] = T(float64(v) + p.K*ax[r])
+		}
+	default:
+		for r, v := range ax {
+			y[r] = T(p.K * v)
+		}
+	}
+	return 0
+}
+
+func (a *sell) items() (n, cost int) { return a.slices(), a.cost }
+
+func (a *sell) multiply(p *ops.Product, withDot bool, lo, hi int) float64 {
+	if p.X.Type.Single() {
+		return multiplySlices[float32](a, p, epilogueOf(p, withDot), lo, hi)
+	}
+	return multiplySlices[float64](a, p, epilogueOf(p, withDot), lo, hi)
+}
+
+// multiplySlices does the slices from lo up to hi: in vector instructions while it can, and here when it cannot.
+func multiplySlices[X float](a *sell, p *ops.Product, how epilogue, lo, hi int) (dot float64) {
 	for s := lo; s < hi; s++ {
 		var part float64
-		s, part = spmvSIMD(c, s, min(hi, p.rows/lanes))
+		s, part = spmvSIMD(a, p, how, s, min(hi, a.rows/lanes))
 		dot += part
 		if s == hi {
 			break
 		}
-		var sums [lanes]float64
-		p.times(&sums, s, x)
-		dot += c.store(s*lanes, sums[:min(lanes, p.rows-s*lanes)])
+		sums := sliceSums(a, s, reals[X](p.X))
+		dot += finish[X](p, how, s*lanes, sums[:min(lanes, a.rows-s*lanes)])
 	}
 	return dot
 }
 
-// spmvRows is spmvSlices for a matrix in compressed rows, and its rows from lo up to hi.
-func spmvRows(c *call, lo, hi int) (dot float64) {
-	a, x := matrix(c.a), floats(c.x)
-	var sums [256]float64
-	for ; lo < hi; lo += len(sums) {
-		ax := sums[:min(len(sums), hi-lo)]
-		csrTimes(ax, a.Offsets[lo:][:len(ax)+1], a.Columns, a.Values, x)
-		dot += c.store(lo, ax)
+func sliceSums[X float](a *sell, s int, x []X) [lanes]float64 {
+	first, steps, indices := a.slice(s)
+	if a.single != nil {
+		return sliceTimes(indices, a.single[first:][:steps*lanes], x)
 	}
-	return dot
+	return sliceTimes(indices, a.double[first:][:steps*lanes], x)
 }
 
-// csrTimesPlain leaves out the columns that x does not have.
-func csrTimesPlain(ax []float64, offsets, columns []int32, values, x []float64) {
-	for r := range ax {
-		sum, row := 0.0, columns[offsets[r]:offsets[r+1]]
-		for k, v := range values[offsets[r]:][:len(row)] {
-			if j := uint(row[k]); j < uint(len(x)) {
-				sum += v * x[j]
-			}
-		}
-		ax[r] = sum
-	}
-}
-
-func (p *sell) times(sums *[lanes]float64, s int, x []float64) {
-	if first, steps, indices := p.slice(s); p.single != nil {
-		sliceTimes(sums, indices, p.single[first:][:steps*lanes], x)
-	} else {
-		sliceTimes(sums, indices, p.double[first:][:steps*lanes], x)
-	}
-}
-
-func sliceTimes[T float32 | float64](sums *[lanes]float64, indices []int32, values []T, x []float64) {
+func sliceTimes[T, X float](indices []int32, values []T, x []X) (sums [lanes]float64) {
 	switch steps := len(values) / lanes; len(indices) {
 	case steps:
-		*sums = bandedTimes(indices, values, x)
+		return bandedTimes(indices, values, x)
 	case narrowLen(steps):
-		*sums = gatheredTimes(distances(indices), values, x[indices[0]:])
+		return gatheredTimes(distances(indices), values, x[indices[0]:])
 	case len(values):
-		*sums = gatheredTimes(indices, values, x)
-	default:
-		offsets, columns := indices[:lanes+1], indices[lanes+1:]
-		for r := range sums {
-			sums[r] = rowTimes(columns[offsets[r]:offsets[r+1]], values[offsets[r]:], x)
-		}
+		return gatheredTimes(indices, values, x)
 	}
+	offsets, columns := indices[:lanes+1], indices[lanes+1:]
+	for r := range sums {
+		sums[r] = rowTimes(columns[offsets[r]:offsets[r+1]], values[offsets[r]:], x)
+	}
+	return sums
 }
 
-func bandedTimes[T float32 | float64](indices []int32, values []T, x []float64) [lanes]float64 {
+func times[T, X float](v T, x X) float64 { return float64(v) * float64(x) }
+
+func bandedTimes[T, X float](indices []int32, values []T, x []X) [lanes]float64 {
 	var s0, s1, s2, s3, s4, s5, s6, s7 float64
 	for step, j := range indices {
 		v, x := values[step*lanes:][:lanes], x[j:][:lanes]
-		s0, s1, s2, s3 = s0+float64(v[0])*x[0], s1+float64(v[1])*x[1], s2+float64(v[2])*x[2], s3+float64(v[3])*x[3]
-		s4, s5, s6, s7 = s4+float64(v[4])*x[4], s5+float64(v[5])*x[5], s6+float64(v[6])*x[6], s7+float64(v[7])*x[7]
+		s0, s1, s2, s3 = s0+times(v[0], x[0]), s1+times(v[1], x[1]), s2+times(v[2], x[2]), s3+times(v[3], x[3])
+		s4, s5, s6, s7 = s4+times(v[4], x[4]), s5+times(v[5], x[5]), s6+times(v[6], x[6]), s7+times(v[7], x[7])
 	}
 	return [lanes]float64{s0, s1, s2, s3, s4, s5, s6, s7}
 }
 
-func gatheredTimes[I uint16 | int32, T float32 | float64](indices []I, values []T, x []float64) [lanes]float64 {
+func gatheredTimes[I uint16 | int32, T, X float](indices []I, values []T, x []X) [lanes]float64 {
 	var s0, s1, s2, s3, s4, s5, s6, s7 float64
 	for at := 0; at < len(values); at += lanes {
 		v, j := values[at:][:lanes], indices[at:][:lanes]
-		s0, s1, s2, s3 = s0+float64(v[0])*x[j[0]], s1+float64(v[1])*x[j[1]], s2+float64(v[2])*x[j[2]], s3+float64(v[3])*x[j[3]]
-		s4, s5, s6, s7 = s4+float64(v[4])*x[j[4]], s5+float64(v[5])*x[j[5]], s6+float64(v[6])*x[j[6]], s7+float64(v[7])*x[j[7]]
+		s0, s1, s2, s3 = s0+times(v[0], x[j[0]]), s1+times(v[1], x[j[1]]), s2+times(v[2], x[j[2]]), s3+times(v[3], x[j[3]])
+		s4, s5, s6, s7 = s4+times(v[4], x[j[4]]), s5+times(v[5], x[j[5]]), s6+times(v[6], x[j[6]]), s7+times(v[7], x[j[7]])
 	}
 	return [lanes]float64{s0, s1, s2, s3, s4, s5, s6, s7}
-}
-
-// store finishes the rows from first on, given their elements of Ax, and returns their part of x·Ax.
-func (c *call) store(first int, ax []float64) (dot float64) {
-	x, y, b, d, n := floats(c.x), floats(c.y)[first:], floats(c.b), floats(c.d), len(ax)
-	switch {
-	case c.finish == asDot:
-		copy(y, ax)
-		return inner(ax, x[first:][:n])
-	case c.finish == asRelaxation:
-		for r, v := range ax {
-			i := first + r
-			next := c.p*x[i] + c.omega*(d[i]*(b[i]-v))
-			if c.q != 0 {
-				next += c.q * y[r]
-			}
-			y[r] = next
-		}
-	case b != nil:
-		for r, v := range b[first:][:n] {
-			y[r] = v + c.p*ax[r]
-		}
-	default:
-		for r, v := range ax {
-			y[r] = c.p * v
-		}
-	}
-	return 0
 }

@@ -6,6 +6,7 @@ import (
 	features "golang.org/x/sys/cpu"
 
 	"github.com/weir/weir/device"
+	"github.com/weir/weir/solver/internal/ops"
 )
 
 var useSIMD = features.X86.HasAVX2 && features.X86.HasFMA
@@ -25,33 +26,30 @@ type spmvArgs struct {
 //go:noescape
 func spmvAVX2(r *spmvArgs, lo, hi int) (next int, dot float64)
 
-// spmvSIMD does the slices from lo up to hi or the first ragged one, and returns where it stopped.
-func spmvSIMD(c *call, lo, hi int) (next int, dot float64) {
-	if !useSIMD || lo >= hi {
-		return lo, 0
-	}
-	p := c.sell
-	r := spmvArgs{
-		unsafe.SliceData(p.bounds), unsafe.SliceData(p.indices), unsafe.Pointer(unsafe.SliceData(p.double)),
-		p.single != nil, c.finish, c.x.Ptr, c.y.Ptr, c.b.Ptr, c.d.Ptr, c.p, c.q, c.omega,
-	}
-	if r.single {
-		r.values = unsafe.Pointer(unsafe.SliceData(p.single))
-	}
-	return spmvAVX2(&r, lo, hi)
-}
-
-// csrTimesFMA is csrTimesPlain for one row or more. It trusts the offsets.
+// spmvSinglesAVX2 is for vectors and values that are both in single precision.
 //
 //go:noescape
-func csrTimesFMA(ax []float64, offsets, columns []int32, values, x []float64)
+func spmvSinglesAVX2(r *spmvArgs, lo, hi int) (next int, dot float64)
 
-func csrTimes(ax []float64, offsets, columns []int32, values, x []float64) {
-	if useSIMD {
-		csrTimesFMA(ax, offsets, columns, values, x)
-	} else {
-		csrTimesPlain(ax, offsets, columns, values, x)
+// spmvSIMD does the slices from lo up to hi or the first ragged one, and returns where it stopped.
+func spmvSIMD(a *sell, p *ops.Product, how epilogue, lo, hi int) (next int, dot float64) {
+	if !useSIMD || lo >= hi || p.X.Type.Single() && a.single == nil {
+		return lo, 0
 	}
+	r := spmvArgs{
+		unsafe.SliceData(a.bounds), unsafe.SliceData(a.indices), unsafe.Pointer(unsafe.SliceData(a.double)),
+		a.single != nil, how, p.X.Ptr, p.Y.Ptr, p.B.Ptr, p.D.Ptr, p.K, p.Old, -p.K,
+	}
+	if how == asRelaxation {
+		r.p = p.Keep
+	}
+	if r.single {
+		r.values = unsafe.Pointer(unsafe.SliceData(a.single))
+	}
+	if p.X.Type.Single() {
+		return spmvSinglesAVX2(&r, lo, hi)
+	}
+	return spmvAVX2(&r, lo, hi)
 }
 
 // toSingleAVX2 is toSinglePlain for whole steps.
@@ -60,8 +58,9 @@ func csrTimes(ax []float64, offsets, columns []int32, values, x []float64) {
 func toSingleAVX2(single []float32, values []float64, least, most float64) bool
 
 func toSingle(single []float32, values []float64) bool {
+	n := 0
 	if useSIMD {
-		return toSingleAVX2(single, values, leastSingle, mostSingle)
+		n = len(values) / lanes * lanes
 	}
-	return toSinglePlain(single, values)
+	return (n == 0 || toSingleAVX2(single, values[:n], leastSingle, mostSingle)) && toSinglePlain(single[n:], values[n:])
 }

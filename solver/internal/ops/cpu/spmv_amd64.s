@@ -145,59 +145,124 @@ done:
 	MOVSD X0, dot+32(FP)
 	RET
 
-//	AX  the entry      SI  ax     R8  offsets   R10  values   R12  len(x)
-//	BX  the row's end  CX  rows   R9  columns   R11  x        X0, X1  two sums
+// The same for single-precision vectors. A slice's eight sums are then Y0, and the dot product's are Y10 and Y11.
 
-#define ENTRY(n, X, skip) \
-	MOVL (4*n)(R9)(AX*4), DI; CMPL DI, R12; JCC skip; \
-	VMOVSD (R11)(DI*8), X2; VFMADD231SD (8*n)(R10)(AX*8), X2, X; \
-skip:
+// Each of these loads one element of x into a lane.
+#define WIDE1(n, lane, X) MOVL (4*n)(R9), SI; VINSERTPS $(16*lane), (R8)(SI*4), X, X
+#define NARROW1(n, lane, X) MOVWLZX (2*n)(R9), SI; VINSERTPS $(16*lane), (DX)(SI*4), X, X
 
-// func csrTimesFMA(ax []float64, offsets, columns []int32, values, x []float64)
-TEXT ·csrTimesFMA(SB), NOSPLIT, $0-120
-	MOVQ ax_base+0(FP), SI
-	MOVQ ax_len+8(FP), CX
-	MOVQ offsets_base+24(FP), R8
-	MOVQ columns_base+48(FP), R9
-	MOVQ values_base+72(FP), R10
-	MOVQ x_base+96(FP), R11
-	MOVQ x_len+104(FP), R12
-	MOVL (R8), AX
+#define STEP(loop) VFMADD231PS (R10), Y4, Y0; PREFETCHT0 1024(R10); ADDQ $32, R10; DECQ CX; JNZ loop; JMP finish
 
-row:
-	MOVL 4(R8), BX
-	VXORPD X0, X0, X0
-	VXORPD X1, X1, X1
-	LEAQ -4(BX), DX
-	PREFETCHT0 1024(R9)(AX*4)
-	CMPQ AX, DX
-	JGT  rest
+#define GATHERED1(ONE, size, loop) \
+loop: \
+	VXORPS X4, X4, X4; VXORPS X5, X5, X5; \
+	ONE(0, 0, X4); ONE(1, 1, X4); ONE(2, 2, X4); ONE(3, 3, X4); ONE(4, 0, X5); ONE(5, 1, X5); ONE(6, 2, X5); ONE(7, 3, X5); \
+	PREFETCHT0 1024(R9); ADDQ $size, R9; VINSERTF128 $1, X5, Y4, Y4; STEP(loop)
 
-four:
-	PREFETCHT0 2048(R10)(AX*8)
-	ENTRY(0, X0, skip0)
-	ENTRY(1, X1, skip1)
-	ENTRY(2, X0, skip2)
-	ENTRY(3, X1, skip3)
-	ADDQ $4, AX
-	CMPQ AX, DX
-	JLE  four
+#define ROUNDED(field, X, Y) VCVTSD2SS field(AX), X10, X; VBROADCASTSS X, Y
 
-rest:
-	CMPQ AX, BX
-	JEQ  summed
+// func spmvSinglesAVX2(r *spmvArgs, lo, hi int) (next int, dot float64)
+TEXT ·spmvSinglesAVX2(SB), NOSPLIT, $0-40
+	MOVQ r+0(FP), AX
+	MOVQ lo+8(FP), BX
+	MOVQ spmvArgs_x(AX), R8
+	MOVQ spmvArgs_y(AX), R12
+	MOVQ spmvArgs_b(AX), R13
+	VXORPD Y10, Y10, Y10
+	VXORPD Y11, Y11, Y11
+	ROUNDED(spmvArgs_p, X12, Y12)
+	ROUNDED(spmvArgs_q, X13, Y13)
+	ROUNDED(spmvArgs_omega, X14, Y14)
 
-one:
-	ENTRY(0, X0, skip4)
-	INCQ AX
-	CMPQ AX, BX
-	JNE  one
+	MOVQ BX, R11
+	SHLQ $4, R11
+	ADDQ spmvArgs_bounds(AX), R11
+	MOVQ spmvArgs_indices(AX), R9
+	MOVQ 8(R11), SI
+	LEAQ (R9)(SI*4), R9
+	MOVQ (R11), R10
+	SHLQ $5, R10
+	ADDQ spmvArgs_values(AX), R10
 
-summed:
-	VADDSD X1, X0, X0
-	VMOVSD X0, (SI)
-	ADDQ $8, SI
-	ADDQ $4, R8
-	DECQ CX
-	JNZ  row
+slice:
+	VXORPS Y0, Y0, Y0
+	MOVQ 24(R11), SI
+	SUBQ 8(R11), SI
+	MOVQ 16(R11), CX
+	SUBQ (R11), CX
+	JZ   finish
+	CMPQ SI, CX
+	JNE  gathered
+
+banded:
+	MOVL (R9), SI
+	ADDQ $4, R9
+	VMOVUPS (R8)(SI*4), Y4
+	STEP(banded)
+
+gathered:
+	LEAQ (CX*8), DI
+	CMPQ SI, DI
+	JGT  done
+	JLT  narrow
+	GATHERED1(WIDE1, 32, wideSteps)
+
+narrow:
+	MOVL (R9), DX
+	ADDQ $4, R9
+	LEAQ (R8)(DX*4), DX
+	GATHERED1(NARROW1, 16, narrowSteps)
+
+finish:
+	MOVQ BX, DX
+	SHLQ $5, DX
+	CMPQ spmvArgs_finish(AX), $const_asDot
+	JEQ  dot
+	JGT  relaxation
+	VMULPS Y12, Y0, Y0
+	TESTQ R13, R13
+	JZ   store
+	VADDPS (R13)(DX*1), Y0, Y0
+	JMP  store
+
+dot:
+	VEXTRACTF128 $1, Y0, X3
+	VCVTPS2PD X0, Y2
+	VCVTPS2PD X3, Y3
+	VCVTPS2PD (R8)(DX*1), Y4
+	VCVTPS2PD 16(R8)(DX*1), Y5
+	VFMADD231PD Y2, Y4, Y10
+	VFMADD231PD Y3, Y5, Y11
+	JMP  store
+
+relaxation:
+	MOVQ spmvArgs_d(AX), SI
+	VCVTPD2PSY (SI)(DX*2), X3
+	VCVTPD2PSY 32(SI)(DX*2), X4
+	VINSERTF128 $1, X4, Y3, Y3
+	VMOVUPS (R13)(DX*1), Y2
+	VSUBPS Y0, Y2, Y0
+	VMULPS Y3, Y0, Y0
+	VMULPS Y14, Y0, Y0
+	VFMADD231PS (R8)(DX*1), Y12, Y0
+	MOVQ spmvArgs_q(AX), SI
+	SHLQ $1, SI
+	JZ   store
+	VFMADD231PS (R12)(DX*1), Y13, Y0
+
+store:
+	VMOVUPS Y0, (R12)(DX*1)
+	ADDQ $16, R11
+	INCQ BX
+	CMPQ BX, hi+16(FP)
+	JLT  slice
+
+done:
+	VADDPD Y10, Y11, Y11
+	VEXTRACTF128 $1, Y11, X0
+	VADDPD X0, X11, X0
+	VHADDPD X0, X0, X0
+	VZEROUPPER
+	MOVQ BX, next+24(FP)
+	MOVSD X0, dot+32(FP)
 	RET

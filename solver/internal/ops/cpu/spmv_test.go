@@ -71,8 +71,7 @@ func TestEachKindOfSliceGivesTheProductInGoAndInVectors(t *testing.T) {
 		assert.Equal(t, want, y)
 		p := on.Layout.(*sell)
 		for slice, kind := range kinds {
-			var sums [lanes]float64
-			p.times(&sums, slice, x)
+			sums := sliceSums(p, slice, x)
 			_, _, indices := p.slice(slice)
 			assert.Len(t, indices, kind.indices, "slice %d", slice)
 			assert.Equal(t, want[slice*lanes:][:lanes], sums[:], "slice %d", slice)

@@ -14,7 +14,7 @@ import (
 type stages struct{ *work.Job }
 
 func matrix(a ops.Matrix) csr.Matrix {
-	return csr.Matrix{Rows: a.Rows, Cols: a.Cols, Offsets: ints(a.Offsets), Columns: ints(a.Columns), Values: floats(a.Values)}
+	return csr.Matrix{Rows: a.Rows, Cols: a.Cols, Offsets: ints(a.Offsets), Columns: ints(a.Columns), Values: floats(a.Values), Block: a.Block}
 }
 
 func graph(g ops.Graph) csr.Graph {
@@ -25,7 +25,7 @@ func graph(g ops.Graph) csr.Graph {
 func result(a csr.Matrix) ops.Matrix {
 	return ops.Matrix{
 		Rows: a.Rows, Cols: a.Cols, Offsets: intsAt(a.Offsets), Columns: intsAt(a.Columns),
-		Values: ops.Vec{Ptr: address(a.Values), Len: len(a.Values)},
+		Values: ops.Vec{Ptr: address(a.Values), Len: len(a.Values)}, Block: a.Block,
 	}
 }
 

@@ -17,6 +17,10 @@ func (k *kernels) CountRows(dst ops.Vec, a ops.Matrix, rows int) {
 }
 
 func (k *kernels) Transpose(s *work.Scope, a ops.Matrix) ops.Matrix {
+	return k.byScalars(s, a.Block.Transposed(), a, ops.Matrix{}, func(s *work.Scope, a, _ ops.Matrix) ops.Matrix { return k.transpose(s, a) })
+}
+
+func (k *kernels) transpose(s *work.Scope, a ops.Matrix) ops.Matrix {
 	tmp := s.Sub()
 	defer tmp.Close()
 	counts := newInts(s, a.Cols+1)
@@ -24,7 +28,7 @@ func (k *kernels) Transpose(s *work.Scope, a ops.Matrix) ops.Matrix {
 	k.overRows("count_columns", a).ints(counts).run()
 	k.overItems("longest", a.Cols).ints(counts).reduce(k.sizes.At(0))
 	longest := int(k.readSizes(1)[0])
-	out := k.fromCounts(s, a.Rows, counts)
+	out := k.fromCounts(s, a.Rows, counts, a.Block)
 
 	// The passes go to and fro between two copies, and the last must end in out.
 	entries, merges := out.Columns.Len, bits.Len(uint(max(longest-1, 0)/firstRun))
@@ -42,11 +46,15 @@ func (k *kernels) Transpose(s *work.Scope, a ops.Matrix) ops.Matrix {
 }
 
 func (k *kernels) SpAdd(s *work.Scope, a, b ops.Matrix) ops.Matrix {
-	return k.build(s, "spadd", a.Rows, a.Cols, meanLen(a)/2, meanLen(a)+meanLen(b), func(l *launch) { l.matrix(a).matrix(b) })
+	return k.byScalars(s, a.Block, a, b, func(s *work.Scope, a, b ops.Matrix) ops.Matrix {
+		return k.build(s, "spadd", a.Rows, a.Cols, meanLen(a)/2, meanLen(a)+meanLen(b), func(l *launch) { l.matrix(a).matrix(b) })
+	})
 }
 
 func (k *kernels) SpGEMM(s *work.Scope, a, b ops.Matrix) ops.Matrix {
-	return k.build(s, "spgemm", a.Rows, b.Cols, meanLen(b), meanLen(a), func(l *launch) { l.matrix(a).matrix(b) })
+	return k.byScalars(s, a.Block.Times(b.Block), a, b, func(s *work.Scope, a, b ops.Matrix) ops.Matrix {
+		return k.build(s, "spgemm", a.Rows, b.Cols, meanLen(b), meanLen(a), func(l *launch) { l.matrix(a).matrix(b) })
+	})
 }
 
 func (k *kernels) Galerkin(s *work.Scope, r, a, p ops.Matrix) ops.Matrix {
@@ -71,9 +79,9 @@ func (k *kernels) Enumerate(s *work.Scope, label ops.Vec, which, first float64) 
 	return int(k.readSizes(1)[0])
 }
 
-func (k *kernels) Tentative(s *work.Scope, cols int, label, weights ops.Vec) ops.Matrix {
-	out := k.fromCounts(s, cols, k.countLabels(s, label, 0, math.Inf(1)))
-	k.overItems("tentative", label.Len).vecs(label, weights).matrix(out).run()
+func (k *kernels) Tentative(s *work.Scope, cols int, label, weights ops.Vec, block ops.Block) ops.Matrix {
+	out := k.fromCounts(s, cols, k.countLabels(s, label, 0, math.Inf(1)), block)
+	k.overItems("tentative", label.Len).vecs(label, weights).matrix(out).size(block.Len()).run()
 	return k.result(out)
 }
 
@@ -93,7 +101,7 @@ func (k *kernels) Colour(s *work.Scope, a ops.Matrix) ops.Colouring {
 	colours := int(k.readSizes(1)[0]) + 1
 
 	// As a matrix, the colouring has each point's colour, and its transpose each colour's points.
-	byPoint := k.Tentative(tmp, colours, colour, ops.Vec{})
+	byPoint := k.Tentative(tmp, colours, colour, ops.Vec{}, ops.Block{})
 	byColour := k.Transpose(tmp, byPoint)
 	c, points := ops.Colouring{Of: k.copyOf(s, byPoint.Columns)}, k.copyOf(s, byColour.Columns)
 	offsets := make([]int32, colours+1)
@@ -107,7 +115,7 @@ func (k *kernels) Colour(s *work.Scope, a ops.Matrix) ops.Colouring {
 	return c
 }
 
-func (k *kernels) Triangular(s *work.Scope, a ops.Matrix, colour ops.Ints, upper bool) ops.Matrix {
+func (k *kernels) Triangular(s *work.Scope, a ops.Matrix, colour ops.Ints, nodeRows int, upper bool) ops.Matrix {
 	a.Cols = a.Rows
-	return k.marked(s, ops.Graph{Matrix: a}, func(g ops.Graph) { k.overGraph("mark_triangular", g).ints(colour).flag(upper).run() })
+	return k.marked(s, ops.Graph{Matrix: a}, func(g ops.Graph) { k.overGraph("mark_triangular", g).ints(colour).size(nodeRows).flag(upper).run() })
 }

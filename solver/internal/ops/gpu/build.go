@@ -25,11 +25,11 @@ func (k *kernels) scan(total ops.Scalar, v ops.Ints) {
 }
 
 // fromCounts returns a matrix, with no entries written yet, whose offsets start out as its rows' lengths.
-func (k *kernels) fromCounts(s *work.Scope, cols int, offsets ops.Ints) ops.Matrix {
+func (k *kernels) fromCounts(s *work.Scope, cols int, offsets ops.Ints, block ops.Block) ops.Matrix {
 	k.scan(k.sizes.At(0), offsets)
 	entries := int(k.readSizes(1)[0])
-	s.CheckEntries(entries)
-	return ops.Matrix{Rows: offsets.Len - 1, Cols: cols, Offsets: offsets, Columns: newInts(s, entries), Values: newVec(s, entries)}
+	s.CheckEntries(entries * block.Len())
+	return ops.Matrix{Rows: offsets.Len - 1, Cols: cols, Block: block, Offsets: offsets, Columns: newInts(s, entries), Values: newVec(s, entries*block.Len())}
 }
 
 // result is a, unless the job has failed.
@@ -91,7 +91,7 @@ func (k *kernels) build(s *work.Scope, name string, rows, cols, listLen, rowLen 
 			s.CheckEntries(math.MaxInt)
 		}
 	}
-	out := k.fromCounts(s, cols, counts.Offsets)
+	out := k.fromCounts(s, cols, counts.Offsets, ops.Block{})
 	if out.Columns.Len > 0 {
 		for _, t := range tiers {
 			run(t, out, ops.Ints{})
@@ -112,7 +112,7 @@ func (k *kernels) marked(s *work.Scope, g ops.Graph, mark func(ops.Graph)) ops.M
 func (k *kernels) StrengthMatrix(s *work.Scope, g ops.Graph) ops.Matrix {
 	counts := newInts(s, g.Rows+1)
 	k.overGraph("select_count", g).ints(counts).run()
-	out := k.fromCounts(s, g.Cols, counts)
+	out := k.fromCounts(s, g.Cols, counts, g.Block)
 	k.overGraph("select_fill", g).matrix(out).run()
 	return k.result(out)
 }

@@ -45,12 +45,12 @@ KERNEL colour_round(Rows rows, Matrix a, Matrix t, double *next, const double *c
     totals.finish<Sum>(left);
 }
 
-KERNEL mark_triangular(Rows rows, Graph g, const unsigned *colour, unsigned upper) {
+KERNEL mark_triangular(Rows rows, Graph g, const unsigned *colour, unsigned node_rows, unsigned upper) {
     each_row(rows, g, [=](const Row &row) {
-        const unsigned own = colour[row.i];
+        const unsigned own = colour[row.i / node_rows];
         ENTRIES(k, row) {
             const unsigned j = g.columns[k];
-            g.marks[k] = Mark(j < rows.n && (upper ? colour[j] > own : colour[j] < own));
+            g.marks[k] = Mark(j < rows.n && (upper ? colour[j / node_rows] > own : colour[j / node_rows] < own));
         }
     });
 }

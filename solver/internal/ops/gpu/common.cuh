@@ -20,6 +20,20 @@ struct Matrix {
     INLINE unsigned length(unsigned i) const { return offsets[i + 1] - offsets[i]; }
 };
 
+struct Block {
+    unsigned rows, cols;
+};
+
+// Node is where a row of blocks lies: its columns from begin to end, and its scalar rows among the values.
+struct Node {
+    unsigned begin, end, first, stride;
+
+    INLINE Node(const unsigned *offsets, Block block, unsigned i)
+        : begin(offsets[i]), end(offsets[i + 1]), first(begin * block.rows * block.cols), stride((end - begin) * block.cols) {}
+
+    INLINE unsigned row(unsigned r) const { return first + r * stride; }
+};
+
 struct Graph : Matrix {
     double *diagonal;
     Mark *marks;
@@ -31,6 +45,9 @@ struct Graph : Matrix {
 };
 
 INLINE bool is_finite(double v) { return fabs(v) <= 1.7976931348623157e308; }
+
+// magnitude counts NaN as infinite.
+INLINE double magnitude(double v) { return is_finite(v) ? fabs(v) : INFINITY; }
 
 // hash_random is ops.Random.
 INLINE double hash_random(unsigned long long i) {

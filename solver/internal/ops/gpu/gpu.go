@@ -1,5 +1,5 @@
 // Package gpu is the solver's kernels for CUDA devices. They are written in
-// CUDA C, and kernels.ptx is what nvcc 12.0 makes of them (make ptx).
+// CUDA C, and each .ptx file is what nvcc 12.0 makes of a .cu file (make ptx).
 //
 // Results do not depend on how the card schedules its work:
 // there are no floating-point atomics, and the shape of every launch follows
@@ -17,10 +17,27 @@ import (
 	"github.com/weir/weir/solver/internal/work"
 )
 
-// PTX is the module that New takes.
-//
-//go:embed kernels.ptx
-var PTX string
+var (
+	//go:embed kernels.ptx
+	doublePTX string
+	//go:embed single.ptx
+	singlePTX string
+	//go:embed complex.ptx
+	complexPTX string
+)
+
+// The modules, in that order. Each is loaded when one of its kernels is first launched.
+const (
+	doubleModule = iota
+	singleModule
+	complexModule
+	modules
+)
+
+type module struct {
+	*device.Module
+	entries map[string]*core.Kernel // those used so far
+}
 
 const (
 	// maxPartials bounds the blocks of a reduction. It is MAX_PARTIALS in reduce.cuh.
@@ -34,21 +51,22 @@ const (
 // kernels implements ops.Kernels, ops.Stages and ops.CUDAGrapher.
 type kernels struct {
 	job     *work.Job
-	module  *device.Module
-	entries map[string]*core.Kernel // those used so far
-	next    launch                  // reused, so that a launch allocates nothing
-	open    *cudaGraph              // or nil
-	held    script                  // the steps since it began
+	scope   *work.Scope
+	load    func(ptx string) (*device.Module, error)
+	modules [modules]module
+	next    launch     // reused, so that a launch allocates nothing
+	open    *cudaGraph // or nil
+	held    script     // the steps since it began
 
 	partials, tickets ops.Vec  // see Totals in reduce.cuh
 	sizes             ops.Vec  // numbers on their way to the host
 	mailbox           mr.Block // pinned
 }
 
-// New returns the kernels and stages in m, which is PTX once loaded, with their scratch in s.
-func New(s *work.Scope, m *device.Module) (ops.Kernels, ops.Stages) {
+// New returns the kernels and stages, with their scratch in s. The caller owns the modules that load returns.
+func New(s *work.Scope, load func(ptx string) (*device.Module, error)) (ops.Kernels, ops.Stages) {
 	k := &kernels{
-		job: s.Job, module: m, entries: map[string]*core.Kernel{},
+		job: s.Job, scope: s, load: load,
 		partials: newVec(s, maxTotals*maxPartials), tickets: newVec(s, maxTotals), sizes: newVec(s, maxTotals),
 		mailbox: s.PinnedBytes(8 * mailboxLen),
 	}

@@ -25,6 +25,7 @@ const (
 // a whole number of words, laid out as the struct of the same name in the CUDA source.
 type launch struct {
 	k      *kernels
+	module int
 	name   string
 	blocks int
 	words  []uint64
@@ -32,8 +33,16 @@ type launch struct {
 
 // kernel starts a launch. Nothing else may be launched until its run.
 func (k *kernels) kernel(name string, blocks int) *launch {
-	k.next = launch{k, name, blocks, k.next.words[:0]}
+	k.next = launch{k, doubleModule, name, blocks, k.next.words[:0]}
 	return &k.next
+}
+
+// of takes the kernel from the module for v's precision.
+func (l *launch) of(v ops.Vec) *launch {
+	if v.Type.Single() {
+		l.module = singleModule
+	}
+	return l
 }
 
 // overItems starts the launch of a kernel that strides over n items, and takes n first.
@@ -67,14 +76,16 @@ func (l *launch) word(w uint64) *launch {
 	return l
 }
 
-func (l *launch) size(n int) *launch       { return l.word(uint64(min(n, math.MaxInt32))) }
-func (l *launch) pair(a, b int) *launch    { return l.word(uint64(a) | uint64(b)<<32) }
-func (l *launch) num(v float64) *launch    { return l.word(math.Float64bits(v)) }
-func (l *launch) ptr(p device.Ptr) *launch { return l.word(uint64(p)) }
-func (l *launch) ints(v ops.Ints) *launch  { return l.ptr(v.Ptr) }
-func (l *launch) mark(m ops.Mark) *launch  { return l.word(uint64(m)) }
+func (l *launch) size(n int) *launch        { return l.word(uint64(min(n, math.MaxInt32))) }
+func (l *launch) pair(a, b int) *launch     { return l.word(uint64(a) | uint64(b)<<32) }
+func (l *launch) num(v float64) *launch     { return l.word(math.Float64bits(v)) }
+func (l *launch) ptr(p device.Ptr) *launch  { return l.word(uint64(p)) }
+func (l *launch) ints(v ops.Ints) *launch   { return l.ptr(v.Ptr) }
+func (l *launch) mark(m ops.Mark) *launch   { return l.word(uint64(m)) }
+func (l *launch) block(b ops.Block) *launch { return l.pair(b.Rows(), b.Cols()) }
+
 func (l *launch) coef(c ops.Coef) *launch {
-	return l.num(c.K).word(uint64(c.Num)).word(uint64(c.Den))
+	return l.num(real(c.K)).num(imag(c.K)).word(uint64(c.Num)).word(uint64(c.Den))
 }
 
 func (l *launch) flag(b bool) *launch {
@@ -110,7 +121,7 @@ func (l *launch) run() {
 	if l.blocks == 0 || job.Failed() {
 		return
 	}
-	kernel, err := l.k.entry(l.name, len(l.words))
+	kernel, err := l.k.entry(l.module, l.name, len(l.words))
 	if err != nil {
 		job.Fail(err)
 		return
@@ -135,12 +146,20 @@ func takeArgument(dst []byte, words []uint64) []uint64 {
 	return words[ceilDiv(len(dst), 8):]
 }
 
-// entry finds a kernel, and checks that it takes so many words.
-func (k *kernels) entry(name string, words int) (*core.Kernel, error) {
-	if kernel, ok := k.entries[name]; ok {
+// entry finds a kernel, loading its module if need be, and checks that it takes so many words.
+func (k *kernels) entry(which int, name string, words int) (*core.Kernel, error) {
+	m := &k.modules[which]
+	if kernel, ok := m.entries[name]; ok {
 		return kernel, nil
 	}
-	found, err := k.module.Kernel(name)
+	if m.Module == nil {
+		loaded, err := k.load([...]string{doublePTX, singlePTX, complexPTX}[which])
+		if err != nil {
+			return nil, err
+		}
+		*m = module{loaded, map[string]*core.Kernel{}}
+	}
+	found, err := m.Kernel(name)
 	if err != nil {
 		return nil, err
 	}
@@ -151,6 +170,6 @@ func (k *kernels) entry(name string, words int) (*core.Kernel, error) {
 	if words != want {
 		return nil, fmt.Errorf("kernel %s takes %d words of arguments, not %d", name, want, words)
 	}
-	k.entries[name] = kernel
+	m.entries[name] = kernel
 	return kernel, nil
 }

@@ -96,6 +96,13 @@ template <class Body> INLINE void each_row(Rows rows, const Matrix &a, Body body
     each_row(rows, a.offsets, nullptr, body);
 }
 
+// each_item calls body(team, i) for each i below rows.n, for items that are all of about one size.
+template <class Body> INLINE void each_item(Rows rows, Body body) {
+    const unsigned per_block = THREADS >> rows.shift;
+    LOOP (unsigned i = blockIdx.x * per_block + (threadIdx.x >> rows.shift); i < rows.n; i += gridDim.x * per_block) body(Team(rows.shift), i);
+    __syncwarp();
+}
+
 // compact calls put(k, p) for the p-th entry k of a row for which keep(k) holds, and returns their number.
 template <class Keep, class Put> INLINE unsigned compact(const Row &row, Keep keep, Put put) {
     unsigned count = 0;

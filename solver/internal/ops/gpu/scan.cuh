@@ -54,11 +54,11 @@ KERNEL enumerate(unsigned n, double *label, double which, double first, const un
     EACH(i, n) if (label[i] == which) label[i] = first + offsets[i];
 }
 
-KERNEL tentative(unsigned n, const double *label, const double *weights, Matrix to) {
+KERNEL tentative(unsigned n, const double *label, const double *weights, Matrix to, unsigned size) {
     EACH(i, n) {
         if (label[i] < 0) continue;
         const unsigned k = to.offsets[i];
         to.columns[k] = unsigned(label[i]);
-        to.values[k] = weights ? weights[i] : 1;
+        LOOP (unsigned v = 0; v < size; v++) to.values[k * size + v] = weights ? weights[i * size + v] : 1;
     }
 }

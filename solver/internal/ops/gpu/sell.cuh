@@ -37,6 +37,8 @@ KERNEL slice_sizes(unsigned slices, unsigned n, const unsigned *lengths, unsigne
     }
 }
 
+KERNEL round_values(unsigned n, float *to, const double *values, double scale) { EACH(i, n) to[i] = float(values[i] * scale); }
+
 // to_sell fills in to, whose offsets are ready. If single, its values are floats.
 KERNEL to_sell(Rows rows, Matrix a, unsigned cols, Matrix to, double scale, unsigned sliced, unsigned single) {
     const auto store = [=](unsigned at, unsigned j, double v) {

@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"math"
+	"slices"
 
 	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/work"
@@ -14,6 +15,8 @@ const (
 	shortRow, manyRows = 32, 1 << 17
 	// singleRange is how many binary orders of magnitude fit well inside float32's range.
 	singleRange = 240
+	// productsAtOnce is how many vectors one launch of SpMM takes.
+	productsAtOnce = 4
 )
 
 // layout is an ops.SELL: see sell.cuh.
@@ -25,15 +28,15 @@ type layout struct {
 	names          spmvNames
 }
 
-type spmvNames struct{ spmv, spmvDot, relax string }
+type spmvNames struct{ spmv, spmvDot, relax, spmm string }
 
 func (k *kernels) ToSELL(s *work.Scope, a ops.Matrix, cols int, single bool) ops.SELL {
 	tmp := s.Sub()
 	defer tmp.Close()
-	slices := ceilDiv(a.Rows, warp)
-	byRow, bySlice := newInts(tmp, a.Rows+1), newInts(tmp, slices+1)
+	count := ceilDiv(a.Rows, warp)
+	byRow, bySlice := newInts(tmp, a.Rows+1), newInts(tmp, count+1)
 	k.overRows("row_lengths", a).size(cols).ints(byRow).run()
-	k.overItems("slice_sizes", slices).size(a.Rows).ints(byRow).ints(bySlice).run()
+	k.overItems("slice_sizes", count).size(a.Rows).ints(byRow).ints(bySlice).run()
 	k.scan(k.sizes.At(0), byRow)
 	k.scan(k.sizes.At(1), bySlice)
 	measured := ops.Vec{}
@@ -46,10 +49,12 @@ func (k *kernels) ToSELL(s *work.Scope, a ops.Matrix, cols int, single bool) ops
 	l, offsets, entries := &layout{scale: 1}, byRow, int(sizes[0])
 	mean := ceilDiv(entries, max(a.Rows, 1))
 	kind, width := "rows", 8
-	l.sliced = sizes[1] <= min(maxPadding*sizes[0], math.MaxInt32) && (mean <= shortRow || a.Rows >= manyRows)
-	if l.sliced {
-		kind, offsets, entries = "slices", bySlice, int(sizes[1])
-	} else {
+	switch {
+	case !a.Block.IsScalar():
+		kind, offsets, entries, l.shift = "blocks", a.Offsets, a.Columns.Len, teamShift(2*mean*a.Block.Cols())
+	case sizes[1] <= min(maxPadding*sizes[0], math.MaxInt32) && (mean <= shortRow || a.Rows >= manyRows):
+		kind, offsets, entries, l.sliced = "slices", bySlice, int(sizes[1]), true
+	default:
 		l.shift = teamShift(mean)
 	}
 	l.scale, l.single = singleScale(sizes[2], 1/sizes[3])
@@ -58,9 +63,12 @@ func (k *kernels) ToSELL(s *work.Scope, a ops.Matrix, cols int, single bool) ops
 	} else {
 		kind += "64"
 	}
-	l.names = spmvNames{"spmv_" + kind, "spmv_dot_" + kind, "relax_" + kind}
-	l.store = ops.Matrix{Offsets: k.copyOf(s, offsets), Columns: newInts(s, entries), Values: ops.Vec{Ptr: s.DeviceBytes(width * entries)}}
-	p := ops.SELL{Rows: a.Rows, Cols: cols, Layout: l}
+	l.names = spmvNames{"spmv_" + kind, "spmv_dot_" + kind, "relax_" + kind, "spmm_" + kind}
+	l.store = ops.Matrix{
+		Cols: cols, Block: a.Block,
+		Offsets: k.copyOf(s, offsets), Columns: newInts(s, entries), Values: ops.Vec{Ptr: s.DeviceBytes(width * entries * a.Block.Len())},
+	}
+	p := ops.SELL{Rows: a.Rows * a.Block.Rows(), Cols: cols * a.Block.Cols(), Layout: l}
 	k.UpdateSELL(p, a)
 	if s.Failed() {
 		return ops.SELL{}
@@ -87,16 +95,30 @@ func layoutOf(p ops.SELL) *layout {
 
 func (k *kernels) UpdateSELL(p ops.SELL, a ops.Matrix) {
 	l := layoutOf(p)
-	k.overRows("to_sell", a).size(p.Cols).matrix(l.store).num(1 / l.scale).flag(l.sliced).flag(l.single).run()
+	if a.Block.IsScalar() {
+		k.overRows("to_sell", a).size(p.Cols).matrix(l.store).num(1 / l.scale).flag(l.sliced).flag(l.single).run()
+		return
+	}
+	k.Memcpy(l.store.Columns.Ptr, a.Columns.Ptr, 4*a.Columns.Len)
+	if l.single {
+		k.overItems("round_values", a.Values.Len).vecs(l.store.Values, a.Values).num(1 / l.scale).run()
+	} else {
+		k.Memcpy(l.store.Values.Ptr, a.Values.Ptr, 8*a.Values.Len)
+	}
 }
 
-func (k *kernels) overSELL(name string, rows int, l *layout) *launch {
-	return k.overTeams(name, rows, l.shift).matrix(l.store).num(l.scale)
+// overSELL starts the launch of a product whose result is like y.
+func (k *kernels) overSELL(name string, y ops.Vec, a ops.SELL) *launch {
+	l := layoutOf(a)
+	return k.overTeams(name, a.Rows, l.shift).of(y).matrix(l.store).num(l.scale).block(l.store.Block).size(l.store.Cols)
+}
+
+func (l *launch) product(p ops.Product) *launch {
+	return l.vecs(p.Y, p.B, p.D, p.X).num(p.K).num(p.Keep).num(p.Old)
 }
 
 func (k *kernels) SpMV(y, b ops.Vec, scale float64, a ops.SELL, x ops.Vec) {
-	l := layoutOf(a)
-	k.overSELL(l.names.spmv, a.Rows, l).vecs(x, y, b).num(scale).run()
+	k.overSELL(layoutOf(a).names.spmv, y, a).product(ops.Product{Y: y, B: b, K: scale, X: x}).run()
 }
 
 func (k *kernels) SpMVDot(dst ops.Scalar, y ops.Vec, a ops.SELL, x ops.Vec) {
@@ -104,21 +126,32 @@ func (k *kernels) SpMVDot(dst ops.Scalar, y ops.Vec, a ops.SELL, x ops.Vec) {
 		k.Fill(dst.Vec(), 0)
 		return
 	}
-	l := layoutOf(a)
-	k.overSELL(l.names.spmvDot, a.Rows, l).vecs(x, y).reduce(dst)
+	k.overSELL(layoutOf(a).names.spmvDot, y, a).vecs(x, y).reduce(dst)
 }
 
 func (k *kernels) Relax(y ops.Vec, keep, old, omega float64, d, b ops.Vec, a ops.SELL, x ops.Vec) {
-	l := layoutOf(a)
-	k.overSELL(l.names.relax, a.Rows, l).vecs(x, y, d, b).num(keep).num(old).num(omega).run()
+	k.overSELL(layoutOf(a).names.relax, y, a).product(ops.Product{Y: y, B: b, D: d, X: x, K: -omega, Keep: keep, Old: old}).run()
+}
+
+func (k *kernels) SpMM(a ops.SELL, products []ops.Product) {
+	for some := range slices.Chunk(products, productsAtOnce) {
+		l := k.overSELL(layoutOf(a).names.spmm, some[0].Y, a)
+		for _, p := range some {
+			l.product(p)
+		}
+		for range productsAtOnce - len(some) {
+			l.product(ops.Product{X: some[0].X})
+		}
+		l.run()
+	}
 }
 
 func (k *kernels) SpMVRows(y ops.Vec, rows ops.Ints, scale float64, d ops.Vec, a ops.Matrix, x ops.Vec) {
-	k.overRows("spmv_listed_rows", a).ints(rows).vecs(x, y, d).num(scale).run()
+	k.overRows("spmv_listed_rows", a).of(y).ints(rows).vecs(x, y, d).num(scale).run()
 }
 
-func (k *kernels) RelaxRows(rows ops.Ints, d, b ops.Vec, a ops.Matrix, x ops.Vec) {
-	k.overTeams("relax_rows", rows.Len, teamShift(meanLen(a))).matrix(a).ints(rows).vecs(x, d, b).run()
+func (k *kernels) Substitute(rows ops.Ints, a ops.Matrix, x ops.Vec) {
+	k.overTeams("substitute", rows.Len, teamShift(meanLen(a))).of(x).matrix(a).ints(rows).vecs(x).run()
 }
 
 func (k *kernels) Gemv(y, m, x ops.Vec) {
@@ -126,7 +159,9 @@ func (k *kernels) Gemv(y, m, x ops.Vec) {
 }
 
 func (k *kernels) Diagonal(d ops.Vec, a ops.Matrix, l1 bool) {
-	k.overRows("diagonal", a).vecs(d).flag(l1).run()
+	tmp := k.scope.Sub()
+	defer tmp.Close()
+	k.overRows("diagonal", k.scalar(tmp, a)).vecs(d).flag(l1).run()
 }
 
 func (k *kernels) Validate(dst ops.Scalar, a ops.Matrix) {

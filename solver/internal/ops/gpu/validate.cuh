@@ -39,6 +39,13 @@ KERNEL reciprocal(unsigned n, double *d, Totals totals) {
     totals.finish<Max>(defect);
 }
 
+KERNEL to_weights(unsigned n, double *d, unsigned root) {
+    EACH(i, n) {
+        const double v = 1 / (root ? sqrt(fabs(d[i])) : d[i]);
+        d[i] = is_finite(v) ? v : 1;
+    }
+}
+
 // A negative offset or column is a very large unsigned one.
 KERNEL validate_offsets(unsigned n, const unsigned *offsets, unsigned entries, Totals totals) {
     double defect = 0;

@@ -1,0 +1,112 @@
+package dist
+
+import (
+	"math"
+
+	"github.com/weir/weir/solver/internal/csr"
+	"github.com/weir/weir/solver/internal/local"
+	"github.com/weir/weir/solver/internal/ops"
+	"github.com/weir/weir/solver/internal/work"
+)
+
+// WithTranspose returns p, a prolongator of a, with its transpose if that is small beside a.
+// Galerkin then need not make it at each refresh.
+func WithTranspose(e *local.Env, p, a Matrix) Matrix {
+	if e.Alone() && p.Values.Len <= a.Values.Len/4 {
+		p.transposed = new(e.Stages.Transpose(e.Scope, p.Matrix))
+	}
+	return p
+}
+
+// Transpose returns aᵀ.
+func Transpose(e *local.Env, a Matrix) Matrix {
+	return sumIntoOwners(e, a.Halo, a.Layout.NoGhosts(), add, func(s *work.Scope) ops.Matrix { return e.Stages.Transpose(s, a.Matrix) })
+}
+
+// SpAdd returns a + b, having merged their halos.
+func SpAdd(e *local.Env, a, b *Matrix) Matrix {
+	MergeHalos(e, a, b)
+	return a.With(e.Stages.SpAdd(e.Scope, a.Matrix, b.Matrix))
+}
+
+// SpGEMM returns a·b, with its entries in out.
+func SpGEMM(e, out *local.Env, a, b Matrix) Matrix {
+	b = WithGhostRows(e, b, a.Halo)
+	return Matrix{Matrix: e.Stages.SpGEMM(out.Scope, a.Matrix, b.Matrix), Layout: a.Layout, Halo: b.Halo}
+}
+
+// Sorted returns a copy of a whose columns, on one rank, rise.
+func Sorted(e *local.Env, a Matrix) Matrix {
+	tmp := e.Sub()
+	defer tmp.Close()
+	return Transpose(e, Transpose(tmp, a))
+}
+
+// Galerkin returns pᵀ·a·p, which stands alone. It lends pᵀ to restriction, unless that is nil.
+func Galerkin(e *local.Env, a, p Matrix, restriction func(Matrix)) Matrix {
+	coarse, _ := GalerkinWithin(e, a, p, math.MaxInt, restriction)
+	return coarse
+}
+
+// GalerkinWithin is Galerkin, unless a sample of the product's rows shows that it would have more than limit values.
+func GalerkinWithin(e *local.Env, a, p Matrix, limit int, restriction func(Matrix)) (_ Matrix, ok bool) {
+	tmp := e.Sub()
+	defer tmp.Close()
+	r, long := transposeAndExtend(tmp, a, p)
+	if side := float64(p.Halo.GlobalLen() * p.Block.Cols()); side*side > float64(limit) && limit < math.MaxInt {
+		if Sum(e, sampleGalerkin(tmp, r, a.Matrix, long.Matrix)) > float64(limit) {
+			return Matrix{}, false
+		}
+	}
+	coarse := sumIntoOwners(e, long.Halo, long.Halo, add, func(s *work.Scope) ops.Matrix { return e.Stages.Galerkin(s, r, a.Matrix, long.Matrix) })
+	if restriction != nil {
+		restriction(sumIntoOwners(tmp, long.Halo, p.Layout.NoGhosts(), add, func(*work.Scope) ops.Matrix { return r }))
+	}
+	return coarse, true
+}
+
+// galerkinSamples is how many rows of a product stand for them all.
+const galerkinSamples = 24
+
+// sampleGalerkin estimates how many values RAP has.
+func sampleGalerkin(e *local.Env, r, a, p ops.Matrix) float64 {
+	e = e.Sub()
+	defer e.Close()
+	n := min(galerkinSamples, r.Rows)
+	pick := csr.Matrix{Rows: n, Cols: r.Rows, Offsets: []int32{0}, Values: make([]float64, n)}
+	for k := range n {
+		row := (float64(k) + ops.Random(int64(k))) * float64(r.Rows) / float64(n)
+		pick.Offsets, pick.Columns = append(pick.Offsets, int32(k+1)), append(pick.Columns, int32(row))
+	}
+	rows := e.PlaceMatrix(nil, pick)
+	for _, factor := range [...]ops.Matrix{r, a, p} {
+		rows = e.Stages.SpGEMM(e.Scope, rows, factor.Pattern())
+	}
+	return float64(rows.Columns.Len*r.Block.Times(p.Block).Len()) * float64(r.Rows) / float64(max(n, 1))
+}
+
+// CoarseEdgeWeights is Galerkin for ops.Matching.CoarseEdgeWeights.
+func CoarseEdgeWeights(e *local.Env, w, t Matrix) Matrix {
+	tmp := e.Sub()
+	defer tmp.Close()
+	r, long := transposeAndExtend(tmp, w, t)
+	return sumIntoOwners(e, long.Halo, long.Halo, func(a, b float64) float64 { return max(a, b) }, func(s *work.Scope) ops.Matrix {
+		return e.Stages.CoarseEdgeWeights(s, r, w.Matrix, long.Matrix)
+	})
+}
+
+// transposeAndExtend returns the transpose of this rank's rows of p, and p with a row for each of a's columns.
+// With those each rank multiplies out its own rows of a, which gives parts of other ranks' coarse rows too.
+func transposeAndExtend(e *local.Env, a, p Matrix) (r ops.Matrix, long Matrix) {
+	if p.withGhostRows != nil {
+		long = p.With(*p.withGhostRows)
+	} else {
+		long = WithGhostRows(e, p, a.Halo)
+	}
+	if p.transposed != nil {
+		return *p.transposed, long
+	}
+	return e.Stages.Transpose(e.Scope, firstRows(long.Matrix, p.Matrix)), long
+}
+
+func add(a, b float64) float64 { return a + b }

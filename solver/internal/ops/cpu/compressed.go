@@ -1,0 +1,99 @@
+package cpu
+
+import (
+	"sync/atomic"
+
+	"github.com/weir/weir/solver/internal/csr"
+	"github.com/weir/weir/solver/internal/ops"
+	"github.com/weir/weir/solver/internal/work"
+)
+
+// compressed is the first cols columns of a matrix in compressed rows, for products. It is a view
+// of any matrix, or a copy of a block matrix: a block's rows fill the vector unit with no slicing.
+type compressed struct {
+	csr.Matrix
+	cols   int
+	single []float32 // in place of Values, if they have been rounded
+}
+
+func (a *compressed) wrap() ops.SELL {
+	return ops.SELL{Rows: a.Rows * a.Block.Rows(), Cols: a.cols * a.Block.Cols(), Layout: a}
+}
+
+// View implements ops.Viewer.
+func (k *kernels) View(m ops.Matrix, cols int) ops.SELL {
+	return (&compressed{Matrix: matrix(m), cols: cols}).wrap()
+}
+
+// copyBlocks is ToSELL for a block matrix.
+func copyBlocks(s *work.Scope, m csr.Matrix, cols int, single bool) *compressed {
+	a := &compressed{Matrix: m, cols: cols}
+	a.Offsets, a.Columns, a.Values = clone(s, m.Offsets), clone(s, m.Columns), nil
+	rounded := s.Sub()
+	if single {
+		a.single = work.Make[float32](rounded, len(m.Values))
+		var wide atomic.Bool
+		s.Split(len(m.Values), 1, func(_, lo, hi int) {
+			if !toSingle(a.single[lo:hi], m.Values[lo:hi]) {
+				wide.Store(true)
+			}
+		})
+		single = !wide.Load()
+	}
+	if !single {
+		rounded.Close()
+		a.single, a.Values = nil, clone(s, m.Values)
+	}
+	return a
+}
+
+func clone[T work.Element](s *work.Scope, v []T) []T {
+	c := work.Make[T](s, len(v))
+	s.Split(len(v), 1, func(_, lo, hi int) { copy(c[lo:hi], v[lo:hi]) })
+	return c
+}
+
+func (a *compressed) items() (n, cost int) { return a.Rows, a.MeanLen()*a.Block.Len() + 2 }
+
+func (a *compressed) multiply(p *ops.Product, withDot bool, lo, hi int) float64 {
+	if p.X.Type.Single() {
+		return multiplyNodes[float32](a, p, epilogueOf(p, withDot), lo, hi)
+	}
+	return multiplyNodes[float64](a, p, epilogueOf(p, withDot), lo, hi)
+}
+
+// sumsAtOnce is how many elements of Ax are made before they are finished. No block has more rows.
+const sumsAtOnce = 256
+
+func multiplyNodes[X float](a *compressed, p *ops.Product, how epilogue, lo, hi int) (dot float64) {
+	var sums [sumsAtOnce + 2]float64 // the vector code writes rows in threes
+	height, x := a.Block.Rows(), reals[X](p.X)
+	for step := sumsAtOnce / height; lo < hi; lo += step {
+		end := min(lo+step, hi)
+		for i := nodesSIMD(sums[:], a, p.X, lo, end); i < end; i++ {
+			if a.single != nil {
+				nodeTimes(sums[(i-lo)*height:], a, a.single, i, x)
+			} else {
+				nodeTimes(sums[(i-lo)*height:], a, a.Values, i, x)
+			}
+		}
+		dot += finish[X](p, how, lo*height, sums[:(end-lo)*height])
+	}
+	return dot
+}
+
+// nodeTimes sets the first of sums to node i times x.
+func nodeTimes[T, X float](sums []float64, a *compressed, values []T, i int, x []X) {
+	columns, width := a.Columns[a.Offsets[i]:a.Offsets[i+1]], a.Block.Cols()
+	values = values[int(a.Offsets[i])*a.Block.Len():]
+	for r := range a.Block.Rows() {
+		sum := 0.0
+		for _, j := range columns {
+			for c := 0; c < width && int(j) < a.cols; c++ {
+				sum += times(values[c], x[int(j)*width+c])
+			}
+			values = values[width:]
+		}
+		sums[r] = sum
+	}
+}
