@@ -1,4 +1,4 @@
-// Weir solves sparse linear systems, replays allocation logs, stresses allocators
+// Weir solves sparse linear systems and eigenproblems, replays allocation logs, stresses allocators
 // and lists devices. Run "weir help" for its commands.
 //
 // It exits with 0 on success, 1 when a job ran and failed, and 2 on bad input or
@@ -24,6 +24,7 @@ import (
 // commands make the subcommands.
 var commands = []func(*console) *cobra.Command{
 	solveCommand,
+	eigenCommand,
 	replayCommand,
 	stressCommand,
 	devicesCommand,

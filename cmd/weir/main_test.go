@@ -88,7 +88,7 @@ func TestBadInputExitsWithTwoAndOneLineThatNamesCauseAndPlace(t *testing.T) {
 		"solve a.mtx --near-null-space=":         "--near-null-space is empty",
 		"solve a.mtx --problem=":                 "--problem is empty",
 		"solve a.mtx --rhs three.mtx":            "--rhs three.mtx: its size is 3×1, but the matrix has 2 rows",
-		"solve a.mtx --rhs pair.mtx":             "--rhs pair.mtx: it has 2 columns",
+		"solve a.mtx --guess pair.mtx":           "--guess pair.mtx: it has 2 columns, and b has 1",
 		"solve a.mtx --guess own":                "no first guess",
 		"solve a.mtx --near-null-space none.mtx": "--near-null-space none.mtx: ",
 		"solve a.mtx --out none/x.mtx":           "--out none/x.mtx: ",

@@ -22,6 +22,7 @@ import (
 type team struct {
 	world  comm.Comm
 	onNode int // this rank's place among those on its machine
+	unit   int // the rows of a block, which no share splits; 0 stands for 1
 }
 
 // A choice is a part of the command line that must be the same on all ranks.
@@ -46,7 +47,7 @@ func (t *team) launch(c *console, refusal error, choices []choice, fn func() err
 	}
 	// MPI cannot tell a rank that is slow to start from one that runs some other program.
 	slow := time.AfterFunc(20*time.Second, func() {
-		c.say(`warning: still waiting for the other ranks to start; each must run "weir solve"`)
+		c.say(`warning: still waiting for the other ranks to start; each must run the same weir command`)
 	})
 	job, err := mpi.Open(mpi.Options{})
 	slow.Stop()
@@ -75,10 +76,10 @@ func (t *team) launch(c *console, refusal error, choices []choice, fn func() err
 // compare returns the same error on all ranks, if any of them differs from rank 0 in a choice.
 func (t *team) compare(choices []choice) error {
 	const size = sha256.Size
-	var mine []byte
-	for _, choice := range choices {
-		sum := sha256.Sum256([]byte(choice.value))
-		mine = append(mine, sum[:]...)
+	const mostChoices = 32 // so that ranks with different commands still send as much
+	mine := make([]byte, mostChoices*size)
+	for k, choice := range choices {
+		*(*[size]byte)(mine[k*size:]) = sha256.Sum256([]byte(choice.value))
 	}
 	all := make([]byte, len(mine)*t.world.Size())
 	if err := t.world.Gather(context.Background(), mine, all); err != nil {
@@ -152,7 +153,8 @@ func (t *team) device(name string) string {
 
 // share is the rows of so many that fall to a rank, as gallery.Part deals them.
 func (t *team) share(rows, rank int) (lo, hi int) {
-	return rank * rows / t.world.Size(), (rank + 1) * rows / t.world.Size()
+	unit := max(t.unit, 1)
+	return rank * (rows / unit) / t.world.Size() * unit, (rank + 1) * (rows / unit) / t.world.Size() * unit
 }
 
 // gather returns on rank 0 the vector of which each rank has its share.
@@ -172,7 +174,7 @@ func (t *team) gather(part []float64, rows int) (whole []float64, err error) {
 }
 
 // total adds up the ranks' entries and leaks, and takes the longest times and the highest peak.
-func (t *team) total(r *solveReport) error {
+func (t *team) total(r *jobReport) error {
 	sums, most := []float64{float64(r.Nonzeros), float64(r.LeakedBytes)}, []float64{float64(r.PeakBytes), r.SetupSeconds, r.SolveSeconds}
 	if err := errors.Join(t.world.Sum(context.Background(), sums), t.world.Max(context.Background(), most)); err != nil {
 		return fmt.Errorf("collecting the ranks' reports: %w", err)
