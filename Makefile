@@ -3,7 +3,7 @@
 PLATFORMS := linux/amd64 linux/arm64 darwin/arm64 windows/amd64
 
 # What .ci/run leaves out: checks that are slow, and that few changes affect.
-RELEASE_CHECKS := spills binding pages install-check no-cgo cross nvcc-check gpu-bundle race-all
+RELEASE_CHECKS := spills binding pages install-check no-cgo cross nvcc-check gpu-bundle mpich race-all
 
 # Where goroutines share state.
 CONCURRENT := ./device ./stream ./buffer ./scalar ./ipc ./internal/core/... ./mr/... ./comm/... ./sim ./solver/internal/work ./examples/service
@@ -39,8 +39,12 @@ race-all:
 plain:
 	GODEBUG=cpu.avx2=off go test -count=1 ./solver/internal/csr ./solver/internal/ops/...
 
+MPI_TAGS := mpi
 mpi:
-	go test -vet=off -tags mpi -run MPI $$(git grep -l --untracked '^//go:build mpi' -- '*_test.go' | sed 's|[^/]*$$||; s|^|./|' | sort -u)
+	go test -vet=off -tags $(MPI_TAGS) -run MPI $$(git grep -l --untracked '^//go:build mpi' -- '*_test.go' | sed 's|[^/]*$$||; s|^|./|' | sort -u)
+
+mpich:
+	scripts/with-mpich $(MAKE) mpi MPI_TAGS=mpi,mpicc
 
 interop:
 	interop/check test -vet=off

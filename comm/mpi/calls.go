@@ -3,7 +3,7 @@
 package mpi
 
 /*
-#cgo pkg-config: mpi
+#cgo !mpicc pkg-config: mpi
 #include "calls.h"
 */
 import "C"
@@ -11,10 +11,11 @@ import "C"
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"unsafe"
 )
 
-// This file is all of the package's cgo. Its functions, yield aside, run inside
+// This file is all of the package's cgo. Its functions, yield and exit aside, run inside
 // library.call. The only Go memory that MPI keeps after a call is a pinned frame.
 
 type (
@@ -25,7 +26,7 @@ type (
 )
 
 func (t Threads) level() level {
-	return [...]level{C.MPI_THREAD_FUNNELED, C.MPI_THREAD_SERIALIZED, C.MPI_THREAD_MULTIPLE}[t-Funneled]
+	return [...]level{C.MPI_THREAD_SINGLE, C.MPI_THREAD_FUNNELED, C.MPI_THREAD_SERIALIZED, C.MPI_THREAD_MULTIPLE}[t-Single]
 }
 
 func (l level) String() string {
@@ -47,7 +48,7 @@ func errorOf(r C.weir_result) error {
 	case C.WEIR_FINALIZED:
 		return ErrFinalized
 	case C.WEIR_WRONG_THREAD:
-		return fmt.Errorf("%w: at MPI_THREAD_FUNNELED, call Weir only on the thread that initialised MPI", ErrThreadLevel)
+		return fmt.Errorf("%w: below MPI_THREAD_SERIALIZED, call Weir only on the thread that initialised MPI", ErrThreadLevel)
 	case C.WEIR_NO_COMM:
 		return errors.New("mpi: the handle is MPI_COMM_NULL, or no communicator's")
 	case C.WEIR_INTERCOMM:
@@ -74,10 +75,21 @@ func allowed() error { return errorOf(C.weir_check()) }
 
 func finalize() error { return errorOf(C.weir_finalize()) }
 
+func exit(code int) { C.exit(C.int(code)) }
+
 func yield() { C.sched_yield() }
 
 func readProcessorName(name *processorName) error {
 	return errorOf(C.weir_processor_name((*C.char)(unsafe.Pointer(name)), C.int(len(name))))
+}
+
+// libraryName is the start of the library's account of itself, such as "Open MPI v4.1.4".
+func libraryName() string {
+	var version [C.MPI_MAX_LIBRARY_VERSION_STRING]C.char
+	C.weir_library(&version[0])
+	line, _, _ := strings.Cut(C.GoString(&version[0]), "\n")
+	name, _, _ := strings.Cut(line, ",")
+	return strings.Join(strings.Fields(name), " ")
 }
 
 func test(q request) (done bool, err error) {

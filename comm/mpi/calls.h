@@ -60,6 +60,10 @@ static weir_result weir_check(void) {
 
 static weir_result weir_init(int level) {
 	BEGIN
+#if MPICH_NUMVERSION >= 50000000 && MPICH_NUMVERSION < 50003000
+	// This spares a program the need for Exit. These releases have the setting the wrong way round.
+	setenv("MPIR_CVAR_FINALIZE_ATEXIT", "1", 0);
+#endif
 	TRY(MPI_Init_thread, NULL, NULL, level, &r.level)
 	return weir_query();
 }
@@ -77,6 +81,12 @@ static weir_result weir_processor_name(char *out, int room) {
 	TRY(MPI_Get_processor_name, name, &r.count)
 	memcpy(out, name, r.count < room ? r.count : room);
 	return r;
+}
+
+// May be called at any time.
+static void weir_library(char *version) {
+	int length;
+	MPI_Get_library_version(version, &length);
 }
 
 // Has errors on c returned, until weir_restore.

@@ -39,6 +39,29 @@ func TestMPIReplicasMeetAndExit(t *testing.T) {
 	})
 }
 
+func TestMPIAnotherLibrarysLauncherIsRefused(t *testing.T) {
+	job(t, 1, func() {
+		r, err := mpi.Open(mpi.Options{})
+		require.NoError(t, err)
+		t.Setenv("PMI_SIZE", "4")
+		_, err = r.World(t.Context())
+		require.Regexp(t, `started 4 processes, but (Open MPI|MPICH) [^,\n]+, which`, err)
+		require.NoError(t, r.Close())
+	})
+}
+
+func TestMPIExitLetsTheOtherRanksFinish(t *testing.T) {
+	t.Setenv("MPIR_CVAR_FINALIZE_ATEXIT", "0")
+	out, _ := ranks.Job(t, 2, func() {
+		r, world := open(t, mpi.Serialized)
+		require.NoError(t, r.Close())
+		time.Sleep(time.Duration(world.Rank()) * 300 * time.Millisecond)
+		fmt.Println("exits:", world.Rank())
+		mpi.Exit(0)
+	})
+	require.Contains(t, out, "exits: 1")
+}
+
 // The absent rank sleeps for an hour, so these jobs end only if the others can end them.
 func TestMPIJobEndsThoughARankNeverArrives(t *testing.T) {
 	for name, meet := range map[string]func(context.Context, *mpi.Runtime, comm.Comm) error{

@@ -1,7 +1,8 @@
 // Package mpi makes communicators of processes, on MPI.
 //
-// It needs cgo, an MPI 3 library that pkg-config knows as "mpi", and the build
-// tag mpi. Without the tag it builds anywhere, and [Open] returns [ErrUnavailable].
+// It needs cgo, an MPI 3 library and the build tag mpi. The library is the one that
+// pkg-config knows as "mpi" or, with the tag mpicc too, that of the compiler wrapper
+// in $CC. Without the tag mpi it builds anywhere, and [Open] returns [ErrUnavailable].
 //
 // Weir keeps nothing of the caller's. A communicator is duplicated, the duplicate
 // alone is used and freed, and MPI is finalised only if Weir initialised it. If the
@@ -44,16 +45,18 @@ type Error struct {
 
 func (e *Error) Error() string { return fmt.Sprintf("mpi: %s: %s", e.Call, e.Text) }
 
-// Threads is a level of thread support. MPI_THREAD_SINGLE is not among them,
-// since every Go program has several threads.
+// Threads is a level of thread support.
 type Threads int
 
 const (
+	// Single is Funneled, but also accepts what plain MPI_Init gives. The standard then allows the
+	// process one thread and Go has several, which Open MPI and MPICH bear if no other calls them.
+	Single Threads = iota - 2
 	// Funneled lets only the thread that initialised MPI call it. If that was
 	// Weir, it passes its calls to that thread, which is slower. If it was the
 	// program, Weir must be called on that thread (see runtime.LockOSThread), and
 	// a call on any other returns ErrThreadLevel and changes nothing.
-	Funneled Threads = iota - 1
+	Funneled
 	// Serialized lets any goroutine use Weir, which makes one MPI call at a time.
 	// The program must make none of its own meanwhile.
 	Serialized
@@ -74,6 +77,11 @@ func Launched() bool {
 		func(name string) bool { return os.Getenv(name) != "" })
 }
 
+// Exit is os.Exit by way of C's exit, whose handlers Go does not otherwise run. From version 4.1
+// on, MPICH takes leave of its launcher in one. Without that, the launcher takes the first
+// rank to end for one that has crashed, and kills the others.
+func Exit(code int) { exit(code) }
+
 // Runtime is a hold on this process's MPI library. It is safe for concurrent use.
 type Runtime struct{ session session }
 
@@ -91,8 +99,8 @@ type processorName [256]byte
 // ErrThreadLevel if MPI provides less than o.Threads. Initialising waits for the
 // whole job, and MPI offers no way to interrupt it.
 func Open(o Options) (*Runtime, error) {
-	if o.Threads < Funneled || o.Threads > Multiple {
-		return nil, fmt.Errorf("mpi: Options.Threads is %d, not Funneled, Serialized or Multiple", o.Threads)
+	if o.Threads < Single || o.Threads > Multiple {
+		return nil, fmt.Errorf("mpi: Options.Threads is %d, not Single, Funneled, Serialized or Multiple", o.Threads)
 	}
 	s, err := open(o.Threads)
 	if err != nil {
@@ -102,6 +110,7 @@ func Open(o Options) (*Runtime, error) {
 }
 
 // World returns a new communicator of the ranks of MPI_COMM_WORLD, all of which must call it.
+// It fails if the job was started by the launcher of another MPI library.
 func (r *Runtime) World(ctx context.Context) (comm.Comm, error) {
 	if r == nil || r.session == nil {
 		return nil, errClosed

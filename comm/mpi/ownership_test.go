@@ -121,7 +121,7 @@ func TestMPIErrorsComeBack(t *testing.T) {
 			program.SpoilSend()
 		}
 		err := c.Together(ctx, func() error { return c.Sum(ctx, nil) })
-		require.ErrorContains(t, err, "rank 1: mpi: MPI_Isend: MPI_ERR_COUNT")
+		require.Regexp(t, "rank 1: mpi: MPI_Isend: (MPI_ERR_COUNT|Invalid count)", err)
 		if c.Rank() == 1 {
 			require.ErrorAs(t, err, new(*mpi.Error))
 		}

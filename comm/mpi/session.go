@@ -6,7 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
+	"strconv"
 	"sync/atomic"
 
 	"github.com/weir/weir/comm"
@@ -47,6 +49,8 @@ func (s *librarySession) connect(ctx context.Context, world bool, handle int32) 
 		}
 		if rank, size, err = d.find(world, handle); err == nil && size > 1 {
 			q, err = d.start()
+		} else if err == nil && world {
+			err = checkAlone()
 		}
 		return err
 	})
@@ -77,6 +81,18 @@ func (s *librarySession) connect(ctx context.Context, world bool, handle int32) 
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
+}
+
+// checkAlone refuses a world of one rank if the launcher started more. A library that does
+// not know its launcher says nothing, and each process would solve the whole system by itself.
+func checkAlone() error {
+	for _, name := range []string{"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"} {
+		if size, _ := strconv.Atoi(os.Getenv(name)); size > 1 {
+			return fmt.Errorf("mpi: the launcher started %d processes, but %s, which this program is linked with, sees only one: "+
+				"use that library's mpirun, or build with the other's wrapper, as in CC=mpicc go build -tags mpi,mpicc", size, libraryName())
+		}
+	}
+	return nil
 }
 
 // finishDuplicate waits for q. MPI cannot take back a collective, so one that is

@@ -34,12 +34,17 @@ func TestMPIThreadLevelTooLowIsRefused(t *testing.T) {
 }
 
 func TestMPICallOnTheWrongThreadChangesNothing(t *testing.T) {
-	hosted(t, 2, program.Funneled, func() {
-		r, world := open(t, mpi.Funneled)
+	callOnTheWrongThread(t, program.Funneled, mpi.Funneled)
+	callOnTheWrongThread(t, program.Single, mpi.Single)
+}
+
+func callOnTheWrongThread(t *testing.T, provided int, threads mpi.Threads) {
+	hosted(t, 2, provided, func() {
+		r, world := open(t, threads)
 		var wg sync.WaitGroup
 		wg.Go(func() {
 			ctx := t.Context()
-			_, opening := mpi.Open(mpi.Options{Threads: mpi.Funneled})
+			_, opening := mpi.Open(mpi.Options{Threads: threads})
 			_, connecting := r.World(ctx)
 			for i, err := range []error{opening, connecting, world.Sum(ctx, nil), world.Barrier(ctx), world.Close(), r.Close()} {
 				assert.ErrorIs(t, err, mpi.ErrThreadLevel, "call %d", i)

@@ -2,4 +2,8 @@
 
 package mpi
 
+import "os"
+
 func open(Threads) (session, error) { return nil, ErrUnavailable }
+
+func exit(code int) { os.Exit(code) }

@@ -3,11 +3,13 @@
 package ranks
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -92,14 +94,19 @@ func Job(t testing.TB, n int, main func()) (output string, err error) {
 // finished is printed by each rank, so that a job that ran nothing cannot pass.
 const finished = "ranks: finished"
 
+// IsOpenMPI reports whether mpirun is Open MPI's. Otherwise it is taken for MPICH's.
+var IsOpenMPI = sync.OnceValue(func() bool {
+	version, _ := exec.Command("mpirun", "--version").Output() // one that is missing fails again when it is needed
+	return !bytes.Contains(version, []byte("HYDRA"))
+})
+
 // Command returns an mpirun of n processes that keeps to this machine.
 func Command(ctx context.Context, n int, program string, args ...string) *exec.Cmd {
-	flags := strings.Fields("--mca pml ob1 --mca btl self,vader --mca plm isolated --mca oob_tcp_if_include lo" +
-		" --oversubscribe --bind-to none -n " + strconv.Itoa(n))
-	if os.Getuid() == 0 {
-		flags = append(flags, "--allow-run-as-root")
+	flags := "-launcher fork -localhost localhost -genv MPIR_CVAR_CH4_NETMOD ucx -genv UCX_TLS self,sm"
+	if IsOpenMPI() {
+		flags = "--mca pml ob1 --mca btl self,vader --mca plm isolated --mca oob_tcp_if_include lo --oversubscribe --bind-to none --allow-run-as-root"
 	}
-	cmd := exec.CommandContext(ctx, "mpirun", append(append(flags, program), args...)...)
+	cmd := exec.CommandContext(ctx, "mpirun", slices.Concat(strings.Fields(flags), []string{"-n", strconv.Itoa(n), program}, args)...)
 	// Unlike a kill, this lets mpirun end its ranks.
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 10 * time.Second

@@ -5,7 +5,7 @@
 package program
 
 /*
-#cgo pkg-config: mpi
+#cgo !mpicc pkg-config: mpi
 #include "program.h"
 
 static MPI_Fint world(void) { return MPI_Comm_c2f(MPI_COMM_WORLD); }
