@@ -18,6 +18,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir/weir/comm/mpi"
 	"github.com/weir/weir/internal/text/cite"
 )
 
@@ -30,7 +31,7 @@ var commands = []func(*console) *cobra.Command{
 	devicesCommand,
 }
 
-func main() { os.Exit(run(os.Args[1:], os.Stdout, os.Stderr)) }
+func main() { mpi.Exit(run(os.Args[1:], os.Stdout, os.Stderr)) }
 
 // run returns the exit code. A first interrupt cancels the job, which then
 // closes everything and reports; a second ends the process.

@@ -23,6 +23,7 @@ func TestMPIRank(t *testing.T) {
 	if !started {
 		t.Skip("only mpirun runs this")
 	}
+	ranks.ExitAtEnd(t)
 	rank := cmp.Or(os.Getenv("OMPI_COMM_WORLD_RANK"), os.Getenv("PMI_RANK"))
 	if own := strings.Split(args, " : "); len(own) > 1 {
 		args = own[rank[0]-'0']

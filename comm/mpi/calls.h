@@ -60,10 +60,6 @@ static weir_result weir_check(void) {
 
 static weir_result weir_init(int level) {
 	BEGIN
-#if MPICH_NUMVERSION >= 50000000 && MPICH_NUMVERSION < 50003000
-	// This spares a program the need for Exit. These releases have the setting the wrong way round.
-	setenv("MPIR_CVAR_FINALIZE_ATEXIT", "1", 0);
-#endif
 	TRY(MPI_Init_thread, NULL, NULL, level, &r.level)
 	return weir_query();
 }

@@ -26,7 +26,6 @@ func hosted(t *testing.T, n, level int, main func()) {
 	t.Helper()
 	job(t, n, func() {
 		runtime.LockOSThread()
-		t.Setenv("MPIR_CVAR_FINALIZE_ATEXIT", "1") // as in calls.h
 		program.Init(level)
 		main()
 		require.Zero(t, program.Seen().Finalizes)

@@ -51,7 +51,6 @@ func TestMPIAnotherLibrarysLauncherIsRefused(t *testing.T) {
 }
 
 func TestMPIExitLetsTheOtherRanksFinish(t *testing.T) {
-	t.Setenv("MPIR_CVAR_FINALIZE_ATEXIT", "0")
 	out, _ := ranks.Job(t, 2, func() {
 		r, world := open(t, mpi.Serialized)
 		require.NoError(t, r.Close())

@@ -30,6 +30,7 @@ func main() {
 	if err := launch(context.Background(), *name, *side); err != nil {
 		log.Fatal(err)
 	}
+	mpi.Exit(0)
 }
 
 // launch calls run as a rank of the job or, if mpirun did not start it, alone.

@@ -65,6 +65,7 @@ func Job(t testing.TB, n int, main func()) (output string, err error) {
 	switch os.Getenv(jobVariable) {
 	case "":
 	case job:
+		ExitAtEnd(t)
 		main()
 		fmt.Println(finished)
 		t.SkipNow()
@@ -89,6 +90,15 @@ func Job(t testing.TB, n int, main func()) (output string, err error) {
 		err = fmt.Errorf("%d of %d ranks reached the end of the job", ran, n)
 	}
 	return string(out), err
+}
+
+// ExitAtEnd has a process that mpirun started end by mpi.Exit once t has passed, as MPICH needs.
+func ExitAtEnd(t testing.TB) {
+	t.Cleanup(func() {
+		if !t.Failed() {
+			mpi.Exit(0)
+		}
+	})
 }
 
 // finished is printed by each rank, so that a job that ran nothing cannot pass.
