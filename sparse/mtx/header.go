@@ -67,7 +67,7 @@ func (h *header) readHeader(s *scanner) error {
 		case directive && (words[0] == "amgx" || words[0] == "nvamg"):
 			err = h.readExtension(s, words[1:])
 		case directive && words[0] == "nvamgbinary":
-			err = s.fail("AmgX's binary format is not supported: write the system with matrix_writer=matrixmarket")
+			err = s.fail("AmgX's binary format starts with exactly %q: this file has been changed as if it were text", binaryBanner)
 		}
 		if err != nil {
 			return err

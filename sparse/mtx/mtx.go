@@ -4,7 +4,7 @@
 // and pattern values; general, symmetric, Hermitian and skew-symmetric matrices;
 // and vectors, as matrices of one column. It also reads AmgX's extension, in
 // which a %%AMGX line announces blocks, a separate diagonal, a right-hand side
-// and a first guess, and its older format, %%MatrixNVAMG.
+// and a first guess; its older format, %%MatrixNVAMG; and its binary format.
 // A file may be compressed with gzip. Spacing, blank lines,
 // letter case, line ends, a byte-order mark and Fortran exponents make no
 // difference. Repeated entries are summed.
@@ -31,6 +31,8 @@ type System struct {
 	RHS, Guess []float64
 	// BlockSize is the number of rows in a block of an AmgX file, or 1.
 	BlockSize int
+	// SeparateDiagonal says that the file lists the diagonal blocks apart. Matrix has them either way.
+	SeparateDiagonal bool
 }
 
 // Array is a dense matrix. A vector is an Array with one column.
@@ -42,11 +44,16 @@ type Array struct {
 
 // ParseError says where a file is wrong, and how. It matches device.ErrInvalid.
 type ParseError struct {
-	Line   int // counted from 1
+	Line   int // counted from 1, or 0 in a binary file
 	Reason string
 }
 
-func (e *ParseError) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Reason) }
+func (e *ParseError) Error() string {
+	if e.Line == 0 {
+		return e.Reason
+	}
+	return fmt.Sprintf("line %d: %s", e.Line, e.Reason)
+}
 
 // Is makes the error a device.ErrInvalid.
 func (e *ParseError) Is(target error) bool { return target == errs.ErrInvalid }
@@ -91,7 +98,7 @@ func read[T any](r io.Reader, convert func(*file) (*T, error), instead string) (
 
 func (f *file) system() (*System, error) {
 	a, err := f.sparse()
-	return &System{Matrix: a, RHS: f.rhs, Guess: f.guess, BlockSize: f.blockRows}, err
+	return &System{Matrix: a, RHS: f.rhs, Guess: f.guess, BlockSize: f.blockRows, SeparateDiagonal: f.hasDiagonal}, err
 }
 
 func (f *file) denseArray() (*Array, error) {

@@ -154,7 +154,7 @@ func TestStoredFilesStillOpen(t *testing.T) {
 		require.NoError(t, err, name)
 		assert.Equal(t, grid{{2, -1, 0, 0}, {-1, 2.5, -1.5, 0}, {0, -1.5, 2, -.5}, {0, 0, -.5, 1}}, expand(system.Matrix), name)
 		if name == "rod_amgx.mtx" {
-			assert.Equal(t, &mtx.System{Matrix: system.Matrix, RHS: []float64{0, -.5, 1, 2.5}, Guess: []float64{1, 1, 1, 1}, BlockSize: 2}, system)
+			assert.Equal(t, &mtx.System{Matrix: system.Matrix, RHS: []float64{0, -.5, 1, 2.5}, Guess: []float64{1, 1, 1, 1}, BlockSize: 2, SeparateDiagonal: true}, system)
 		}
 	}
 	answer, err := mtx.ReadArray(read("answer.mtx"))
@@ -165,11 +165,10 @@ func TestStoredFilesStillOpen(t *testing.T) {
 var badFiles = []struct{ file, want string }{
 	{"", "line 1: the file is empty"},
 	{"1 1 1\n1 1 1\n", `line 1: not a Matrix Market file: it starts with "1 1 1"`},
-	{"%%NVAMGBinary\n", "line 1: AmgX's binary format"},
+	{"%%NVAMGBinary\n", "binary file: it is truncated"},
 	{banner + "coordinate real\n", "line 1: the banner needs four words"},
 	{"%%MatrixMarket tensor array real general\n", `line 1: the banner's object is "tensor"`},
 	{banner + "sparse real general\n", `line 1: the banner's format is "sparse"`},
-	{banner + "coordinate complex hermitian\n", "line 1: complex matrices are not supported"},
 	{banner + "coordinate text general\n", `line 1: the banner's field is "text"`},
 	{banner + "coordinate real lower\n", `line 1: the banner's symmetry is "lower"`},
 	{banner + "array pattern general\n", "line 1: an array file cannot be a pattern"},

@@ -1,6 +1,7 @@
 package mtx
 
 import (
+	"errors"
 	"io"
 	"slices"
 	"strconv"
@@ -29,6 +30,22 @@ type entry struct {
 }
 
 func parse(r io.Reader) (*file, error) {
+	plain, err := text.Uncompress(r)
+	if err != nil {
+		return nil, err
+	}
+	start, err := plain.Peek(len(binaryBanner))
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) { // a file that is too short gets its message below
+		return nil, err
+	}
+	if string(start) != binaryBanner {
+		return parseText(plain)
+	}
+	_, _ = plain.Discard(len(start)) // they are in its buffer
+	return parseBinary(plain)
+}
+
+func parseText(r io.Reader) (*file, error) {
 	lines, err := text.NewLines(r)
 	if err != nil {
 		return nil, err
@@ -45,6 +62,9 @@ func parse(r io.Reader) (*file, error) {
 		err = f.readBlocks(s)
 	default:
 		err = f.readEntries(s)
+	}
+	if err == nil && f.array && f.complex && f.hermitian {
+		err = f.checkHermitianArray(s)
 	}
 	if err == nil && f.unsure {
 		err = f.decideSymmetry()

@@ -25,8 +25,8 @@ func (f *file) checkSymmetry(s *scanner, e entry, sides *triangles) error {
 		return s.fail("entry (%d, %d) is %v, but the diagonal of a skew-symmetric matrix is zero", row, col, e.value)
 	}
 	if row == col && s.complex && (f.hermitian || f.mirror < 0) {
-		if im := s.imaginary[len(f.entries)]; math.Abs(im) > realEnough*math.Abs(e.value) {
-			return s.fail("entry (%d, %d) has the imaginary part %v, which the diagonal of a Hermitian or skew-symmetric matrix cannot have", row, col, im)
+		if err := checkReal(s, row, e.value, s.imaginary[len(f.entries)]); err != nil {
+			return err
 		}
 	}
 	if !f.mirrored(e.row, e.col) {
@@ -47,6 +47,21 @@ func (f *file) checkSymmetry(s *scanner, e entry, sides *triangles) error {
 	}
 	sides.listed[[2]int32{e.row, e.col}] = struct{}{}
 	return nil
+}
+
+func checkReal(s *scanner, row int, re, im float64) error {
+	if math.Abs(im) > realEnough*math.Abs(re) {
+		return s.fail("entry (%d, %[1]d) has the imaginary part %v, which the diagonal of a Hermitian or skew-symmetric matrix cannot have", row, im)
+	}
+	return nil
+}
+
+// checkHermitianArray checks the diagonal, with which each column starts.
+func (f *file) checkHermitianArray(s *scanner) (err error) {
+	for col, k := 0, 0; col < f.cols && err == nil; col, k = col+1, k+f.rows-col {
+		err = checkReal(s, col+1, f.values[k], s.imaginary[k])
+	}
+	return err
 }
 
 // decideSymmetry settles a banner that says both general and symmetric. Such a

@@ -43,9 +43,7 @@ func Write(w io.Writer, a sparse.Matrix) error {
 			if names != nil {
 				j = names[j]
 			}
-			line = append(strconv.AppendInt(line[:0], int64(i)+1, 10), ' ')
-			line = append(strconv.AppendInt(line, j+1, 10), ' ')
-			line = appendValues(line, values, imaginary, int(k))
+			line = appendValues(appendPlace(line[:0], int64(i), j), values, imaginary, int(k))
 			if _, err := out.Write(line); err != nil {
 				return err
 			}
@@ -102,6 +100,12 @@ func (a *Array) check() error {
 		}
 	}
 	return nil
+}
+
+// appendPlace starts a line with a row and a column, which it is given counted from 0.
+func appendPlace(line []byte, i, j int64) []byte {
+	line = append(strconv.AppendInt(line, i+1, 10), ' ')
+	return append(strconv.AppendInt(line, j+1, 10), ' ')
 }
 
 // appendValues ends a line with value k, and its imaginary part if there are any, in the fewest digits that read back alike.
