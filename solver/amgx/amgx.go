@@ -11,14 +11,10 @@
 package amgx
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 
-	"github.com/tidwall/jsonc"
-
 	"github.com/weir/weir/internal/errs"
-	"github.com/weir/weir/internal/text"
 	"github.com/weir/weir/solver"
 )
 
@@ -63,21 +59,15 @@ func (e *ParseError) Is(target error) bool { return target == errs.ErrInvalid }
 // Parse reads a config of up to 1 MiB. Text that starts with a brace is JSON, which
 // may have comments and trailing commas. An empty config asks for AmgX's defaults.
 func Parse(r io.Reader) (File, error) {
-	source, err := text.ReadAll(r, maxBytes)
+	s, err := Settings{}.WithFile(r)
 	if err != nil {
 		return File{}, err
 	}
-	c := newConfig()
-	asJSON := jsonc.ToJSON(source) // it keeps every line and column
-	if start := bytes.TrimSpace(asJSON); len(start) > 0 && (start[0] == '{' || start[0] == '[') {
-		c.readJSON(asJSON)
-	} else {
-		c.readPairs(string(source))
-	}
-	if c.err != nil {
-		return File{}, c.err
-	}
+	return s.File()
+}
 
+// translate turns the settings into a solver's.
+func (c *config) translate() (File, error) {
 	f := File{
 		Config:     c.top.method("solver", outermost, 0),
 		MemorySpec: c.top.memory(),
