@@ -10,6 +10,7 @@ import (
 	"github.com/weir/weir/solver/internal/linop"
 	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/method"
+	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/relax"
 )
 
@@ -78,12 +79,31 @@ func (b *builder) chebyshev(c Config, system problem) method.Factory[method.Step
 		on.Min = on.Max / 30 // the matrix is not definite, so there is no such end
 	}
 
-	return func(e *local.Env) method.Stepper {
+	return func(e *local.Env) (step method.Stepper) {
 		if fused != nil {
-			return fused.Chebyshev(e, settings.Degree, on)
+			step = fused.Chebyshev(e, settings.Degree, on)
+		} else {
+			step = relax.Chebyshev(e, system.a, m(e), settings.Degree, on)
 		}
-		return relax.Chebyshev(e, system.a, m(e), settings.Degree, on)
+		if settings.KPZ {
+			return relax.KPZ(step)
+		}
+		return step
 	}
+}
+
+// smoother sets up that of one level.
+func (b *builder) smoother(c AMGConfig, a *linop.Assembled, depth int) method.Factory[*method.Inner] {
+	order := c.Smoother.Order
+	if order != CoarseFirst && order != FineFirst {
+		return b.inner(c.Smoother, matrixProblem(a))
+	}
+	coarse, fine := coarsen.CoarsePoints(b.e, b.coarsener(c).(coarsen.Splitter), a, depth), b.e.Filled(a.Rows, 1)
+	b.e.Axpy(fine, ops.Const(-1), coarse)
+	if order == FineFirst {
+		return jacobi(*c.Smoother, a).InHalves(fine, coarse)
+	}
+	return jacobi(*c.Smoother, a).InHalves(coarse, fine)
 }
 
 func (b *builder) multigrid(c AMGConfig, a *linop.Assembled) method.Factory[method.Stepper] {
@@ -98,7 +118,7 @@ func (b *builder) multigrid(c AMGConfig, a *linop.Assembled) method.Factory[meth
 		Scaling:     map[ErrorScaling]amg.Scaling{LeastResidual: amg.LeastResidual, LeastEnergy: amg.LeastEnergy}[c.ErrorScaling],
 		KrylovSteps: c.CycleIterations, PreSweeps: *c.PreSweeps, PostSweeps: *c.PostSweeps, CoarseSweeps: *c.CoarseSweeps,
 		Note:     b.note,
-		Smoother: func(a *linop.Assembled) method.Factory[*method.Inner] { return b.inner(c.Smoother, matrixProblem(a)) },
+		Smoother: func(a *linop.Assembled, depth int) method.Factory[*method.Inner] { return b.smoother(c, a, depth) },
 		CoarseSolver: func(last *linop.Assembled, stuck bool) (method.Factory[*method.Inner], int) {
 			if c.CoarseSolver.Method == DenseLU {
 				if stuck && last.GlobalRows > directRows { // its diagonal dominates, so the smoother is as good

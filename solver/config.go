@@ -142,7 +142,7 @@ const (
 	Binormal Scaling = "binormal"
 )
 
-// Order names the order in which Gauss-Seidel and incomplete LU take the rows.
+// Order names the order in which a smoother takes the rows.
 type Order string
 
 // The orders.
@@ -151,6 +151,10 @@ const (
 	// Natural is the rows' own order. It converges faster. On the host it is serial, and on
 	// a GPU it takes a launch for each row of the longest chain in which one row waits for another.
 	Natural Order = "natural"
+	// CoarseFirst is for Jacobi and JacobiL1 as smoothers. Before the coarse correction they relax the coarse points
+	// and then the fine ones, and after it the reverse. An aggregate has one coarse point; SmoothedAggregation has none.
+	CoarseFirst Order = "coarse_first"
+	FineFirst   Order = "fine_first" // the opposite of CoarseFirst
 )
 
 // ChebyshevConfig holds the settings of Chebyshev. ChebyshevPolynomial reads only Degree.
@@ -166,6 +170,9 @@ type ChebyshevConfig struct {
 	// Min and Max are the interval for GivenBounds.
 	Min float64 `json:"min,omitzero"`
 	Max float64 `json:"max,omitzero"`
+	// KPZ takes the polynomial that is nearest to 1/λ on the interval for the inverse (Kraus, Pillwein and
+	// Zikatanov). It needs a degree of about √(Max/Min) or more.
+	KPZ bool `json:"kpz,omitzero"`
 }
 
 // Spectrum names a way to find Chebyshev's interval.

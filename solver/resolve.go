@@ -152,9 +152,7 @@ func (k keys) config(c Config, r role) Config {
 		}
 		out.Relaxation = cmp.Or(relaxation, 1)
 		out.Symmetric = c.Symmetric && c.Method == GaussSeidel
-		if oneOf(k, "order", c.Order, Multicolour, Natural) == Natural && c.Method != Jacobi && c.Method != JacobiL1 {
-			out.Order = Natural
-		}
+		out.Order = k.order(c, r)
 	case Chebyshev, ChebyshevPolynomial:
 		out.Chebyshev = k.in("chebyshev").chebyshev(c)
 	case AMG:
@@ -165,6 +163,23 @@ func (k keys) config(c Config, r role) Config {
 		}
 	}
 	return out
+}
+
+// order returns "" for the default, and for one that makes no difference to the method.
+func (k keys) order(c Config, r role) Order {
+	isJacobi := c.Method == Jacobi || c.Method == JacobiL1
+	switch oneOf(k, "order", c.Order, Multicolour, Natural, CoarseFirst, FineFirst) {
+	case Natural:
+		if !isJacobi {
+			return Natural
+		}
+	case CoarseFirst, FineFirst:
+		if !isJacobi || r != smoother || c.BlockSize != 0 || cmp.Or(c.Scaling, NoScaling) != NoScaling {
+			k.fail("order", "%s is only for a smoother that is jacobi or jacobi_l1, with no scaling or block size of its own", c.Order)
+		}
+		return c.Order
+	}
+	return ""
 }
 
 func (k keys) stopping(out *Config, c Config, r role) {
@@ -200,12 +215,15 @@ func (k keys) chebyshev(parent Config) ChebyshevConfig {
 	if parent.Method == ChebyshevPolynomial {
 		return out
 	}
+	out.KPZ = c.KPZ
 	out.Spectrum = oneOf(k, "spectrum", c.Spectrum, EstimateMax, EstimateBoth, RowSumBound, GivenBounds)
 	switch out.Spectrum {
 	case GivenBounds:
 		out.Min, out.Max = within(k, "min", c.Min, math.MaxFloat64), within(k, "max", c.Max, math.MaxFloat64)
 		if out.Max <= out.Min {
 			k.fail("max", "%v is not above min, %v", c.Max, c.Min)
+		} else if c.KPZ && c.Min == 0 {
+			k.fail("min", "kpz needs it above zero")
 		}
 	case EstimateMax, RowSumBound:
 		out.Ratio = cmp.Or(within(k, "ratio", c.Ratio, math.MaxFloat64), float64(min(4*out.Degree, 8)))
@@ -243,6 +261,9 @@ func (k keys) amg(c AMGConfig) AMGConfig {
 	switch out.Coarsening {
 	case SmoothedAggregation:
 		out.StrengthThreshold = threshold
+		if smooth.Order == CoarseFirst || smooth.Order == FineFirst {
+			k.fail("smoother.order", "smoothed aggregation has no coarse points")
+		}
 		if smooth.Method == "" {
 			smooth.Chebyshev.Degree = cmp.Or(smooth.Chebyshev.Degree, 1)
 		}

@@ -54,7 +54,7 @@ type Result struct {
 	RelativeResidual float64
 	// History is filled by WithHistory: InitialResidual, then each Progress.Residual.
 	History []float64
-	// Components is filled under Config.ComponentNorms. Components[c] has the norm of component c
+	// Components is filled under Config.ComponentNorms, if there are blocks. Components[c] has the norm of component c
 	// of the residual: for the guess, then with WithHistory for each iteration, and last for the x that is returned.
 	Components [][]float64
 	// Checks is filled by WithHistory. It has each residual that was freshly computed.

@@ -204,3 +204,47 @@ func TestChebyshevPolynomialHasTheRootsOfTheOddPolynomialUnderTheRowSum(t *testi
 		}
 	})
 }
+
+// By Chebyshev's alternation theorem, a polynomial of degree k − 1 is the nearest to 1/λ if
+// its error reaches the largest magnitude k + 1 times, with alternating signs.
+func TestKPZAppliesThePolynomialThatIsNearestToTheReciprocal(t *testing.T) {
+	testenv.Each(t, func(t *testing.T, d *device.Device) {
+		lambda := floats.Span(make([]float64, 400), 2, 10)
+		r, a := open(t, d, solver.Options{}), diagonal(lambda)
+		for _, degree := range []int{1, 2, 3, 6} {
+			c := solver.ChebyshevConfig{KPZ: true, Degree: degree, Spectrum: solver.RowSumBound, Ratio: 5}
+			in := setUpIn(t, r, a, solver.Config{Method: solver.Chebyshev, Chebyshev: c})
+			q, twice := in.after(t, 1, ones(a)), in.after(t, 2, ones(a))
+			largest, peaks := math.Abs(q[0]-1/lambda[0]), []bool{}
+			for i, l := range lambda {
+				e := q[i] - 1/l
+				require.LessOrEqual(t, math.Abs(e), largest*(1+1e-9))
+				require.InDelta(t, q[i]*(2-l*q[i]), twice[i], 1e-12)
+				if math.Abs(e) > 0.99*largest {
+					peaks = append(peaks, e > 0)
+				}
+			}
+			assert.Len(t, slices.Compact(peaks), degree+1)
+		}
+	})
+}
+
+// On a chain, no two fine points of HMIS are neighbours. Relaxing them last leaves an error that interpolation has exactly.
+func TestCoarseFirstJacobiMakesTwoLevelsExactOnAChain(t *testing.T) {
+	testenv.Each(t, func(t *testing.T, d *device.Device) {
+		r, a, b := open(t, d, solver.Options{}), chain(31), noise(31, 1)
+		cycle := func(order solver.Order, pre, post int) instance {
+			return setUpIn(t, r, a, solver.Config{Method: solver.AMG, AMG: solver.AMGConfig{
+				Coarsening: solver.HMIS, Interpolation: solver.Distance1, MaxLevels: 2, CoarseRows: 2, PreSweeps: &pre, PostSweeps: &post,
+				Smoother: &solver.Config{Method: solver.Jacobi, Relaxation: 1, Order: order},
+			}})
+		}
+		assert.Less(t, relativeResidual(a, b, cycle(solver.CoarseFirst, 1, 0).after(t, 1, b)), 1e-12)
+		assert.Less(t, relativeResidual(a, b, cycle(solver.CoarseFirst, 0, 1).after(t, 1, b)), 1e-12)
+		assert.Greater(t, relativeResidual(a, b, cycle(solver.FineFirst, 1, 0).after(t, 1, b)), 1e-2)
+		assert.Greater(t, relativeResidual(a, b, cycle(solver.FineFirst, 0, 1).after(t, 1, b)), 1e-2)
+	})
+	smoother := &solver.Config{Method: solver.Jacobi, Order: solver.CoarseFirst}
+	assert.ErrorContains(t, smoother.Validate(), "order: coarse_first is only for a smoother")
+	assert.ErrorContains(t, solver.Config{Method: solver.AMG, AMG: solver.AMGConfig{Smoother: smoother}}.Validate(), "has no coarse points")
+}

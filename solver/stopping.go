@@ -24,7 +24,7 @@ func normOf(c Config, p problem) func(*local.Env, func() runner) method.Norm {
 			return method.Preconditioned(e, r.preconditioner, e.Vec(linop.Rows(p.a)))
 		case c.Norm == L1Normalized:
 			return method.Normalised(e, p.a)
-		case c.ComponentNorms && a != nil:
+		case c.ComponentNorms && a != nil && a.BlockSize() > a.Parts:
 			to := map[Convergence]method.Reference{RelativeToRHS: method.RightHandSide, RelativeToInitial: method.FirstResidual, RelativeToMax: method.FirstResidual}
 			return method.NewComponents(e, p.a, plainNorms[c.Norm], a.BlockSize()/a.Parts, to[c.Convergence])
 		}

@@ -122,7 +122,7 @@ func (j *solveJob) settings(ctx context.Context) (f amgx.File, err error) {
 	if j.maxIterations > 0 {
 		f.Config.MaxIterations, f.Config.NoIterations = j.maxIterations, false
 	}
-	f.MemorySpec = cmp.Or(j.memory, f.MemorySpec)
+	j.blockSize, f.MemorySpec = cmp.Or(j.blockSize, f.BlockSize), cmp.Or(j.memory, f.MemorySpec)
 	return f, checkMemory(f.MemorySpec, []string{j.out, j.html}, j.inputs(j.rhs, j.config, j.guess)...)
 }
 

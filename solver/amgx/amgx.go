@@ -16,6 +16,7 @@ import (
 
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/solver"
+	"github.com/weir/weir/sparse"
 )
 
 // maxBytes is the most text that a config can have.
@@ -31,6 +32,8 @@ type File struct {
 	// RHSFromA says that a system with no right-hand side should be given A·1,
 	// and not a vector of ones.
 	RHSFromA bool
+	// BlockSize is the one that a matrix read from a file should be given, or 0 for the file's own.
+	BlockSize int
 	// Warnings name the keys that have no effect, and say why, a line each.
 	Warnings []string
 }
@@ -72,8 +75,8 @@ func (c *config) translate() (File, error) {
 		Config:     c.top.method("solver", outermost, 0),
 		MemorySpec: c.top.memory(),
 		RHSFromA:   c.top.flag("rhs_from_a"),
+		BlockSize:  c.top.whole("block_convert", 0, 0, sparse.MaxBlockSize),
 	}
-	c.top.require("complex_conversion", 0, "Weir has no complex matrices")
 	if c.err != nil {
 		return File{}, c.err
 	}

@@ -36,7 +36,7 @@ var (
 func TestStoredConfigsOfBothSyntaxesInAnySpellingGiveTheSameConfig(t *testing.T) {
 	want := amgx.File{Config: solver.Config{
 		Method: solver.FGMRES, Restart: 7, MaxIterations: 40, Monitor: new(true),
-		Convergence: solver.RelativeToInitial, Tolerance: 1e-5, Norm: solver.L1,
+		Convergence: solver.RelativeToInitial, Tolerance: 1e-5, Norm: solver.L1, ComponentNorms: true,
 		Preconditioner: &solver.Config{Method: solver.AMG, MaxIterations: 1, Monitor: new(false), AMG: solver.AMGConfig{
 			Coarsening: solver.Size4, Singletons: solver.JoinStrongest, MaxLevels: 100, CoarseRows: 9, Cycle: solver.FCycle,
 			PreSweeps: new(0), PostSweeps: new(1), CoarseSweeps: new(2), ErrorScaling: solver.LeastEnergy,
@@ -58,7 +58,7 @@ func TestStoredConfigsOfBothSyntaxesInAnySpellingGiveTheSameConfig(t *testing.T)
 
 func TestDefaultsAreAmgXs(t *testing.T) {
 	assert.Equal(t, solver.Config{
-		Method: solver.AMG, MaxIterations: 100, Monitor: new(false), Tolerance: 1e-12, Convergence: solver.Absolute, Norm: solver.L2,
+		Method: solver.AMG, MaxIterations: 100, Monitor: new(false), Tolerance: 1e-12, Convergence: solver.Absolute, Norm: solver.L2, ComponentNorms: true,
 		AMG: solver.AMGConfig{
 			Coarsening: solver.PMIS, Interpolation: solver.Distance1, StrengthThreshold: new(0.25), MaxRowSum: 1.1,
 			MaxLevels: 100, CoarseRows: 128, Cycle: solver.VCycle, PreSweeps: new(1), PostSweeps: new(1),
@@ -118,11 +118,19 @@ func TestSettingsReachTheirFields(t *testing.T) {
 		"coarse_solver=CG, min_block_rows=7":                        `"coarse_rows":7`,
 		"dense_lu_num_rows=40, min_coarse_rows=7":                   `"coarse_rows":40`,
 		"convergence=COMBINED_REL_INI_ABS, alt_rel_tolerance=0.1":   `"convergence":"absolute_or_relative","relative_tolerance":0.1`,
-		"scaling=DIAGONAL_SYMMETRIC, norm=LMAX":                     `"norm":"max","scaling":"diagonal_symmetric"`,
+		"scaling=DIAGONAL_SYMMETRIC, norm=LMAX":                     `"norm":"max","component_norms":true,"scaling":"diagonal_symmetric"`,
 		"cycle=CGF, cycle_iters=3":                                  `"cycle":"flexible_cg","cycle_iterations":3`,
 		"selector=HMIS, aggressive_levels=2, interpolator=D2":       `"interpolation":"distance_2","aggressive_levels":2`,
 		"interp_max_elements=4, interp_truncation_factor=0.2":       `"max_weights":4,"truncation_factor":0.2`,
 		"dense_lu_num_rows=0, min_coarse_rows=7":                    `"coarse_rows":7`,
+		"use_scalar_norm=1":                                         `"norm":"l2","amg"`,
+		"norm=L1_SCALED":                                            `"norm":"l1_normalized","amg"`,
+		"scaling=NBINORMALIZATION":                                  `"scaling":"binormal"`,
+		"selector=AGGRESSIVE_HMIS, max_levels=9":                    `"interpolation":"multipass","aggressive_levels":9`,
+		"smoother=GS, symmetric_GS=1":                               `{"method":"gauss_seidel","relaxation":0.9,"order":"natural"}`,
+		"smoother=CF_JACOBI, cf_smoothing_mode=1":                   `{"method":"jacobi","relaxation":0.9,"order":"fine_first"}`,
+		"smoother=KPZ_POLYNOMIAL, kpz_mu=9, kpz_order=5":            `{"degree":6,"spectrum":"row_sum_bound","ratio":9,"kpz":true}`,
+		"smoother=POLYNOMIAL":                                       `{"method":"jacobi"},"chebyshev":{"degree":5,"spectrum":"estimate_max","ratio":4,"kpz":true}`,
 		"dense_lu_num_rows=0":                                       `"coarse_rows":2`,
 		"relaxation_factor=0":                                       `"smoother":{"method":"jacobi","relaxation":1}`,
 		"solver=MULTICOLOR_DILU, relaxation_factor=0":               `"relaxation":1}`,
@@ -148,6 +156,7 @@ func TestSettingsReachTheirFields(t *testing.T) {
 	assert.Nil(t, parse(t, "solver=BICGSTAB, preconditioner=BLOCK_JACOBI").Config.Preconditioner)
 	assert.Equal(t, math.SmallestNonzeroFloat64, parse(t, "tolerance=0").Config.Tolerance, "zero is not Weir's default")
 	assert.True(t, parse(t, "rhs_from_a=1").RHSFromA)
+	assert.Equal(t, 3, parse(t, "block_convert=3").BlockSize)
 }
 
 func TestMemoryKeysGiveAStackSpec(t *testing.T) {
@@ -173,6 +182,9 @@ func TestKeysWithNoEffectAreWarnings(t *testing.T) {
 		"matrix_coloring_scheme=MULTI_HASH":                                  "one colouring scheme",
 		"error_scaling=3":                                                    "error_scaling: no effect, as the method in that scope does not read it",
 		"max_iters=1, max_iters=2":                                           "max_iters: no effect, as the same key comes again later",
+		"complex_conversion=221":                                             "complex_conversion: no effect, as Weir solves a complex system as it is",
+		"aggressive_levels=1, aggressive_selector=HMIS":                      "aggressive_selector: taken as PMIS",
+		"selector=AGGRESSIVE_PMIS, interpolator=D2":                          "interpolator: taken as MULTIPASS",
 		"max_iters=2.5":                                                      "max_iters: 2.5 is cut to 2",
 		"memory=pool, device_mem_pool_size=1":                                "device_mem_pool_size: no effect, as the key memory takes its place",
 		"config_version=2, amgg:max_iters=1":                                 "amgg:max_iters: no effect, as no method opens that scope",
@@ -233,14 +245,15 @@ var badConfigs = []struct{ source, want string }{
 	{"algorithm=AGGREGATION", "selector: PMIS, the default, is not supported here; Weir has MULTI_PAIRWISE, SIZE_2"},
 	{"algorithm=AGGREGATION, selector=SIZE_2, error_scaling=1", "error_scaling: 1 is not supported"},
 	{"strength=AFFINITY", "strength: AFFINITY is not supported"},
-	{"aggressive_levels=1, aggressive_selector=HMIS", "aggressive_selector: HMIS is not supported"},
-	{"scaling=BINORMALIZATION", "scaling: BINORMALIZATION is not supported"},
+	{"solver=CF_JACOBI", "solver: CF_JACOBI needs the coarse points of a level"},
+	{"smoother=CF_JACOBI, cf_smoothing_mode=2", "cf_smoothing_mode: 2 is above the limit of 1"},
+	{"smoother=KPZ_POLYNOMIAL, kpz_mu=1", "kpz_mu: 1 is below the least value, 2"},
+	{"block_convert=65", "block_convert: 65 is above the limit of 64"},
 	{"smoother=MULTICOLOR_ILU, ilu_sparsity_level=1", "ilu_sparsity_level: Weir has only ILU(0)"},
 	{"smoother=MULTICOLOR_GS, GS_L1_variant=1", "GS_L1_variant: Weir has no l1 Gauss-Seidel"},
 	{"solver=FGMRES, preconditioner=NOSOLVER, gmres_krylov_dim=5", "gmres_krylov_dim: Weir has no truncated GMRES"},
 	{"solver=CHEBYSHEV, preconditioner=JACOBI_L1, chebyshev_lambda_estimate_mode=3, cheby_max_lambda=.1", "cheby_max_lambda: 0.1 is not above"},
-	{"eig_solver=LANCZOS", "eig_solver: Weir has no eigensolvers"},
-	{"complex_conversion=1", "complex_conversion: Weir has no complex matrices"},
+	{"eig_solver=LANCZOS", "eig_solver: Weir does not read the configs of AmgX's eigensolvers"},
 	{"memory=pol > device", "line 1: memory: "},
 	{"device_mem_pool_size=-1", "device_mem_pool_size: -1 is below"},
 }

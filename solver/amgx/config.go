@@ -95,7 +95,7 @@ func (s *scope) declare(at place, name string) *setting {
 		}
 		s.fail(at, "no such key; the nearest is %s", cmp.Or(renamed[strings.ToLower(name)], nearest))
 	case k.kind == eigen:
-		s.fail(at, "Weir has no eigensolvers")
+		s.fail(at, "Weir does not read the configs of AmgX's eigensolvers; it has solver.Eigen and weir eigen")
 	case s != s.top && slices.Contains(topOnly, k.name):
 		s.fail(at, "this key can only be at the top level")
 	}

@@ -30,7 +30,8 @@ const (
 	galerkin    = "Weir has one kernel for the Galerkin product"
 	pooling     = "Weir's pool serves requests of every size as they come; the key memory chooses another stack"
 	ranks       = "Weir arranges its streams and ranks by itself"
-	scalars     = "Weir treats blocks as scalars"
+	blocks      = "Weir lays blocks out by itself, and weighs a link by its whole block"
+	native      = "Weir solves a complex system as it is"
 	always      = "Weir is always deterministic, and always returns its errors"
 	reuse       = "the calling program chooses between a new set-up and a refresh"
 	tuning      = "Weir's methods have no such setting"
@@ -52,7 +53,8 @@ var keys = register([]group{
 	{"", whole, `max_iters monitor_residual gmres_n_restart gmres_krylov_dim subspace_dim_s symmetric_GS GS_L1_variant
 		ilu_sparsity_level chebyshev_polynomial_order chebyshev_lambda_estimate_mode max_levels min_coarse_rows
 		dense_lu_num_rows presweeps postsweeps coarsest_sweeps cycle_iters error_scaling aggressive_levels
-		interp_max_elements weight_formula aggregation_passes merge_singletons rhs_from_a complex_conversion
+		interp_max_elements weight_formula aggregation_passes merge_singletons rhs_from_a block_convert
+		use_scalar_norm kpz_mu kpz_order cf_smoothing_mode
 		device_mem_pool_size device_mem_pool_size_limit`, ""},
 	{"", number, `tolerance alt_rel_tolerance relaxation_factor cheby_max_lambda cheby_min_lambda strength_threshold
 		max_row_sum interp_truncation_factor`, ""},
@@ -94,8 +96,9 @@ var keys = register([]group{
 	{ranks, choice, "communicator", "MPI MPI_DIRECT"},
 	{ranks, choice, "separation_interior separation_exterior", "INTERIOR OWNED FULL ALL"},
 
-	{scalars, whole, "use_scalar_norm block_convert use_bsrxmv aggregation_edge_weight_component", ""},
-	{scalars, choice, "block_format", "ROW_MAJOR COL_MAJOR"},
+	{blocks, whole, "use_bsrxmv aggregation_edge_weight_component", ""},
+	{blocks, choice, "block_format", "ROW_MAJOR COL_MAJOR"},
+	{native, whole, "complex_conversion", ""},
 	{always, whole, "determinism_flag exception_handling", ""},
 	{reuse, whole, "structure_reuse_levels", ""},
 
@@ -105,8 +108,7 @@ var keys = register([]group{
 		ghost_offdiag_limit serial_matching modified_handshake`, ""},
 	{tuning, number, "coarsen_threshold max_unassigned_percentage filter_weights_alpha rel_div_tolerance", ""},
 
-	{lacking, whole, `jacobi_iters kpz_mu kpz_order kaczmarz_coloring_needed cf_smoothing_mode aggregate_size
-		affinity_iterations affinity_vectors`, ""},
+	{lacking, whole, "jacobi_iters kaczmarz_coloring_needed aggregate_size affinity_iterations affinity_vectors", ""},
 	{lacking, free, "energymin_interpolator energymin_selector", ""},
 	{lacking, eigen, `eig_solver eig_tolerance eig_shift eig_damping_factor eig_max_iters eig_which eig_wanted_count
 		eig_subspace_size eig_convergence_check_freq eig_eigenvector eig_eigenvector_solver`, ""},

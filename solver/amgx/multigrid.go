@@ -2,6 +2,7 @@ package amgx
 
 import (
 	"math"
+	"strings"
 
 	"github.com/weir/weir/solver"
 )
@@ -9,7 +10,7 @@ import (
 var (
 	cycles = map[string]solver.Cycle{"V": solver.VCycle, "W": solver.WCycle, "F": solver.FCycle, "CG": solver.CGCycle, "CGF": solver.FlexibleCGCycle}
 
-	splittings     = map[string]solver.Coarsening{"PMIS": solver.PMIS, "HMIS": solver.HMIS}
+	splittings     = map[string]solver.Coarsening{"PMIS": solver.PMIS, "HMIS": solver.HMIS, "AGGRESSIVE_PMIS": solver.PMIS, "AGGRESSIVE_HMIS": solver.HMIS}
 	interpolations = map[string]solver.Interpolation{"D1": solver.Distance1, "D2": solver.Distance2, "MULTIPASS": solver.Multipass}
 
 	aggregations = map[string]solver.Coarsening{"SIZE_2": solver.Size2, "SIZE_4": solver.Size4, "SIZE_8": solver.Size8, "MULTI_PAIRWISE": solver.MultiPairwise}
@@ -50,7 +51,6 @@ func (s *scope) multigrid(depth int) solver.AMGConfig {
 
 func (s *scope) classical(c *solver.AMGConfig) {
 	c.Coarsening = choose(s, "selector", "PMIS", splittings)
-	c.Interpolation = choose(s, "interpolator", "D1", interpolations)
 	choose(s, "strength", "AHAT", map[string]bool{"AHAT": true})
 	c.StrengthThreshold = new(s.number("strength_threshold", 0.25, 0, 1))
 	c.MaxRowSum = s.positive("max_row_sum", 1.1, math.MaxFloat64)
@@ -58,8 +58,19 @@ func (s *scope) classical(c *solver.AMGConfig) {
 	if factor := s.number("interp_truncation_factor", 1.1, 0, math.MaxFloat64); factor < 1 {
 		c.TruncationFactor = factor
 	}
+	selector := s.name("selector", "PMIS")
+	if strings.HasPrefix(selector, "AGGRESSIVE_") {
+		c.AggressiveLevels, c.Interpolation = c.MaxLevels, solver.Multipass
+		if name := s.name("interpolator", "MULTIPASS"); name != "MULTIPASS" {
+			s.note(s.at("interpolator"), "taken as MULTIPASS, since %s cannot reach the coarse points of %s", name, selector)
+		}
+		return
+	}
+	c.Interpolation = choose(s, "interpolator", "D1", interpolations)
 	if c.AggressiveLevels = s.whole("aggressive_levels", 0, 0, unbounded); c.AggressiveLevels > 0 {
-		choose(s, "aggressive_selector", "DEFAULT", map[string]bool{"DEFAULT": true, s.name("selector", "PMIS"): true})
+		if name := s.name("aggressive_selector", "DEFAULT"); name != "DEFAULT" && name != selector {
+			s.note(s.at("aggressive_selector"), "taken as %s, since Weir has one selector for all levels", selector)
+		}
 		choose(s, "aggressive_interpolator", "MULTIPASS", map[string]bool{"MULTIPASS": true})
 	}
 }

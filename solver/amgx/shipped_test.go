@@ -29,11 +29,11 @@ func load(t *testing.T, path string) amgx.File {
 
 // solveOnes solves Ax = 1 from x = 0, and recomputes by how much the residual
 // fell in the config's norm.
-func solveOnes(t *testing.T, d *device.Device, f amgx.File, a *sparse.CSR) (result solver.Result, reduction float64, err error) {
+func solveOnes(t *testing.T, d *device.Device, f amgx.File, a *sparse.CSR, o ...solver.MatrixOption) (result solver.Result, reduction float64, err error) {
 	resources, err := solver.NewResources(t.Context(), d, solver.Options{MemorySpec: f.MemorySpec})
 	require.NoError(t, err)
 	defer func() { require.NoError(t, resources.Close()) }()
-	matrix, err := resources.NewMatrix(t.Context(), a)
+	matrix, err := resources.NewMatrix(t.Context(), a, o...)
 	require.NoError(t, err)
 	s, err := resources.NewSolver(f.Config)
 	require.NoError(t, err)
@@ -75,6 +75,60 @@ func TestEveryShippedConfigRunsUnchanged(t *testing.T) {
 			}
 			assert.NoError(t, err)
 			assert.LessOrEqual(t, reduction, f.Config.Tolerance)
+		})
+	}
+}
+
+// coupled returns a 2D Poisson matrix with two unknowns at each node, which the blocks tie together.
+func coupled(t *testing.T, side int) *sparse.CSR {
+	p, err := gallery.Poisson2D(side)
+	require.NoError(t, err)
+	var values []float64
+	for _, v := range p.Values() {
+		values = append(values, 2*v, 1.9*v, 1.9*v, 3*v)
+	}
+	a, err := sparse.NewBSR(2, side*side, p.Offsets(), p.Columns(), values, nil)
+	require.NoError(t, err)
+	re, _ := a.Parts()
+	return re.(*sparse.CSR)
+}
+
+func TestEveryShippedConfigSolvesABlockSystemInEachComponent(t *testing.T) {
+	a := coupled(t, 16)
+	for _, path := range shipped(t) {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			t.Parallel()
+			f := load(t, path)
+			result, reduction, err := solveOnes(t, testenv.Host(t), f, a, solver.WithBlockSize(2))
+			if err != nil && !usesAMG(&f.Config) {
+				assert.Equal(t, solver.IterationLimit, result.Status)
+				return
+			}
+			require.NoError(t, err)
+			assert.LessOrEqual(t, reduction, f.Config.Tolerance)
+			assert.Equal(t, f.Config.ComponentNorms, len(result.Components) == 2)
+			for _, norms := range result.Components {
+				assert.LessOrEqual(t, norms[len(norms)-1], f.Config.Tolerance*norms[0])
+			}
+		})
+	}
+}
+
+func TestTheMethodsThatNoShippedConfigUsesConverge(t *testing.T) {
+	const pcg = `config_version=2, solver(s)=PCGF, s:monitor_residual=1, s:convergence=RELATIVE_INI, s:tolerance=1e-8, s:max_iters=40,
+		s:preconditioner(p)=AMG, p:max_iters=1, p:dense_lu_num_rows=20, `
+	a := coupled(t, 12)
+	for _, settings := range []string{
+		"p:smoother=GS", "p:smoother=CF_JACOBI", "p:smoother=CF_JACOBI, cf_smoothing_mode=1, p:algorithm=AGGREGATION, p:selector=SIZE_4",
+		"p:smoother=POLYNOMIAL", "p:smoother=KPZ_POLYNOMIAL", "p:selector=AGGRESSIVE_PMIS", "p:selector=AGGRESSIVE_HMIS, p:smoother=CF_JACOBI",
+		"s:scaling=BINORMALIZATION",
+	} {
+		t.Run(settings, func(t *testing.T) {
+			t.Parallel()
+			result, reduction, err := solveOnes(t, testenv.Host(t), parse(t, pcg+settings), a, solver.WithBlockSize(2))
+			require.NoError(t, err)
+			assert.LessOrEqual(t, reduction, 1e-8)
+			t.Log(result.Iterations)
 		})
 	}
 }

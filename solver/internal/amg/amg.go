@@ -32,7 +32,7 @@ type Params struct {
 	Scaling                             Scaling
 
 	// Smoother sets up a level's smoother, or returns nil for none.
-	Smoother func(a *linop.Assembled) method.Factory[*method.Inner]
+	Smoother func(a *linop.Assembled, depth int) method.Factory[*method.Inner]
 	// CoarseSolver sets up the last level's solver and says how many iterations
 	// it runs, or returns nil to leave the level to the smoother. stuck says that
 	// the level is the last because it has no strong connections.
@@ -86,7 +86,7 @@ func New(e *local.Env, a *linop.Assembled, p Params, t *Transfers) *Hierarchy {
 			l.solver, l.solverSteps = p.CoarseSolver(l.a, t.stuck)
 		}
 		if l.solver == nil {
-			l.smoother = p.Smoother(l.a)
+			l.smoother = p.Smoother(l.a, len(h.levels)-1)
 		}
 		held.Close()
 		held = next

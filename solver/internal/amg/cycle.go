@@ -1,6 +1,7 @@
 package amg
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/weir/weir/solver/internal/dist"
@@ -122,7 +123,9 @@ func (l *cycler) cycle(b ops.Vec, x *method.Iterate, shape Shape) {
 	default:
 		l.prolong.Apply(x.Vec, x.Vec, 1, coarse)
 	}
-	l.smooth(b, x, l.PostSweeps)
+	if l.smoother != nil {
+		cmp.Or(l.smoother.Post, l.smoother).Run(b, x, l.PostSweeps)
+	}
 }
 
 func (l *cycler) smooth(b ops.Vec, x *method.Iterate, sweeps int) {

@@ -68,6 +68,8 @@ type Inner struct {
 	A       linop.Op
 	Method  Method
 	Monitor Monitor
+	// Post, unless nil, takes a smoother's place after the coarse correction.
+	Post *Inner
 }
 
 // Run does at most so many iterations on x.
