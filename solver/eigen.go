@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/weir/weir/internal/errs"
@@ -26,7 +27,7 @@ type EigenOptions struct {
 	Mass *Matrix
 	// Preconditioner, such as a *Solver that is set up, should be near the inverse of a definite A − σB, for
 	// some σ beyond the wanted eigenvalues. By default Weir uses its own solver for A, if A seems definite
-	// and the wanted end is that nearest to zero, and otherwise its solver for B.
+	// and the wanted end is that nearest to zero, and otherwise a polynomial.
 	Preconditioner Operator
 	// Tolerance bounds each of EigenResult.Residuals. The default is 1e-8.
 	Tolerance float64
@@ -154,21 +155,41 @@ func (s *eigenSearch) examine() {
 	agree(e, "its eigenproblem", s.a.born, cmp.Or(s.Mass, s.a).born, s.Count, s.Largest, s.Tolerance, s.MaxIterations, s.Preconditioner == nil)
 	s.r.engaged = append(s.r.engaged, s.a, s.Mass)
 	a := hermitian(e, s.a, "matrix")
-	if s.Mass != nil && hermitian(e, s.Mass, "mass matrix") != nil && s.Preconditioner == nil {
+	if b := hermitian(e, s.Mass, "mass matrix"); b != nil {
+		if sign(e, b) <= 0 {
+			e.Fail(eigen.ErrMass)
+		}
 		s.invert = s.Mass
 	}
-	if a == nil || s.Preconditioner != nil || e.Failed() || a.Properties().MixedSigns {
-		return
-	}
-	near, far := linop.Spectrum(e, a, linop.Identity{}, linop.StepsForBoth)
-	if far != 0 && near/far > -1e-12 && far < 0 == s.Largest {
+	switch {
+	case s.Preconditioner != nil:
+		s.invert = nil
+	case a != nil && sign(e, a) == map[bool]float64{false: 1, true: -1}[s.Largest]:
 		s.invert = s.a
 	}
 }
 
-// hermitian fails the job unless m is. It returns m's entries, if it has any.
+// sign is 1 or −1 if a seems definite or semidefinite, and otherwise 0.
+func sign(e *local.Env, a *linop.Assembled) float64 {
+	if e.Failed() || a.Properties().MixedSigns {
+		return 0
+	}
+	e = e.Sub()
+	defer e.Close()
+	scale := e.Vec(a.Rows) // a positive diagonal changes no eigenvalue's sign, and evens out their sizes
+	e.Kernels.Diagonal(scale, a.CSR.Matrix, true)
+	e.Kernels.ToWeights(scale, true)
+	e.Kernels.PointwiseMul(scale, 1, scale, scale)
+	near, far := linop.Spectrum(e, a, linop.Diagonal{Points: scale}.Preconditioner(e, e.Vec(a.Rows), 1), linop.StepsForBoth)
+	if far == 0 || near/far < -1e-10 {
+		return 0
+	}
+	return math.Copysign(1, far)
+}
+
+// hermitian fails the job unless m is, or is nil. It returns m's entries, if it has any.
 func hermitian(e *local.Env, m *Matrix, noun string) (a *linop.Assembled) {
-	if e.Failed() {
+	if m == nil || e.Failed() {
 		return nil
 	}
 	var symmetric bool
@@ -194,12 +215,15 @@ func (s *eigenSearch) search(e *local.Env) eigen.Pairs {
 		return eigen.Pairs{}
 	}
 	s.r.engaged = append(s.r.engaged, s.a, s.Mass)
-	p := &eigen.Problem{A: s.a.op, M: linop.Identity{}, Count: s.Count, Largest: s.Largest, Tolerance: s.Tolerance, MaxIterations: s.MaxIterations}
+	p := &eigen.Problem{A: s.a.op, InverseB: linop.Identity{}, Count: s.Count, Largest: s.Largest, Tolerance: s.Tolerance, MaxIterations: s.MaxIterations}
 	if s.Mass != nil {
 		p.B = s.Mass.op
 	}
 	if s.Preconditioner != nil {
 		p.M = callback{s.r, s.Preconditioner, "preconditioner"}.preconditioner(linop.Rows(p.A))(e)
+	}
+	if s.invert != nil && s.invert != s.a {
+		p.M, p.InverseB = nil, p.M
 	}
 	if a := s.a.assembled; a != nil {
 		p.Sizes = e.Doubles(a.Rows)
@@ -208,7 +232,7 @@ func (s *eigenSearch) search(e *local.Env) eigen.Pairs {
 	}
 	p.Observe = func(iteration int, residual float64, indefinite bool) {
 		if s.invert == s.a && indefinite {
-			s.invert, p.M = nil, linop.Identity{}
+			s.invert, p.M = nil, nil
 			s.notes = append(s.notes, "the matrix is not definite, so its inverse is no preconditioner; give one for a shifted matrix")
 		}
 		if s.Progress != nil {

@@ -62,7 +62,11 @@ func (o *matrixOptions) settleBlockSize(e *local.Env, rows int) {
 		e.Fail(invalidf("coordinates have 1 to 3 axes, not %d", len(o.axes)))
 	}
 	if o.hasAxes && !e.Failed() && !o.hasBlockSize && o.blockSize == 1 {
-		o.blockSize = max(dist.SumInt(e, rows)/max(dist.SumInt(e, len(o.axes[0])), 1), 1)
+		all, nodes := dist.SumInt(e, rows), dist.SumInt(e, len(o.axes[0]))
+		o.blockSize = max(all/max(nodes, 1), 1)
+		if nodes*o.blockSize != all {
+			e.Fail(invalidf("there are coordinates for %d nodes, which cannot share the %d rows evenly", nodes, all))
+		}
 	}
 	checkBlockSize(e, o.blockSize, rows)
 	for k := 0; k < len(o.axes) && !e.Failed(); k++ {
@@ -85,7 +89,7 @@ func (r *Resources) NewMatrix(ctx context.Context, a sparse.Matrix, o ...MatrixO
 			m.options.blockSize = h.blockSize
 		}
 		m.pattern.learn(h, m.pattern.hash(h))
-		rows := dist.NewLayout(e, h.Rows)
+		rows := m.newLayout(h.Rows)
 		checkSquare(e, a, rows.GlobalLen()/h.scalar.Parts())
 		values := e.PlaceVec(tmp.Scope, h.Values)
 		h.Values = nil
@@ -119,7 +123,7 @@ func (r *Resources) NewMatrixFromBuffers(ctx context.Context, offsets, columns *
 		case max(n, entries) > sparse.MaxSize || n == 0 && entries > 0:
 			e.Fail(invalidf("a matrix cannot have %d rows and %d entries", n, entries))
 		}
-		rows, pattern := dist.NewLayout(e, n), e.Sub()
+		rows, pattern := m.newLayout(n), e.Sub()
 		a := ops.Matrix{
 			Rows: n, Cols: min(rows.GlobalLen(), sparse.MaxSize), Values: e.Vec(entries),
 			Offsets: ops.Ints{Ptr: pattern.Scope.DeviceBytes(4 * (n + 1)), Len: n + 1},
@@ -172,11 +176,17 @@ func (r *Resources) newMatrix(ctx context.Context, options []MatrixOption, place
 	return m, nil
 }
 
+// newLayout deals out the scalar rows, once the ranks have agreed on what those stand for.
+func (m *Matrix) newLayout(rows int) dist.Layout {
+	agree(m.env, "the matrix's type", m.scalar)
+	return dist.NewLayout(m.env, rows)
+}
+
 // assemble takes over a, whose pattern and halo are in an Env of their own.
 func (m *Matrix) assemble(pattern *local.Env, a dist.Matrix) {
 	e, parts := m.env, m.scalar.Parts()
 	m.options.settleBlockSize(e, a.Rows/parts)
-	agree(e, "the matrix's type or block size", m.scalar, m.options.blockSize)
+	agree(e, "the block size", m.options.blockSize)
 	m.given, m.blocked.Matrix = a, a
 	if n := m.options.blockSize * parts; n > 1 && !e.Failed() {
 		m.blocked = dist.Block(e, a, n)

@@ -12,7 +12,7 @@ import (
 )
 
 func TestMPIRanksLong(t *testing.T) {
-	for _, s := range slices.Concat(solvingStories, failingStories) {
+	for _, s := range slices.Concat(solvingStories, typedStories, failingStories) {
 		t.Run(s.name, func(t *testing.T) {
 			ranks.MPI(t, 4, func(t testing.TB, c comm.Comm) {
 				s.tell(t, rank{c, testenv.Host(t)})

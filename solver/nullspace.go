@@ -63,7 +63,7 @@ func (s matrixOptions) placeSpaces(e *local.Env, rows, parts int) (near linop.Ne
 	if s.constant {
 		constant = append(constant, work.Filled(tmp.Scope, rows, 1.0))
 	}
-	modes := rigidBodyModes(tmp.Scope, s.axes, s.blockSize)
+	modes := rigidBodyModes(tmp, s.axes, s.blockSize)
 	if len(modes)+len(s.near) > maxNullVectors {
 		e.Fail(invalidf("%d near-null-space vectors and %d from the coordinates are above the limit of %d", len(s.near), len(modes), maxNullVectors))
 	}
@@ -96,12 +96,12 @@ func byRows(s *work.Scope, vectors [][]float64, parts, lo, hi int) []float64 {
 
 // rigidBodyModes returns a translation for each unknown of a node, and a rotation for each pair of axes.
 // A node with fewer unknowns than there are axes has no displacements, and gets none.
-func rigidBodyModes(s *work.Scope, axes [][]float64, unknowns int) (modes [][]float64) {
-	if len(axes) < 2 || unknowns < len(axes) {
+func rigidBodyModes(e *local.Env, axes [][]float64, unknowns int) (modes [][]float64) {
+	if len(axes) < 2 || unknowns < len(axes) || e.Failed() {
 		return nil
 	}
 	add := func(set func(node []float64, i int)) {
-		mode := work.Filled(s, len(axes[0])*unknowns, 0.0)
+		mode := work.Filled(e.Scope, len(axes[0])*unknowns, 0.0)
 		for i := range len(mode) / unknowns {
 			set(mode[i*unknowns:], i)
 		}
@@ -110,9 +110,11 @@ func rigidBodyModes(s *work.Scope, axes [][]float64, unknowns int) (modes [][]fl
 	for c := range unknowns {
 		add(func(node []float64, _ int) { node[c] = 1 })
 	}
-	for p := range axes {
+	var centre [3]float64 // about a distant origin, a rotation would be lost in a translation
+	for p, axis := range axes {
+		centre[p] = dist.Sum(e, floats.Sum(axis)) / float64(max(dist.SumInt(e, len(axis)), 1))
 		for q := range p {
-			add(func(node []float64, i int) { node[p], node[q] = axes[q][i], -axes[p][i] })
+			add(func(node []float64, i int) { node[p], node[q] = axes[q][i]-centre[q], centre[p]-axis[i] })
 		}
 	}
 	return modes

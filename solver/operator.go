@@ -6,7 +6,6 @@ import (
 
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/hostmem"
-	"github.com/weir/weir/solver/internal/dist"
 	"github.com/weir/weir/solver/internal/linop"
 	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/method"
@@ -78,7 +77,7 @@ func (r *Resources) NewOperator(ctx context.Context, rows int, op Operator, o ..
 			e.Fail(invalidf("an operator cannot have %d rows; the most on one rank is %d", rows, sparse.MaxSize))
 		default:
 			m.options.settleBlockSize(e, rows)
-			m.op = &userOperator{callback{r, op, "operator"}, dist.NewLayout(e, rows), e.Vec(rows)}
+			m.op = &userOperator{callback{r, op, "operator"}, m.newLayout(rows), e.Vec(rows)}
 		}
 	})
 }

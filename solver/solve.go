@@ -132,6 +132,7 @@ func (s *Solver) solve(ctx context.Context, t ops.Type, runs []run, options []So
 		if e.Failed() {
 			return
 		}
+		s.checkVectors(runs)
 		agree(e, "which solver it calls, or in the vectors, the tolerance or the iteration limit", s.call, t, len(runs), o.tolerance, o.iterations)
 		s.engage()
 		if e.Failed() {
@@ -176,6 +177,18 @@ func (s *Solver) checkSolve(t ops.Type, o solveOptions) error {
 		return invalidf("the iteration limit, %d, is negative", *o.iterations)
 	}
 	return nil
+}
+
+// checkVectors looks at them all before any is solved.
+func (s *Solver) checkVectors(runs []run) {
+	for k := range runs {
+		b, x := "b", "x"
+		if len(runs) > 1 {
+			b, x = fmt.Sprintf("b[%d]", k), fmt.Sprintf("x[%d]", k)
+		}
+		runs[k].rhs.check(s.env, b, s.system.matrix.Rows())
+		runs[k].answer.check(s.env, x, s.system.matrix.Rows())
+	}
 }
 
 // outcome settles a run's status and returns its error, given that of the call.

@@ -30,6 +30,8 @@ var typeNames = [...]string{ops.F64: "float64", ops.F32: "float32", ops.C128: "c
 
 // vector is the caller's b or x. Its methods take device vectors of its own type.
 type vector interface {
+	// check fails the job unless it can be loaded, and has so many elements.
+	check(e *local.Env, name string, rows int)
 	load(e *local.Env, name string, v ops.Vec)
 	store(e *local.Env, v ops.Vec)
 	// notFinite is the error for one that has such an element.
@@ -44,8 +46,9 @@ func checkLen(e *local.Env, name string, got, rows int) {
 
 type hostVector[T sparse.Scalar] []T
 
-func (h hostVector[T]) load(e *local.Env, name string, v ops.Vec) {
-	checkLen(e, name, len(h), v.Len/typeOf[T]().Parts())
+func (h hostVector[T]) check(e *local.Env, name string, rows int) { checkLen(e, name, len(h), rows) }
+
+func (h hostVector[T]) load(e *local.Env, _ string, v ops.Vec) {
 	e.Kernels.Upload(v.Ptr, hostmem.Bytes(h))
 }
 
@@ -57,12 +60,16 @@ func (h hostVector[T]) notFinite(name string) error {
 
 type deviceVector[T sparse.Scalar] struct{ *buffer.Buffer[T] }
 
-func (d deviceVector[T]) load(e *local.Env, name string, v ops.Vec) {
-	from := use(e, name, d.Buffer)
+func (d deviceVector[T]) check(e *local.Env, name string, rows int) {
+	use(e, name, d.Buffer)
 	if !e.Failed() {
-		checkLen(e, name, d.Len(), v.Len/typeOf[T]().Parts())
+		checkLen(e, name, d.Len(), rows)
 	}
-	e.Kernels.Memcpy(v.Ptr, from, v.Type.Size()*v.Len)
+}
+
+func (d deviceVector[T]) load(e *local.Env, name string, v ops.Vec) {
+	d.check(e, name, v.Len/v.Type.Parts()) // a callback may have changed the buffer
+	e.Kernels.Memcpy(v.Ptr, d.Ptr(), v.Type.Size()*v.Len)
 }
 
 func (d deviceVector[T]) store(e *local.Env, v ops.Vec) {

@@ -41,7 +41,7 @@ func (r *Resources) NewMatrixFromTriplets(ctx context.Context, rows int, i, j *b
 		if e.Failed() {
 			return
 		}
-		layout := dist.NewLayout(e, rows)
+		layout := m.newLayout(rows)
 		cols := min(layout.GlobalLen(), sparse.MaxSize)
 		pattern, sums := sortTriplets(tmp.Scope, rows, cols, tmp.FetchInts(ops.Ints{Ptr: is, Len: n}), tmp.FetchInts(ops.Ints{Ptr: js, Len: n}))
 		m.triplets = new(e.Kernels.ToSELL(e.Scope, tmp.PlaceMatrix(tmp.Scope, sums), n, true))

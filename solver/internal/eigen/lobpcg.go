@@ -20,16 +20,22 @@ import (
 )
 
 const (
-	// refreshEvery is how many iterations the products AX and BX are updated before they are computed afresh.
-	refreshEvery = 40
+	// A search has stalled after patience iterations at which rounding, as a share of the terms of Ax, makes up the residuals.
+	patience, rounding = 30, 1e-14
+	// standstill is how many iterations may pass before the residual has halved.
+	standstill = 8
 	// floorShare is the share of the terms of Ax below which an eigenvalue counts as that large: rounding allows no more.
 	floorShare = 1e-6
 )
 
+// ErrMass says that B is not what the problem needs.
+const ErrMass = linop.UnsuitableError("the mass matrix is not positive definite")
+
 // Problem is what LOBPCG solves.
 type Problem struct {
 	A, B linop.Op // B is nil for the identity
-	M    linop.Preconditioner
+	// M is near the inverse of a definite A − σB. If it is nil, a polynomial in InverseB and A serves.
+	M, InverseB linop.Preconditioner
 	// Sizes has ±Σⱼ|aᵢⱼ|, if HasSizes.
 	Sizes    ops.Vec
 	HasSizes bool
@@ -57,6 +63,10 @@ type lobpcg struct {
 	values    []float64 // of x, for A times the unit
 	residuals []float64
 	reach     float64 // the largest Ritz value so far, which stands in for Sizes
+	idle      int     // the iterations at which only rounding was left
+	least     float64 // the largest residual when it last halved, at iteration leastAt
+	leastAt   int
+	filter    *polynomial
 }
 
 // LOBPCG returns the pairs, with their vectors in e.
@@ -67,18 +77,17 @@ func LOBPCG(e *local.Env, p *Problem) (found Pairs) {
 	for k := range size {
 		v := l.take()
 		e.Kernels.FillRandom(v.x, int64(k+1)<<32+p.A.Layout().First(), ops.Vec{})
+		if !l.orthonormalize(v, l.x) {
+			e.Fail(ErrMass)
+		}
 		l.x = append(l.x, v)
 	}
-	for fresh := false; found.Stop == method.Running; {
-		if found.Iterations%refreshEvery == 0 && !fresh {
-			l.refresh()
-			fresh = true
-		}
+	l.rayleighRitz(l.x, nil)
+	for found.Stop == method.Running {
 		if e.Failed() {
 			return Pairs{}
 		}
-		worst := l.measure()
-		switch {
+		switch worst := l.measure(); {
 		case worst <= p.Tolerance:
 			found.Stop = method.Converged
 		case math.IsNaN(worst):
@@ -87,17 +96,11 @@ func LOBPCG(e *local.Env, p *Problem) (found Pairs) {
 			found.Stop = method.Cancelled
 		case found.Iterations == p.MaxIterations:
 			found.Stop = method.IterationLimit
-		case l.step():
-			found.Iterations++
-			fresh = false
-			p.Observe(found.Iterations, worst, l.values[0] < -ops.Dependent*l.reach)
-			continue
-		default:
+		case l.idle == patience || !l.step(l.preconditioner(found.Iterations, worst)) && !l.step(l.polynomial()):
 			found.Stop = method.Stalled
-		}
-		if !fresh { // the verdict rests on products that have only been updated
-			l.refresh()
-			fresh, found.Stop = true, method.Running
+		default:
+			found.Iterations++
+			p.Observe(found.Iterations, worst, l.values[0] < -ops.Dependent*l.reach)
 		}
 	}
 	found.Values, found.Residuals = floats.ScaleTo(make([]float64, p.Count), 1/l.unit, l.values[:p.Count]), l.residuals[:p.Count]
@@ -107,16 +110,24 @@ func LOBPCG(e *local.Env, p *Problem) (found Pairs) {
 	return found
 }
 
-// refresh makes X orthonormal again, drops P, and computes the products anew.
-func (l *lobpcg) refresh() {
-	l.release(l.p...)
-	for k, v := range l.x {
-		if !l.orthonormalize(v, l.x[:k]) {
-			l.e.Fail(linop.UnsuitableError("the mass matrix is not positive definite"))
-		}
+// preconditioner is that of an iteration. An M that is not definite can leave the search at a standstill,
+// as the inverse of a singular matrix may, so when the residual stops falling the polynomial has a turn.
+func (l *lobpcg) preconditioner(iteration int, residual float64) linop.Preconditioner {
+	if iteration == 0 || residual < l.least/2 {
+		l.least, l.leastAt = residual, iteration
 	}
-	l.p = nil
-	l.rayleighRitz(l.x, nil)
+	if l.M == nil || (iteration-l.leastAt)%standstill == standstill-1 {
+		return l.polynomial()
+	}
+	return l.M
+}
+
+func (l *lobpcg) polynomial() *polynomial {
+	if l.filter == nil {
+		l.filter = newPolynomial(&l.space, l.InverseB, l.values[0])
+	}
+	l.filter.lower(l.values[0])
+	return l.filter
 }
 
 // residual returns r = Ax − λBx for pair k, in scratch.
@@ -139,16 +150,25 @@ func (l *lobpcg) measure() float64 {
 		}
 		square(3*k+2, l.scratch)
 	}
-	squares := dist.Sums(e, l.scalars, 3*len(l.x))
+	squares, idle := dist.Sums(e, l.scalars, 3*len(l.x)), true
 	for k := range l.x {
 		norm := func(at int) float64 { return math.Sqrt(real(squares[3*k+at])) }
 		l.residuals[k] = norm(0) / cmp.Or(max(math.Abs(l.values[k])*norm(1), floorShare*norm(2)), 1)
+		if norm(1) == 0 { // no eigenvector is zero
+			l.residuals[k] = math.NaN()
+		}
+		if k < l.Count && l.residuals[k] > l.Tolerance && norm(0) > rounding*norm(2) {
+			idle = false
+		}
+	}
+	if idle {
+		l.idle++
 	}
 	return slices.Max(l.residuals[:l.Count])
 }
 
 // step does one iteration, and reports whether it found any new direction.
-func (l *lobpcg) step() bool {
+func (l *lobpcg) step(m linop.Preconditioner) bool {
 	basis := slices.Concat(l.x, l.p)
 	old := len(basis)
 	var active []int
@@ -158,7 +178,7 @@ func (l *lobpcg) step() bool {
 		}
 		// w = M⁻¹(Ax − λBx)
 		w := l.take()
-		l.e.Copy(w.x, l.M.Apply(l.residual(k)))
+		l.e.Copy(w.x, m.Apply(l.residual(k)))
 		active = append(active, k)
 		if l.orthonormalize(w, basis) {
 			basis = append(basis, w)

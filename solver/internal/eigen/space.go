@@ -57,7 +57,7 @@ func (s *space) release(v ...triple) { s.free = append(s.free, v...) }
 func (s *space) orthonormalize(v triple, basis []triple) bool {
 	e := s.e
 	e.Scale(v.x, ops.Const(method.Unit(dist.Norm(e, dist.LMax, v.x))), v.x)
-	for range 3 {
+	for range 4 {
 		// x = x − Σq(Bq·x)
 		for k, q := range basis {
 			e.Kernels.Dot(s.scalars.At(k), q.bx, v.x)
@@ -72,13 +72,13 @@ func (s *space) orthonormalize(v triple, basis []triple) bool {
 		}
 		left := dist.DotValue(e, v.x, v.bx)
 		if left < -ops.Dependent*taken {
-			e.Fail(linop.UnsuitableError("the mass matrix is not positive definite"))
+			e.Fail(ErrMass)
 		}
 		if !(left > ops.Dependent*ops.Dependent*taken) {
 			return false
 		}
 		e.Scale(v.x, ops.Const(1/math.Sqrt(left)), v.x)
-		if left > 0.01*taken {
+		if left > 100*taken { // so it inherits a tenth of the basis's own errors at most, and they die away
 			if s.b != nil {
 				e.Scale(v.bx, ops.Const(1/math.Sqrt(left)), v.bx)
 			}
@@ -101,22 +101,23 @@ func (s *space) project(basis []triple) []complex128 {
 	return dist.Sums(s.e, s.scalars, n)
 }
 
-// combine returns Sc for each vector c of coefficients, whose parts are side by side.
+// combine returns Sc for each vector c of coefficients, whose parts are side by side. Its products are
+// computed anew. For a sparse matrix that costs less than combining the old ones, and no error builds up.
 func (s *space) combine(basis []triple, coefficients [][]float64) (sums []triple) {
 	e := s.e
 	for _, c := range coefficients {
 		sum := s.take()
-		x, ax, bx := method.Iterate{Vec: sum.x, Zero: true}, method.Iterate{Vec: sum.ax, Zero: true}, method.Iterate{Vec: sum.bx, Zero: true}
+		x := method.Iterate{Vec: sum.x, Zero: true}
 		for k, v := range basis {
 			factor := ops.Const(c[k])
 			if e.Type.Complex() {
 				factor.K = complex(c[2*k], c[2*k+1])
 			}
 			x.Axpy(e, factor, v.x)
-			ax.Axpy(e, factor, v.ax)
-			if s.b != nil {
-				bx.Axpy(e, factor, v.bx)
-			}
+		}
+		s.a.Apply(sum.ax, ops.Vec{}, s.unit, sum.x)
+		if s.b != nil {
+			linop.Mul(sum.bx, s.b, sum.x)
 		}
 		sums = append(sums, sum)
 	}

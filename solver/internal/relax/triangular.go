@@ -119,6 +119,11 @@ func GaussSeidel(e *local.Env, a *linop.Assembled, o Order, omega float64, symme
 // ILU returns the incomplete factorisation that agrees with A on all of its pattern, ILU(0),
 // or if diagonalOnly, the one that takes L and U from A unchanged and agrees with it on the diagonal, DILU.
 func ILU(e *local.Env, a *linop.Assembled, o Order, omega float64, diagonalOnly bool) *Triangular {
+	if a.BlockSize() > a.Parts {
+		tmp := e.Sub()
+		a.InverseBlocks(tmp, false) // which refuses a singular block
+		tmp.Close()
+	}
 	update := ops.AllEntries
 	if diagonalOnly {
 		update = ops.DiagonalEntries
