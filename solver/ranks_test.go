@@ -297,6 +297,21 @@ func TestEveryKrylovMethodTakesTheSameStepsOnAnyRanks(t *testing.T) {
 	})
 }
 
+// Unpreconditioned, this takes so many steps that classical Gram-Schmidt would lose the basis's orthogonality.
+func TestGMRESOnRanksHasTwoReductionsAStepAndTheAccuracyOfOneRank(t *testing.T) {
+	a := flow{n: 9, k: island(1e5), velocity: whirl(5)}.matrix()
+	b, c := noise(rows(a), 1), solver.Config{Method: solver.GMRES, Restart: 81, Tolerance: 1e-9, Preconditioner: &solver.Config{Method: solver.None}}
+	_, alone := setUp(t, testenv.Host(t), a, c).converge(t, b)
+	onHosts(t, 3, func(t testing.TB, r rank) {
+		s := r.cut(a).setUp(t, r.open(t), c)
+		var seen []int64
+		result, err := s.Solve(t.Context(), s.own(b), s.zeros(), solver.WithProgress(func(solver.Progress) { seen = append(seen, s.resources.Traffic().Reductions) }))
+		require.NoError(t, err)
+		assert.InDelta(t, alone.Iterations, result.Iterations, 3)
+		assert.EqualValues(t, 2*50, seen[50]-seen[0])
+	})
+}
+
 // The vectors are those of a plate that bends: without them all, multigrid does not see its smooth modes.
 func TestNearNullSpaceVectorsServeAcrossRanks(t *testing.T) {
 	const n = 24
@@ -394,7 +409,7 @@ func TestMoreRanksAddFewIterationsAndNoReductionsLong(t *testing.T) {
 				return
 			}
 			assert.LessOrEqual(t, result.Iterations, alone+map[int]int{2: 3, 4: 3, 16: 5, 64: 5}[n])
-			assert.EqualValues(t, 3, seen[2].Reductions-seen[1].Reductions)
+			assert.EqualValues(t, 2, seen[2].Reductions-seen[1].Reductions)
 
 			each := []float64{float64(seen[2].Messages - seen[1].Messages), float64(seen[2].Bytes - seen[1].Bytes), float64(setUp.Messages), float64(setUp.Bytes)}
 			all := slices.Clone(each)

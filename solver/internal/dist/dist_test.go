@@ -191,7 +191,7 @@ func TestProductsAndReductionsMatchTheWholeLong(t *testing.T) {
 		p, y := dist.ToSELL(l.Env, a, false), l.Vec(x.Len)
 		ax := product(whole, mat.NewVecDense(l.n, wholeX)).RawMatrix().Data
 		p.ApplyDot(l.Scratch, y, x)
-		require.Equal(l.t, floats.Dot(wholeX, ax), l.Value(l.Scratch))
+		require.Equal(l.t, floats.Dot(wholeX, ax), dist.Sum(l.Env, l.Value(l.Scratch)))
 		l.requireVec(l.own(ax), y)
 
 		want := make([]float64, l.n)

@@ -19,11 +19,14 @@ func canSend(e *local.Env) bool {
 	return !e.Failed()
 }
 
-// reduce returns v, combined over the ranks by op.
+// reduce returns v, combined over the ranks by op, or NaN if that fails.
 func reduce(e *local.Env, v float64, op func(context.Context, []float64) error) float64 {
 	e.Inbox[0] = v
 	if canSend(e) {
-		e.Fail(op(e.Scope.Context(), e.Inbox[:1]))
+		if err := op(e.Scope.Context(), e.Inbox[:1]); err != nil {
+			e.Fail(err)
+			return math.NaN()
+		}
 	}
 	return e.Inbox[0]
 }
@@ -57,6 +60,7 @@ func Barrier(e *local.Env) { SumInt(e, 0) }
 func Count(e *local.Env) int { return SumInt(e, int(e.Value(e.Scratch))) }
 
 // AllReduce adds up v over the ranks. With Kernels.Dot, it lets several products share one message.
+// On several ranks it waits, and leaves the sums at the start of e.Inbox too if they fit there.
 func AllReduce(e *local.Env, v ops.Vec) {
 	for lo := 0; lo < v.Len && canSend(e); lo += len(e.Inbox) {
 		part := v.Slice(lo, min(lo+len(e.Inbox), v.Len))
@@ -78,22 +82,19 @@ func Dot(e *local.Env, dst ops.Scalar, x, y ops.Vec) {
 // parts views s as the one or two numbers that a dot product of type t has.
 func parts(s ops.Scalar, t ops.Type) ops.Vec { return s.Vec().Slice(0, t.Parts()) }
 
-// AxpyDot sets z += a·x, and then dst = y·z.
-func AxpyDot(e *local.Env, dst ops.Scalar, z ops.Vec, a ops.Coef, x, y ops.Vec) {
-	e.Kernels.AxpyDot(dst, z, a, x, y)
-	AllReduce(e, parts(dst, z.Type))
-}
-
 // DotValue waits for the real part of x·y.
 func DotValue(e *local.Env, x, y ops.Vec) float64 {
-	Dot(e, e.Scratch, x.Real(), y.Real())
-	return e.Value(e.Scratch)
+	e.Kernels.Dot(e.Scratch, x.Real(), y.Real())
+	return Sum(e, e.Value(e.Scratch))
 }
 
-// Sums adds up the first n of s over the ranks, and waits for them.
+// Sums waits for the first n of s, and returns their sums over the ranks. The device keeps this rank's parts.
 func Sums(e *local.Env, s local.Scalars, n int) []complex128 {
-	AllReduce(e, s.Vec(n))
-	return s.Read(n)
+	sums := s.Read(n)
+	if canSend(e) {
+		e.Fail(e.Comm.Sum(e.Scope.Context(), hostmem.As[float64](sums)))
+	}
+	return sums
 }
 
 // NormKind names a vector norm.
@@ -118,6 +119,5 @@ func Norm(e *local.Env, kind NormKind, x ops.Vec) float64 {
 		return Norm(e, L1, x) / float64(max(SumInt(e, x.Len/x.Type.Parts()), 1))
 	}
 	e.Kernels.Asum(e.Scratch, x)
-	AllReduce(e, e.Scratch.Vec())
-	return e.Value(e.Scratch)
+	return Sum(e, e.Value(e.Scratch))
 }

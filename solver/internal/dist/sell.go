@@ -175,7 +175,7 @@ func (p *SELL) Relax(y ops.Vec, keep, old, omega float64, d, b, x ops.Vec) {
 	p.spmv(ops.Product{Y: y, D: d, B: b, X: x, K: -omega, Keep: keep, Old: old})
 }
 
-// ApplyDot sets y = Ax, and dst to the real part of x·y.
+// ApplyDot sets y = Ax, and dst to this rank's share of the real part of x·y.
 func (p *SELL) ApplyDot(dst ops.Scalar, y, x ops.Vec) {
 	if p.halo.isolated() && p.e.Call.Task == nil {
 		p.e.Kernels.SpMVDot(dst, y, p.diag, x)
@@ -183,5 +183,4 @@ func (p *SELL) ApplyDot(dst ops.Scalar, y, x ops.Vec) {
 		p.Apply(y, ops.Vec{}, 1, x)
 		p.e.Kernels.Dot(dst, x.Real(), y.Real())
 	}
-	AllReduce(p.e, dst.Vec())
 }

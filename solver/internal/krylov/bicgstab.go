@@ -24,7 +24,7 @@ func BiCGStab(e *local.Env, a linop.Op, m linop.Preconditioner) method.Method {
 }
 
 func (s *bicgstab) Solve(b ops.Vec, x *method.Iterate, monitor *method.Monitor) {
-	const atRR, atRho, atSigma, atTR, atTT = 0, 1, 2, 3, 4
+	const atRR, atRho, atSigma, atTR, atTT = 0, 1, 2, 3, 4 // those that share a reduction are neighbours
 	e, r, p, v, t := s.e, s.r, s.p, s.v, x.Spare
 	rr, rho, sigma := s.scalars.At(atRR), s.scalars.At(atRho), s.scalars.At(atSigma)
 	tr, tt := s.scalars.At(atTR), s.scalars.At(atTT)
@@ -56,12 +56,14 @@ func (s *bicgstab) Solve(b ops.Vec, x *method.Iterate, monitor *method.Monitor) 
 		// z = M⁻¹r, t = Az, ω = (t·r)/(t·t)
 		z = s.m.Apply(r)
 		linop.Mul(t, s.a, z)
-		dist.Dot(e, tr, t, r)
-		dist.Dot(e, tt, t, t)
+		e.Kernels.Dot(tr, t, r)
+		e.Kernels.Dot(tt, t, t)
+		dist.AllReduce(e, span(tr, 2))
 		// x = x + ωz, r = r − ωt, ρ = r̂·r
 		x.Axpy(e, omega, z)
-		dist.AxpyDot(e, rr, r, omega.Neg(), t, r)
-		dist.Dot(e, rho, s.shadow, r)
+		e.Kernels.AxpyDot(rr, r, omega.Neg(), t, r)
+		e.Kernels.Dot(rho, s.shadow, r)
+		dist.AllReduce(e, span(rr, 2))
 		s.graph.End()
 
 		var onHost [5]complex128

@@ -3,7 +3,8 @@
 // report is that of the system itself.
 //
 // For complex vectors, x·y conjugates x. Their scalars stay on the device: a dot product writes one, and a later kernel
-// divides it by another. So an iteration waits only to test its residual.
+// divides it by another. So on one rank an iteration waits only to test its residual.
+// On several it waits for each reduction, and dot products share those where they can.
 package krylov
 
 import (
@@ -15,6 +16,12 @@ import (
 )
 
 var one = ops.Const(1)
+
+// span views n neighbours of a local.Scalars, from first on.
+func span(first ops.Scalar, n int) ops.Vec { return first.Vec().Slice(0, 2*n) }
+
+// cancellation is the least share of r·r that CG trusts a difference to have left.
+const cancellation = 1e-8
 
 type cg struct {
 	e        *local.Env
@@ -31,12 +38,15 @@ type cg struct {
 // last whatever the preconditioner has done.
 func CG(e *local.Env, a linop.Op, m linop.Preconditioner, flexible bool) method.Method {
 	n := linop.Rows(a)
-	return &cg{e: e, a: a, m: m, flexible: flexible, graph: e.NewCUDAGraph(), r: e.Vec(n), p: e.Vec(n), scalars: e.Scalars(5)}
+	return &cg{e: e, a: a, m: m, flexible: flexible, graph: e.NewCUDAGraph(), r: e.Vec(n), p: e.Vec(n), scalars: e.Scalars(7)}
 }
 
 func (c *cg) Solve(b ops.Vec, x *method.Iterate, monitor *method.Monitor) {
 	e, r, p, q := c.e, c.r, c.p, x.Spare
-	rr, pq, zq, rho, rhoOld := c.scalars.At(0), c.scalars.At(1), c.scalars.At(2), c.scalars.At(3), c.scalars.At(4)
+	rr, pq, rq, qq := c.scalars.At(0), c.scalars.At(1), c.scalars.At(2), c.scalars.At(3)
+	rho, zq, rhoOld := c.scalars.At(4), c.scalars.At(5), c.scalars.At(6)
+	// Several ranks find the new r·r as r·r − 2α(r·q) + α²(q·q), whose terms share the reduction of p·q.
+	expand := !e.Alone() && monitor.Active && monitor.IsL2()
 
 	// r = b − Ax
 	method.ResidualTo(e, r, b, c.a, x)
@@ -47,34 +57,52 @@ func (c *cg) Solve(b ops.Vec, x *method.Iterate, monitor *method.Monitor) {
 	if c.flexible {
 		e.Kernels.Fill(q, 0)
 	}
+	if expand {
+		e.Kernels.Dot(rr, r.Real(), r.Real())
+	}
 	for first, negative := true, false; ; first = false {
 		c.graph.Begin()
 		// z = M⁻¹r
 		z := c.m.Apply(r)
 		// ρ = r·z, which is real if M is Hermitian
 		e.Scale(rhoOld.Vec(), one, rho.Vec())
-		dist.Dot(e, rho, r.Real(), z.Real())
+		e.Kernels.Dot(rho, r.Real(), z.Real())
 		// β = ρ/ρ_old or, if flexible, β = −(q·z)/(p·q)
 		beta := ops.Ratio(rho, rhoOld)
 		if c.flexible {
-			dist.Dot(e, zq, q, z)
+			e.Kernels.Dot(zq, q, z)
 			beta = ops.Ratio(zq, pq).Neg()
 		}
+		rz := c.sum(rho, 2)[0]
 		// p = z + βp
 		e.Kernels.Axpby(p, one, z, beta, p)
 		// q = Ap, α = ρ/(p·q)
-		linop.MulDot(e, pq, q, c.a, p)
+		linop.LocalMulDot(e, pq, q, c.a, p)
+		if expand {
+			e.Kernels.Dot(rq, r.Real(), q.Real())
+			e.Kernels.Dot(qq, q.Real(), q.Real())
+		}
+		sums := c.sum(rr, 4)
 		alpha := ops.Ratio(rho, pq)
 		// x = x + αp
 		x.Axpy(e, alpha, p)
 		// r = r − αq, and r·r
-		dist.AxpyDot(e, rr, r.Real(), alpha.Neg(), q.Real(), r.Real())
+		e.Kernels.AxpyDot(rr, r.Real(), alpha.Neg(), q.Real(), r.Real())
 		c.graph.End()
 
 		var squared, pAp float64
-		if monitor.Active {
+		switch {
+		case !monitor.Active:
+		case e.Alone():
 			onHost := c.scalars.Read(2)
 			squared, pAp = real(onHost[0]), real(onHost[1])
+		default:
+			pAp = sums[1]
+			step := rz / pAp
+			squared = sums[0] - step*(2*sums[2]-step*sums[3])
+			if expand && !(squared > cancellation*sums[0]) {
+				squared = dist.Sum(e, e.Value(rr))
+			}
 		}
 		if !monitor.Next(monitor.MeasureSquared(r, squared)) {
 			return
@@ -88,4 +116,13 @@ func (c *cg) Solve(b ops.Vec, x *method.Iterate, monitor *method.Monitor) {
 			return
 		}
 	}
+}
+
+// sum adds up n scalars over the ranks. If there are several, it returns the real parts too.
+func (c *cg) sum(first ops.Scalar, n int) (sums [4]float64) {
+	dist.AllReduce(c.e, span(first, n))
+	for i := range n {
+		sums[i] = c.e.Inbox[2*i]
+	}
+	return sums
 }

@@ -21,6 +21,7 @@ type gmres struct {
 	v, z   []ops.Vec     // the basis and, if flexible, its preconditioned twin
 	column local.Scalars // of the Hessenberg matrix, as Gram-Schmidt finds it
 	fit    leastSquares
+	gram   [][]complex128 // on several ranks, gram[j][i] = vⱼ·vᵢ for i < j
 
 	// Each step of a cycle is a graph of its own, which is worth making only when it comes round again.
 	steps []ops.CUDAGraph
@@ -30,9 +31,12 @@ type gmres struct {
 // GMRES returns the restarted method of Saad and Schultz (1986) or, if flexible,
 // Saad's variant (1993), which keeps what the preconditioner returned and so lets it vary.
 func GMRES(e *local.Env, a linop.Op, m linop.Preconditioner, restart int, flexible bool) method.Method {
-	g := &gmres{e: e, a: a, m: m, v: e.Vecs(restart+1, linop.Rows(a)), column: e.Scalars(restart + 1), fit: newLeastSquares(restart, e.Type)}
+	g := &gmres{e: e, a: a, m: m, v: e.Vecs(restart+1, linop.Rows(a)), column: e.Scalars(2 * restart), fit: newLeastSquares(restart, e.Type)}
 	if flexible {
 		g.z = e.Vecs(restart, linop.Rows(a))
+	}
+	for j := 0; j < restart && !e.Alone(); j++ {
+		g.gram = append(g.gram, make([]complex128, j))
 	}
 	for range min(restart, graphSteps) {
 		g.steps = append(g.steps, e.NewCUDAGraph())
@@ -71,7 +75,8 @@ func (g *gmres) Solve(b ops.Vec, x *method.Iterate, monitor *method.Monitor) {
 	}
 }
 
-// arnoldi sets v[j+1] to the next Krylov vector, less its parts along the others by modified Gram-Schmidt.
+// arnoldi sets v[j+1] to the next Krylov vector. On one rank it also removes its parts along the others,
+// by modified Gram-Schmidt, which there needs no wait.
 func (g *gmres) arnoldi(j int, spare ops.Vec) {
 	e, v, w := g.e, g.v[j], g.v[j+1]
 	if j < min(g.taken, len(g.steps)) {
@@ -88,11 +93,37 @@ func (g *gmres) arnoldi(j int, spare ops.Vec) {
 		e.Copy(g.z[j], z)
 	}
 	linop.Mul(w, g.a, z)
-	// hᵢ = vᵢ·w and w = w − hᵢvᵢ, for each i ≤ j in turn
-	dist.Dot(e, g.column.At(0), g.v[0], w)
-	for i := range j + 1 { // the last product is w·w
-		dist.AxpyDot(e, g.column.At(i+1), w, ops.Coef{K: -1, Num: g.column.At(i)}, g.v[i], g.v[i+1])
+	if !e.Alone() {
+		return
 	}
+	// hᵢ = vᵢ·w and w = w − hᵢvᵢ, for each i ≤ j in turn
+	e.Kernels.Dot(g.column.At(0), g.v[0], w)
+	for i := range j + 1 { // the last product is w·w
+		e.Kernels.AxpyDot(g.column.At(i+1), w, ops.Coef{K: -1, Num: g.column.At(i)}, g.v[i], g.v[i+1])
+	}
+}
+
+// orthogonalize is modified Gram-Schmidt in two reductions, where the plain form has j + 2 (Świrydowicz,
+// Langou, Ananthan, Yang and Thomas, 2020). Its coefficients solve (I + L)h = Vᴴw, with L the part of
+// VᴴV below the diagonal, and it is as stable. It sets h[j+1] to what is left of w·w.
+func (g *gmres) orthogonalize(j int, h []complex128) {
+	e, w := g.e, g.v[j+1]
+	for i, v := range g.v[:j+1] {
+		e.Kernels.Dot(g.column.At(i), v, w)
+		if i < j {
+			e.Kernels.Dot(g.column.At(j+1+i), g.v[j], v)
+		}
+	}
+	sums := dist.Sums(e, g.column, 2*j+1)
+	copy(g.gram[j], sums[j+1:])
+	for i, v := range g.v[:j+1] {
+		h[i] = sums[i]
+		for k, l := range g.gram[i] {
+			h[i] -= l * h[k]
+		}
+		e.Axpy(w, times(-h[i]), v)
+	}
+	h[j+1] = complex(dist.DotValue(e, w, w), 0)
 }
 
 // extend adds v[j+1] to the basis, and reports whether there was anything left of it.
@@ -103,7 +134,11 @@ func (g *gmres) extend(j int, spare ops.Vec) bool {
 		return false
 	}
 	h := g.fit.next()
-	copy(h, g.column.Read(j+2))
+	if e.Alone() {
+		copy(h, g.column.Read(j+2))
+	} else {
+		g.orthogonalize(j, h)
+	}
 	// hⱼ₊₁ = ‖w‖, vⱼ₊₁ = w/hⱼ₊₁
 	length := math.Sqrt(real(h[j+1]))
 	h[j+1] = complex(length, 0)

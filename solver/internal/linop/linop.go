@@ -26,19 +26,25 @@ func Rows(a Op) int { return a.Layout().LocalLen() }
 // Mul sets y = Ax.
 func Mul(y ops.Vec, a Op, x ops.Vec) { a.Apply(y, ops.Vec{}, 1, x) }
 
-// A Dotter is an Op that can do MulDot in one pass.
+// A Dotter is an Op that can do LocalMulDot in one pass.
 type Dotter interface {
 	ApplyDot(dst ops.Scalar, y, x ops.Vec)
 }
 
 // MulDot sets y = Ax, and dst to the real part of x·y.
 func MulDot(e *local.Env, dst ops.Scalar, y ops.Vec, a Op, x ops.Vec) {
+	LocalMulDot(e, dst, y, a, x)
+	dist.AllReduce(e, dst.Vec())
+}
+
+// LocalMulDot is MulDot, but leaves in dst only this rank's share.
+func LocalMulDot(e *local.Env, dst ops.Scalar, y ops.Vec, a Op, x ops.Vec) {
 	if fused, ok := a.(Dotter); ok {
 		fused.ApplyDot(dst, y, x)
 		return
 	}
 	Mul(y, a, x)
-	dist.Dot(e, dst, x.Real(), y.Real())
+	e.Kernels.Dot(dst, x.Real(), y.Real())
 }
 
 // A Preconditioner is M⁻¹, for some M near A.
