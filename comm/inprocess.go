@@ -1,6 +1,7 @@
 package comm
 
 import (
+	"context"
 	"runtime"
 	"time"
 
@@ -13,6 +14,7 @@ const maxInProcess = 2048
 
 // InProcess returns the n ranks of a new communicator, for n goroutines of this
 // process. They run the same algorithms as ranks on MPI, and give the same bits.
+// If each has a GPU, a solver instance copies from one to another directly.
 // It starts no goroutine itself. n is at most 2,048.
 func InProcess(n int) ([]Comm, error) {
 	if n < 1 || n > maxInProcess {
@@ -25,6 +27,26 @@ func InProcess(n int) ([]Comm, error) {
 		ranks[i] = newWorld(&net.ports[i], i, n)
 	}
 	return ranks, nil
+}
+
+// Share is Gather for a Go value, and returns nil unless the ranks are in one process.
+// The solver calls it once on a communicator of its own, in order to find the other ranks' streams.
+func (c *group) Share(ctx context.Context, v any) ([]any, error) {
+	net, ok := c.box.Port.Network.(*memory)
+	if !ok {
+		return nil, nil
+	}
+	c.box.Shared.Store(&v)
+	if err := c.Sum(ctx, nil); err != nil {
+		return nil, err
+	}
+	all := make([]any, len(c.peers))
+	for rank := range all {
+		if box := net.ports[c.peers[rank].node].Box(c.peers[rank].box); box != nil {
+			all[rank] = *box.Shared.Load()
+		}
+	}
+	return all, nil
 }
 
 // memory is the network of in-process ranks: a sender delivers its own frames.

@@ -17,6 +17,7 @@ import (
 	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/ops/cpu"
 	"github.com/weir/weir/solver/internal/ops/gpu"
+	"github.com/weir/weir/solver/internal/peer"
 	"github.com/weir/weir/solver/internal/work"
 	"github.com/weir/weir/stream"
 )
@@ -160,6 +161,10 @@ func (r *Resources) open(ctx context.Context, o Options) (err error) {
 			e.Graphs = e.Kernels.(ops.CUDAGrapher)
 		}
 		r.start()
+		if !e.Failed() {
+			e.Peers, err = peer.Connect(ctx, e.Comm, o.Stream, o.Memory)
+			e.Fail(err)
+		}
 	})
 }
 

@@ -52,6 +52,7 @@ var tiers = [][]string{
 	{"solver/internal/linop"},
 	{"solver/internal/dist"},
 	{"solver/internal/local"},
+	{"solver/internal/peer"},
 	{"solver/internal/ops", "solver/internal/csr"},
 	{"solver/internal/direct"},
 	{"solver/internal/order"},

@@ -75,6 +75,13 @@ func (p *Port) Open() *Box {
 	return b
 }
 
+// Box returns an open box, or nil.
+func (p *Port) Box(id uint64) *Box {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.boxes[id]
+}
+
 // Close closes the owners of all the boxes.
 func (p *Port) Close() (err error) {
 	var owners []io.Closer
@@ -112,6 +119,9 @@ type Box struct {
 	Port *Port
 	// Bell has a value ready whenever something has happened since it was last read.
 	Bell chan struct{}
+
+	// Shared is what the box's communicator shows the other ranks of its process.
+	Shared atomic.Pointer[any]
 
 	filled atomic.Bool
 	frames Queue     // guarded by Port.mu

@@ -139,7 +139,7 @@ func (h *Hierarchy) coarsenBy(c coarsen.Coarsener, held *local.Env, l *level, t 
 		kept.Close()
 		return nil, true
 	}
-	next.prolong = dist.ToSELL(kept, p, h.Single)
+	next.prolong = dist.Prolongation(kept, l.a.SELL, p, h.Single)
 	l.transfer, t.list = next, append(t.list, next)
 	coarse := l.a.Coarse(m, next.restrict, h.Single)
 	coarse.NearNullSpace = near

@@ -121,7 +121,8 @@ func (l *cycler) cycle(b ops.Vec, x *method.Iterate, shape Shape) {
 		linop.Mul(x.Vec, l.prolong, coarse)
 		x.Zero = false
 	default:
-		l.prolong.Apply(x.Vec, x.Vec, 1, coarse)
+		l.prolong.Correct(l.a.SELL, x.Vec, coarse)
+		defer l.a.ForgetGhosts()
 	}
 	if l.smoother != nil {
 		cmp.Or(l.smoother.Post, l.smoother).Run(b, x, l.PostSweeps)

@@ -42,14 +42,14 @@ func Sorted(e *local.Env, a Matrix) Matrix {
 	return Transpose(e, Transpose(tmp, a))
 }
 
-// Galerkin returns pᵀ·a·p, which stands alone. It lends pᵀ to restriction, unless that is nil.
-func Galerkin(e *local.Env, a, p Matrix, restriction func(Matrix)) Matrix {
-	coarse, _ := GalerkinWithin(e, a, p, math.MaxInt, restriction)
+// Galerkin returns pᵀ·a·p, which stands alone. Unless restrict is nil, it lends it pᵀ for ToSELL.
+func Galerkin(e *local.Env, a, p Matrix, restrict func(Matrix)) Matrix {
+	coarse, _ := GalerkinWithin(e, a, p, math.MaxInt, restrict)
 	return coarse
 }
 
 // GalerkinWithin is Galerkin, unless a sample of the product's rows shows that it would have more than limit values.
-func GalerkinWithin(e *local.Env, a, p Matrix, limit int, restriction func(Matrix)) (_ Matrix, ok bool) {
+func GalerkinWithin(e *local.Env, a, p Matrix, limit int, restrict func(Matrix)) (_ Matrix, ok bool) {
 	tmp := e.Sub()
 	defer tmp.Close()
 	r, long := transposeAndExtend(tmp, a, p)
@@ -59,8 +59,8 @@ func GalerkinWithin(e *local.Env, a, p Matrix, limit int, restriction func(Matri
 		}
 	}
 	coarse := sumIntoOwners(e, long.Halo, long.Halo, add, func(s *work.Scope) ops.Matrix { return e.Stages.Galerkin(s, r, a.Matrix, long.Matrix) })
-	if restriction != nil {
-		restriction(sumIntoOwners(tmp, long.Halo, p.Layout.NoGhosts(), add, func(*work.Scope) ops.Matrix { return r }))
+	if restrict != nil {
+		restrict(restriction(tmp, r, long.With(firstRows(long.Matrix, p.Matrix))))
 	}
 	return coarse, true
 }
@@ -90,7 +90,7 @@ func CoarseEdgeWeights(e *local.Env, w, t Matrix) Matrix {
 	tmp := e.Sub()
 	defer tmp.Close()
 	r, long := transposeAndExtend(tmp, w, t)
-	return sumIntoOwners(e, long.Halo, long.Halo, func(a, b float64) float64 { return max(a, b) }, func(s *work.Scope) ops.Matrix {
+	return sumIntoOwners(e, long.Halo, long.Halo, keepLargest, func(s *work.Scope) ops.Matrix {
 		return e.Stages.CoarseEdgeWeights(s, r, w.Matrix, long.Matrix)
 	})
 }
@@ -108,5 +108,3 @@ func transposeAndExtend(e *local.Env, a, p Matrix) (r ops.Matrix, long Matrix) {
 	}
 	return e.Stages.Transpose(e.Scope, firstRows(long.Matrix, p.Matrix)), long
 }
-
-func add(a, b float64) float64 { return a + b }

@@ -127,9 +127,14 @@ func Kronecker(e *local.Env, p Matrix, n int) Matrix {
 
 // BlockDiagonal returns the matrix that has a copy of the given n×n blocks on its diagonal. It talks to no other rank.
 func BlockDiagonal(e *local.Env, nodes Layout, n int, values ops.Vec) Matrix {
+	return Matrix{Matrix: diagonal(e, nodes.LocalLen(), values, ops.BlockOf(n, n)), Layout: nodes, Halo: nodes.NoGhosts()}
+}
+
+// diagonal returns the matrix that has the given blocks on its diagonal, or ones if they are absent.
+func diagonal(e *local.Env, rows int, values ops.Vec, block ops.Block) ops.Matrix {
 	tmp := e.Sub()
 	defer tmp.Close()
-	columns := tmp.Filled(nodes.LocalLen(), ops.Selected)
+	columns := tmp.Filled(rows, ops.Selected)
 	e.Stages.Enumerate(tmp.Scope, columns, ops.Selected, 0)
-	return Matrix{Matrix: e.Stages.Tentative(e.Scope, columns.Len, columns, values, ops.BlockOf(n, n)), Layout: nodes, Halo: nodes.NoGhosts()}
+	return e.Stages.Tentative(e.Scope, rows, columns, values, block)
 }

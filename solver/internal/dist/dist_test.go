@@ -15,12 +15,14 @@ import (
 	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/mr/pool"
+	"github.com/weir/weir/sim"
 	"github.com/weir/weir/solver/internal/csr"
 	"github.com/weir/weir/solver/internal/dist"
 	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/ops/cpu"
 	"github.com/weir/weir/solver/internal/ops/gpu"
+	"github.com/weir/weir/solver/internal/peer"
 	"github.com/weir/weir/solver/internal/work"
 )
 
@@ -52,6 +54,8 @@ func newEnv(t testing.TB, c comm.Comm, d *device.Device) *local.Env {
 			return testenv.Keep(t, module, err), nil
 		})
 	}
+	b.Peers, err = peer.Connect(t.Context(), c, s, memory)
+	require.NoError(t, err)
 	t.Cleanup(func() {
 		testenv.Sync(t, s)
 		root.Clear()
@@ -63,9 +67,9 @@ func newEnv(t testing.TB, c comm.Comm, d *device.Device) *local.Env {
 
 // trials runs fn on random partitions, over several numbers of ranks.
 func trials(t *testing.T, fn func(l *lab)) {
-	run := func(size, count int, open func(testing.TB) *device.Device) {
+	run := func(size, count int, open func(t testing.TB, rank int) *device.Device) {
 		ranks.Run(t, size, func(t testing.TB, c comm.Comm) {
-			e := newEnv(t, c, open(t))
+			e := newEnv(t, c, open(t, c.Rank()))
 			for seed := range count {
 				l := &lab{Env: e.Sub(), t: t, rng: rand.New(rand.NewPCG(uint64(seed), uint64(size)))}
 				l.n = 1 + l.rng.IntN(14)
@@ -81,9 +85,11 @@ func trials(t *testing.T, fn func(l *lab)) {
 		})
 	}
 	for _, size := range []int{1, 2, 3, 6} {
-		run(size, testenv.Rounds(15, 300), testenv.Host)
+		run(size, testenv.Rounds(15, 300), func(t testing.TB, _ int) *device.Device { return testenv.Host(t) })
 	}
-	run(3, testenv.Rounds(1, 10), testenv.GPU)
+	run(3, testenv.Rounds(1, 10), func(t testing.TB, _ int) *device.Device { return testenv.GPU(t) })
+	node := sim.Test(t, sim.Options{Devices: 3})
+	run(3, testenv.Rounds(2, 10), func(_ testing.TB, rank int) *device.Device { return node.Device(rank) })
 }
 
 func (l *lab) own(whole []float64) []float64 { return whole[l.rows.First():][:l.rows.LocalLen()] }
@@ -153,7 +159,12 @@ func TestMatrixAlgebraMatchesDenseMatricesLong(t *testing.T) {
 		wholeB, b := l.matrix()
 		l.requireMatrix(wholeA.T(), dist.Transpose(l.Env, a))
 		l.requireMatrix(product(wholeA, wholeB), dist.SpGEMM(l.Env, l.Env, a, b))
-		l.requireMatrix(product(wholeB.T(), wholeA, wholeB), dist.Galerkin(l.Env, a, b, func(r dist.Matrix) { l.requireMatrix(wholeB.T(), r) }))
+		l.requireMatrix(product(wholeB.T(), wholeA, wholeB), dist.Galerkin(l.Env, a, b, func(r dist.Matrix) {
+			wholeX, x := l.vector()
+			y := l.Vec(x.Len)
+			dist.ToSELL(l.Env, r, false).Apply(y, ops.Vec{}, 1, x)
+			l.requireVec(l.own(product(wholeB.T(), mat.NewVecDense(l.n, wholeX)).RawMatrix().Data), y)
+		}))
 		l.requireRows(wholeB, dist.WithGhostRows(l.Env, b, a.Halo), a.Halo)
 		whole := dist.FullHalo(l.Env, l.rows)
 		require.Equal(l.t, l.n*min(l.rows.LocalLen(), 1), whole.Len())
@@ -211,6 +222,25 @@ func TestProductsAndReductionsMatchTheWholeLong(t *testing.T) {
 		long := l.Filled(150, float64(l.rows.LocalLen())) // more than one message holds
 		dist.AllReduce(l.Env, long)
 		l.requireVec(slices.Repeat([]float64{float64(l.n)}, 150), long)
+	})
+}
+
+func TestACorrectionSparesTheNextProductItsExchangeLong(t *testing.T) {
+	trials(t, func(l *lab) {
+		wholeA, a := l.matrix()
+		wholeP, p := l.matrix()
+		wholeX, x := l.vector()
+		wholeC, c := l.vector()
+		fine := dist.ToSELL(l.Env, a, false)
+		prolong, y := dist.Prolongation(l.Env, fine, p, false), l.Vec(x.Len)
+		fine.Apply(y, ops.Vec{}, 1, x)
+		prolong.Correct(fine, x, c)
+		before := l.Comm.Traffic()
+		fine.Apply(y, ops.Vec{}, 1, x)
+		require.Equal(l.t, before, l.Comm.Traffic())
+		floats.Add(wholeX, product(wholeP, mat.NewVecDense(l.n, wholeC)).RawMatrix().Data)
+		l.requireVec(l.own(wholeX), x)
+		l.requireVec(l.own(product(wholeA, mat.NewVecDense(l.n, wholeX)).RawMatrix().Data), y)
 	})
 }
 

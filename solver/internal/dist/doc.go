@@ -9,6 +9,6 @@
 // say, its columns 0 to 3 are 4 to 7, and its columns 4 and 5 are 3 and 8. So
 // every kernel sees an ordinary matrix with 32-bit indices, however long the whole is.
 //
-// On one rank there are no ghosts, and nothing is copied or sent. On more, set-up
-// renumbers and moves rows on the host.
+// On one rank there are no ghosts, and nothing is copied or sent. On more, matrices stay on
+// the device, and the host deals only in lists of ghosts.
 package dist

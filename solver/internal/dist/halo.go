@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/weir/weir/comm"
 	"github.com/weir/weir/internal/hostmem"
-	"github.com/weir/weir/mr"
 	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/work"
@@ -21,44 +19,9 @@ type Halo struct {
 	sendIndices []int32 // the own elements that are others' ghosts, in runs by user
 	sendRuns    []run
 
-	deviceIndices   ops.Ints // sendIndices, on the device
-	outgoing        ops.Vec
-	staging         mr.Block // pinned: what goes out, and then what comes in
-	sends, receives []comm.Message
-}
-
-// A run is the part of a list that concerns one other rank.
-type run struct{ rank, lo, hi int }
-
-func runs(counts []int32) (all []run) {
-	for rank, n := range counts {
-		if n > 0 {
-			all = append(all, run{rank, length(all), length(all) + int(n)})
-		}
-	}
-	return all
-}
-
-func length(runs []run) int {
-	if len(runs) == 0 {
-		return 0
-	}
-	return runs[len(runs)-1].hi
-}
-
-func messages[T work.Element](list []T, runs []run) []comm.Message {
-	all := make([]comm.Message, len(runs))
-	for i, r := range runs {
-		all[i] = comm.Message{Rank: r.rank, Data: hostmem.Bytes(list[r.lo:r.hi])}
-	}
-	return all
-}
-
-// sendRecv sends the runs of one list and fills those of another.
-func sendRecv[T work.Element](e *local.Env, out []T, to []run, in []T, from []run) {
-	if canSend(e) {
-		e.Fail(e.Comm.Exchange(e.Scope.Context(), messages(out, to), messages(in, from), nil))
-	}
+	deviceIndices ops.Ints // sendIndices, on the device
+	outgoing      ops.Vec
+	route         *route
 }
 
 // NoGhosts returns the halo of l in which no rank has ghosts.
@@ -98,8 +61,10 @@ func newHalo(e *local.Env, l Layout, lists ...[]int64) *Halo {
 	copy(h.ghosts, all)
 	n = length(h.sendRuns)
 	theirs := work.Make[int64](tmp.Scope, n)
-	h.sendIndices, h.outgoing, h.staging = work.Make[int32](e.Scope, n), e.Doubles(n), e.Scope.PinnedBytes(8*(n+len(all)))
-	sendRecv(e, all, h.recvRuns, theirs, h.sendRuns)
+	h.sendIndices, h.outgoing, h.route = work.Make[int32](e.Scope, n), e.Doubles(n), newRoute(e, h.sendRuns, h.recvRuns, 8)
+	if !e.Failed() {
+		exchange(e, messages(all, h.recvRuns), messages(theirs, h.sendRuns), nil)
+	}
 	if e.Failed() {
 		return l.NoGhosts()
 	}
@@ -107,8 +72,6 @@ func newHalo(e *local.Env, l Layout, lists ...[]int64) *Halo {
 		h.sendIndices[k] = int32(g - l.First())
 	}
 	h.deviceIndices = e.PlaceInts(nil, h.sendIndices)
-	staged := hostmem.Slice[float64](uint64(h.staging.Ptr), n+len(all))
-	h.sends, h.receives = messages(staged[:n], h.sendRuns), messages(staged[n:], h.recvRuns)
 	return h
 }
 
@@ -168,7 +131,7 @@ func (h *Halo) index(g int64) int32 {
 // isolated reports whether this rank has nothing to send or to receive.
 func (h *Halo) isolated() bool { return len(h.sendRuns)+len(h.recvRuns) == 0 }
 
-// Exchange brings the ghosts of v, which has h.Len elements, up to date.
+// Exchange brings the ghosts of v, which has h.Len elements in double precision, up to date.
 func Exchange(e *local.Env, h *Halo, v ops.Vec) {
 	if !h.isolated() && !e.Failed() {
 		exchangeInto(e, h, v.Slice(h.LocalLen(), v.Len), v, nil)
@@ -188,51 +151,6 @@ func WithGhosts(e *local.Env, h *Halo, v ops.Vec) ops.Vec {
 
 // exchangeInto fills ghosts from the other ranks' x, and calls meanwhile while that is under way.
 func exchangeInto(e *local.Env, h *Halo, ghosts, x ops.Vec, meanwhile func() error) {
-	staged := ops.Vec{Ptr: h.staging.Ptr, Len: h.outgoing.Len + ghosts.Len}
 	e.Kernels.Gather(h.outgoing, x, h.deviceIndices)
-	e.Copy(staged, h.outgoing)
-	if canSend(e) {
-		// This also waits for the last exchange's copy out of the block.
-		_, err := mr.HostBytes(e.Scope.Context(), e.Scope.Pinned, h.staging, e.Scope.Stream)
-		e.Fail(err)
-	}
-	if canSend(e) {
-		e.Fail(e.Comm.Exchange(e.Scope.Context(), h.sends, h.receives, meanwhile))
-	}
-	e.Copy(ghosts, staged.Slice(h.outgoing.Len, staged.Len))
-}
-
-// labelSpan is more labels than one rank can give out.
-const labelSpan = 1 << 31
-
-// FirstLabel is where this rank starts to number things whose Layout is not yet known.
-func FirstLabel(rank int) float64 { return float64(rank) * labelSpan }
-
-// Localize takes labels of which this rank has given out count, from FirstLabel
-// on. It returns a halo of the things labelled, and changes each label that is
-// not negative to its index there.
-func Localize(e *local.Env, labels ops.Vec, count int) *Halo {
-	l := NewLayout(e, count)
-	h := l.NoGhosts()
-	if e.Alone() {
-		return h
-	}
-	tmp := e.Sub()
-	defer tmp.Close()
-	global := func(label float64) int64 { return l.starts[int64(label)/labelSpan] + int64(label)%labelSpan }
-	foreign := work.Make[int64](tmp.Scope, labels.Len)[:0]
-	tmp.Edit(labels, func(labels []float64) {
-		for _, label := range labels {
-			if label >= 0 && !l.owns(global(label)) {
-				foreign = append(foreign, global(label))
-			}
-		}
-		h = newHalo(e, l, foreign)
-		for i, label := range labels {
-			if label >= 0 {
-				labels[i] = float64(h.index(global(label)))
-			}
-		}
-	})
-	return h
+	h.route.move(e, ghosts.Ptr, h.outgoing.Ptr, meanwhile)
 }

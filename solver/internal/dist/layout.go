@@ -7,9 +7,14 @@ import (
 	"github.com/weir/weir/solver/internal/local"
 )
 
-// agglomerateRows is about the fewest rows that are worth a rank of their own: with
+// fewestRows is about the fewest rows of a coarse level that are worth a rank of their own: with
 // less, a product takes no longer than its messages.
-const agglomerateRows = 1000
+func fewestRows(e *local.Env) int64 {
+	if e.OnHost {
+		return 1000
+	}
+	return 20_000
+}
 
 // Layout says which rank owns which elements of a vector.
 type Layout struct {
@@ -64,11 +69,11 @@ func (l Layout) owner(g int64) int {
 
 // agglomerated returns l with each run of ranks that have few elements, or if whole
 // all the ranks, giving theirs to the first that has any.
-func (l Layout) agglomerated(whole bool) Layout {
+func (l Layout) agglomerated(whole bool, few int64) Layout {
 	starts, end := slices.Clone(l.starts), int64(l.GlobalLen())
 	for lo := 0; lo < len(starts)-1; {
 		hi := lo + 1
-		for starts[hi] > starts[lo] && starts[hi] < end && (whole || max(starts[hi]-starts[lo], starts[hi+1]-starts[hi]) < agglomerateRows) {
+		for starts[hi] > starts[lo] && starts[hi] < end && (whole || max(starts[hi]-starts[lo], starts[hi+1]-starts[hi]) < few) {
 			hi++
 		}
 		for r := lo + 1; r < hi; r++ {

@@ -24,6 +24,8 @@ type Matrix struct {
 	withGhostRows *ops.Matrix
 	// transposed, if not nil, is what WithTranspose has kept.
 	transposed *ops.Matrix
+	// partial, if not nil, makes this a restriction that only ToSELL can take.
+	partial *partialRows
 }
 
 // With returns a matrix of a's shape and m's entries.
@@ -39,87 +41,10 @@ func NewMatrix(e *local.Env, a ops.Matrix, rows Layout, names []int64) Matrix {
 	if names != nil {
 		n.global = func(j int32) int64 { return names[j] }
 	}
-	n.lo = int32(sort.Search(a.Cols, func(j int) bool { return n.global(int32(j)) >= rows.First() }))
-	for int(n.run) < min(rows.LocalLen(), a.Cols-int(n.lo)) && n.global(n.lo+n.run) == rows.First()+int64(n.run) {
-		n.run++
-	}
+	lo := sort.Search(a.Cols, func(j int) bool { return n.global(int32(j)) >= rows.First() })
+	run := sort.Search(min(rows.LocalLen(), a.Cols-lo), func(k int) bool { return n.global(int32(lo+k)) > rows.First()+int64(k) })
+	n.own = ops.Range{Lo: lo, Hi: lo + run}
 	return compressColumns(e, a, rows, rows, n)
-}
-
-// A columnMap gives each column's global index. The run of columns from lo on is
-// a rank's first own elements, in order. Nearly all entries lie there, and need no call.
-type columnMap struct {
-	global  func(int32) int64
-	lo, run int32
-}
-
-func (n columnMap) inRun(j int32) bool { return uint32(j-n.lo) < uint32(n.run) }
-
-// columnMap is that of s's columns, for l.
-func (s *Halo) columnMap(l Layout) columnMap {
-	n := columnMap{global: s.Global}
-	if s.First() == l.First() {
-		n.run = int32(min(s.LocalLen(), l.LocalLen()))
-	}
-	return n
-}
-
-// compressColumns renumbers a's columns, in place, in a halo that has just those in use.
-func compressColumns(e *local.Env, a ops.Matrix, rows, columns Layout, n columnMap) Matrix {
-	tmp := e.Sub()
-	defer tmp.Close()
-	h := tmp.FetchInts(a.Columns)
-	s := newHalo(e, columns, ghostColumns(tmp, h, columns, n))
-	return Matrix{Matrix: renumber(e, a, h, n, s), Layout: rows, Halo: s}
-}
-
-// ghostColumns lists the global indices of those columns that are other ranks' in l.
-func ghostColumns(e *local.Env, columns []int32, l Layout, n columnMap) []int64 {
-	if e.Failed() {
-		return nil
-	}
-	count := 0
-	for _, j := range columns {
-		if !n.inRun(j) && !l.owns(n.global(j)) {
-			count++
-		}
-	}
-	list := work.Make[int64](e.Scope, count)[:0]
-	for k := 0; len(list) < cap(list); k++ {
-		if j := columns[k]; !n.inRun(j) && !l.owns(n.global(j)) {
-			list = append(list, n.global(j))
-		}
-	}
-	return list
-}
-
-// renumber moves a, whose fetched columns are given, into another halo.
-func renumber(e *local.Env, a ops.Matrix, columns []int32, n columnMap, to *Halo) ops.Matrix {
-	e.Scope.Split(len(columns), 1, func(_, lo, hi int) {
-		for k, j := range columns[lo:hi] {
-			if n.inRun(j) {
-				columns[lo+k] = j - n.lo
-			} else {
-				columns[lo+k] = to.index(n.global(j))
-			}
-		}
-	})
-	local.PutBack(e, a.Columns.Ptr, columns)
-	a.Cols = to.Len()
-	return a
-}
-
-// MergeHalos gives a and b, whose columns have one layout, one halo. It changes their entries in place.
-func MergeHalos(e *local.Env, a, b *Matrix) {
-	if e.Alone() {
-		return
-	}
-	tmp := e.Sub()
-	defer tmp.Close()
-	both := newHalo(e, a.Halo.Layout, a.Halo.ghosts, b.Halo.ghosts)
-	for _, m := range [...]*Matrix{a, b} {
-		m.Matrix, m.Halo = renumber(e, m.Matrix, tmp.FetchInts(m.Columns), m.Halo.columnMap(both.Layout), both), both
-	}
 }
 
 // MakeProlongator has build make a prolongator of a, and returns it with its entries in out.
@@ -146,7 +71,7 @@ func firstRows(long, short ops.Matrix) ops.Matrix {
 // elements move to fewer ranks, and if whole, to one. move takes there a vector that has width numbers for each element.
 func Agglomerate(e *local.Env, p Matrix, whole bool) (_ Matrix, move func(to *local.Env, v ops.Vec, width int) ops.Vec) {
 	from := p.Halo.Layout
-	grouped := from.agglomerated(whole)
+	grouped := from.agglomerated(whole, fewestRows(e))
 	if !e.Alone() {
 		long := compressColumns(e, *cmp.Or(p.withGhostRows, &p.Matrix), p.Layout, grouped, p.Halo.columnMap(grouped))
 		p.Cols, p.Halo = long.Cols, long.Halo

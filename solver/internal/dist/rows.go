@@ -1,178 +1,102 @@
 package dist
 
 import (
-	"slices"
-	"sort"
+	"math"
 
-	"github.com/weir/weir/solver/internal/csr"
+	"github.com/weir/weir/comm"
+	"github.com/weir/weir/internal/hostmem"
 	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/work"
 )
 
-// sparseRows is rows on their way between ranks, with their columns' global indices.
-type sparseRows struct {
-	offsets []int32
-	columns []int64
-	values  []float64
-	block   ops.Block
+// Rows travel from device to device. Only the global indices of their columns go from host to host, once each.
+
+// parcel describes the rows that one rank sends to another.
+type parcel struct{ firstEntry, entries, columns int }
+
+// foreignRows is the rows that a rank has received. Each entry's column is a place among its parcel's globals.
+type foreignRows struct {
+	ops.Matrix
+	parcels []parcel
+	globals []int64 // of each parcel in turn
 }
 
-// open makes room for rows whose lengths are in offsets[1:], and returns the runs of their entries.
-func (p *sparseRows) open(e *local.Env, rows []run) []run {
-	total := csr.PrefixSum(e.Scope, p.offsets)
-	p.columns, p.values = work.Make[int64](e.Scope, total), work.Make[float64](e.Scope, total*p.block.Len())
-	if e.Failed() {
-		return nil
+// offsetAt waits for the place of the first entry of a's row i.
+func offsetAt(e *local.Env, a ops.Matrix, i int) int {
+	var offset [1]int32
+	if i > 0 && !e.Failed() {
+		e.Kernels.Download(hostmem.Bytes(offset[:]), a.Offsets.Slice(i, i+1).Ptr)
 	}
-	entries := make([]run, len(rows))
-	for i, r := range rows {
-		entries[i] = run{r.rank, int(p.offsets[r.lo]), int(p.offsets[r.hi])}
-	}
-	return entries
+	return int(offset[0])
 }
 
-// node returns the columns and values of the k-th row.
-func (p *sparseRows) node(k int) ([]int64, csr.Strip) {
-	lo, hi := int(p.offsets[k]), int(p.offsets[k+1])
-	return p.columns[lo:hi], csr.Strip{Values: p.values[lo*p.block.Len() : hi*p.block.Len()], Stride: (hi - lo) * p.block.Cols()}
-}
-
-// stretched returns runs of entries as runs of their values.
-func stretched(runs []run, size int) (all []run) {
-	for _, r := range runs {
-		all = append(all, run{r.rank, r.lo * size, r.hi * size})
-	}
-	return all
-}
-
-// sendRows sends row(k) of a for each k of the runs to, and returns the rows that come in the runs from.
-func sendRows(e *local.Env, a csr.Matrix, columns *Halo, row func(k int) int, to, from []run) (in sparseRows) {
-	out := sparseRows{offsets: work.Make[int32](e.Scope, length(to)+1), block: a.Block}
-	in = sparseRows{offsets: work.Make[int32](e.Scope, length(from)+1), block: a.Block}
-	if e.Failed() {
-		return sparseRows{}
-	}
-	for k := range length(to) {
-		out.offsets[k+1] = int32(a.Len(row(k)))
-	}
-	sendRecv(e, out.offsets[1:], to, in.offsets[1:], from)
-	toEntries, fromEntries := out.open(e, to), in.open(e, from)
-	if e.Failed() {
-		return sparseRows{}
-	}
-	for k := range length(to) {
-		js, strip := a.Node(row(k))
-		global, sent := out.node(k)
-		copy(sent.Values, strip.Values)
-		for p, j := range js {
-			global[p] = columns.Global(j)
-		}
-	}
-	sendRecv(e, out.columns, toEntries, in.columns, fromEntries)
-	sendRecv(e, out.values, stretched(toEntries, a.Block.Len()), in.values, stretched(fromEntries, a.Block.Len()))
-	return in
-}
-
-// merge is a matrix to be made of a rank's own rows and those that it has received.
-type merge struct {
-	own      csr.Matrix
-	from, to *Halo // of own's columns, and of the result's
-	sparseRows
-	rows    int
-	target  func(k int) int // the row of the result to which the k-th row received goes
-	combine func(a, b float64) float64
-}
-
-// build makes the matrix on the host.
-func (m *merge) build(s *work.Scope) csr.Matrix {
-	tmp := s.Sub()
-	defer tmp.Close()
-	// The rows received are listed by target: first[i], next[first[i]] and so on.
-	first, next := work.Filled[int32](tmp, m.rows, -1), work.Make[int32](tmp, len(m.offsets))
-	renamed := work.Make[int32](tmp, m.from.Len())
-	if s.Failed() {
-		return csr.Matrix{}
-	}
-	for k := len(m.offsets) - 2; k >= 0; k-- {
-		i := m.target(k)
-		first[i], next[k] = int32(k), first[i]
-	}
-	for j := range renamed {
-		renamed[j] = m.to.index(m.from.Global(int32(j)))
-	}
-	if !m.block.IsScalar() {
-		return m.buildBlocks(s, first, next, renamed)
-	}
-	offsets, accumulators := work.Make[int32](s, m.rows+1), csr.Accumulators(tmp, m.to.Len())
-	// each hands every row to fn, with columns that are yet to be renamed unless they were merged.
-	each := func(fn func(i int, columns []int32, values []float64, merged bool)) {
-		s.Split(m.rows, m.own.MeanLen()+2, func(worker, lo, hi int) {
-			for i := lo; i < hi; i++ {
-				var columns []int32
-				var values []float64
-				if i < m.own.Rows {
-					columns, values = m.own.Row(i)
-				}
-				if first[i] < 0 {
-					fn(i, columns, values, false)
-					continue
-				}
-				r := &accumulators[worker]
-				for p, j := range columns {
-					*r.At(renamed[j]) = values[p]
-				}
-				for k := first[i]; k >= 0; k = next[k] {
-					for p := m.offsets[k]; p < m.offsets[k+1]; p++ {
-						v := r.At(m.to.index(m.columns[p]))
-						*v = m.combine(*v, m.values[p])
-					}
-				}
-				columns, values = r.Take()
-				fn(i, columns, values, true)
-			}
-		})
-	}
-	each(func(i int, columns []int32, _ []float64, _ bool) { offsets[i+1] = int32(len(columns)) })
-	a := csr.FromCounts(s, m.to.Len(), offsets, m.block)
-	each(func(i int, columns []int32, values []float64, merged bool) {
-		js, vs := a.Row(i)
-		copy(vs, values)
-		for p, j := range columns {
-			js[p] = j
-			if !merged {
-				js[p] = renamed[j]
-			}
-		}
-	})
+// head returns a's first rows, in place.
+func head(e *local.Env, a ops.Matrix, rows int) ops.Matrix {
+	entries := offsetAt(e, a, rows)
+	a.Rows, a.Offsets.Len, a.Columns.Len, a.Values.Len = rows, min(rows+1, a.Offsets.Len), entries, entries*a.Block.Len()
 	return a
 }
 
-// buildBlocks is the rest of build for a block matrix, whose parts are always added.
-func (m *merge) buildBlocks(s *work.Scope, first, next, renamed []int32) csr.Matrix {
-	width := m.block.Cols()
-	return csr.BuildBlocks(s, m.rows, m.to.Len(), m.block, m.own.MeanLen()*m.block.Len(), func(r *csr.BlockAccumulator, i int) {
-		if i < m.own.Rows {
-			columns, strip := m.own.Node(i)
-			for p, j := range columns {
-				r.Add(renamed[j], strip.From(p*width))
-			}
+// sendRows sends the runs to of a's rows, counted from first on, and returns the rows that come in the runs from.
+// It spoils the columns of those that it sends.
+func sendRows(e *local.Env, a ops.Matrix, first int, columns *Halo, to, from []run) foreignRows {
+	in := foreignRows{parcels: make([]parcel, len(from))}
+	var sends, receives, names []comm.Message
+	var toEntries, fromEntries, fromGlobals []run
+	start := offsetAt(e, a, first)
+	for _, r := range to {
+		lo := start + length(toEntries)
+		entries := a.Columns.Slice(lo, max(lo, offsetAt(e, a, first+r.hi)))
+		used := columnMap{global: columns.Global}.used(e, entries, a.Cols)
+		e.Stages.Renumber(entries, ops.Renumbering{From: e.PlaceInts(nil, used.columns)})
+		toEntries = extend(toEntries, r.rank, entries.Len)
+		sends = append(sends, comm.Message{Rank: r.rank, Data: hostmem.Bytes([]parcel{{lo, entries.Len, len(used.globals)}})})
+		if entries.Len > 0 {
+			names = append(names, comm.Message{Rank: r.rank, Data: hostmem.Bytes(used.globals)})
 		}
-		for k := first[i]; k >= 0; k = next[k] {
-			columns, strip := m.node(int(k))
-			for p, g := range columns {
-				r.Add(m.to.index(g), strip.From(p*width))
-			}
-		}
-	}, nil)
+	}
+	for k, r := range from {
+		receives = append(receives, comm.Message{Rank: r.rank, Data: hostmem.Bytes(in.parcels[k : k+1])})
+	}
+	exchange(e, sends, receives, nil)
+	for k, p := range in.parcels {
+		fromEntries, fromGlobals = extend(fromEntries, from[k].rank, p.entries), extend(fromGlobals, from[k].rank, p.columns)
+	}
+	rows, entries, size := length(from), length(fromEntries), a.Block.Len()
+	e.Scope.CheckEntries(entries * size)
+	in.globals = work.Make[int64](e.Scope, length(fromGlobals))
+	in.Matrix = ops.Matrix{Rows: rows, Block: a.Block, Offsets: e.Ints(rows + 1), Columns: e.Ints(entries), Values: e.Doubles(entries * size)}
+	if e.Failed() {
+		return foreignRows{}
+	}
+	exchange(e, names, messages(in.globals, fromGlobals), nil)
+	e.Kernels.Upload(in.Offsets.Ptr, make([]byte, 4))
+	moveOnce(e, in.Offsets.Slice(1, rows+1).Ptr, a.Offsets.Slice(first+1, first+1).Ptr, to, from, 4)
+	moveOnce(e, in.Columns.Ptr, a.Columns.Slice(start, start).Ptr, toEntries, fromEntries, 4)
+	moveOnce(e, in.Values.Ptr, a.Values.Slice(start*size, start*size).Ptr, toEntries, fromEntries, 8*size)
+	entries = 0
+	for k, p := range in.parcels { // the offsets are still the senders'
+		e.Stages.Renumber(in.Offsets.Slice(from[k].lo+1, from[k].hi+1), ops.Renumbering{Own: ops.Range{Hi: math.MaxInt32}, Shift: entries - p.firstEntry})
+		entries += p.entries
+	}
+	return in
 }
 
-// fetchGhostRows fetches the rows of a that are ghosts in rows. The new halo goes in e.
-func fetchGhostRows(e, tmp *local.Env, a Matrix, rows *Halo) *merge {
-	m := &merge{own: tmp.FetchMatrix(a.Matrix), from: a.Halo, combine: add}
-	m.sparseRows = sendRows(tmp, m.own, a.Halo, func(k int) int { return int(rows.sendIndices[k]) }, rows.sendRuns, rows.recvRuns)
-	m.to = newHalo(e, a.Halo.Layout, a.Halo.ghosts, m.columns)
-	return m
+// into returns the rows with their columns numbered by a halo that has them all.
+func (f foreignRows) into(e *local.Env, h *Halo) ops.Matrix {
+	entry, indices := 0, h.indices(e, f.globals)
+	for _, p := range f.parcels {
+		e.Stages.Renumber(f.Columns.Slice(entry, entry+p.entries), ops.Renumbering{To: indices.Slice(0, p.columns)})
+		entry, indices = entry+p.entries, indices.Slice(p.columns, indices.Len)
+	}
+	f.Cols = h.Len()
+	return f.Matrix
+}
+
+// fetchGhostRows returns the rows of a that are ghosts in rows, a halo of a's own layout.
+func fetchGhostRows(e *local.Env, a Matrix, rows *Halo) foreignRows {
+	return sendRows(e, e.Stages.SelectRows(e.Scope, a.Matrix, rows.deviceIndices), 0, a.Halo, rows.sendRuns, rows.recvRuns)
 }
 
 // WithGhostRows returns a with a row for each element of rows, a halo of a's own layout.
@@ -187,12 +111,12 @@ func WithGhostRows(e *local.Env, a Matrix, rows *Halo) Matrix {
 func withGhostRows(e, out *local.Env, a Matrix, rows *Halo) Matrix {
 	tmp := e.Sub()
 	defer tmp.Close()
-	m := fetchGhostRows(e, tmp, a, rows)
-	m.rows, m.target = rows.Len(), func(k int) int { return rows.LocalLen() + k }
-	return Matrix{Matrix: out.PlaceMatrix(tmp.Scope, m.build(tmp.Scope)), Layout: a.Layout, Halo: m.to}
+	ghostRows := fetchGhostRows(tmp, a, rows)
+	h := newHalo(e, a.Halo.Layout, a.Halo.ghosts, ghostRows.globals)
+	return Matrix{Matrix: e.Stages.Splice(out.Scope, rows.Len(), a.Matrix, a.Halo.into(tmp, h), ops.Ints{}, ghostRows.into(tmp, h)), Layout: a.Layout, Halo: h}
 }
 
-// Overlap returns a with the rows of its ghosts, and empty rows for the further
+// Overlap returns a, which is scalar, with the rows of its ghosts, and empty rows for the further
 // ghosts that those bring. If a's columns rise in the whole, the result's do here.
 func Overlap(e *local.Env, a Matrix) Matrix {
 	if e.Alone() {
@@ -200,48 +124,66 @@ func Overlap(e *local.Env, a Matrix) Matrix {
 	}
 	tmp := e.Sub()
 	defer tmp.Close()
-	m := fetchGhostRows(e, tmp, a, a.Halo)
-	m.rows, m.target = m.to.Len(), func(k int) int { return int(m.to.index(a.Halo.ghosts[k])) }
-	h := m.build(tmp.Scope)
-	h.Each(e.Scope, func(_, lo, hi int) {
-		var r byColumn
-		for i := lo; i < hi; i++ {
-			r.columns, r.values = h.Row(i)
-			if !slices.IsSorted(r.columns) {
-				sort.Sort(&r)
-			}
-		}
-	})
-	return Matrix{Matrix: e.PlaceMatrix(tmp.Scope, h), Layout: a.Layout, Halo: m.to}
+	s, ghostRows := tmp.Scope, fetchGhostRows(tmp, a, a.Halo)
+	h := newHalo(e, a.Halo.Layout, a.Halo.ghosts, ghostRows.globals)
+	wider := a.Halo.into(tmp, h)
+	// Ghosts come after the own columns, so the rows that have any need sorting.
+	border := e.Stages.OffDiagonal(s, a.Matrix, a.Halo.LocalLen()).Targets
+	at := tmp.Ints(border.Len + wider.To.Len)
+	e.Kernels.Memcpy(at.Ptr, border.Ptr, 4*border.Len)
+	e.Kernels.Memcpy(at.Slice(border.Len, at.Len).Ptr, wider.To.Ptr, 4*wider.To.Len)
+	rows := e.Stages.Splice(s, at.Len, e.Stages.SelectRows(s, a.Matrix, border), wider, ops.Ints{}, ghostRows.into(tmp, h))
+	rows = e.Stages.Transpose(s, e.Stages.Transpose(s, rows))
+	return Matrix{Matrix: e.Stages.Splice(e.Scope, h.Len(), a.Matrix, wider, at, rows), Layout: a.Layout, Halo: h}
 }
 
-type byColumn struct {
-	columns []int32
-	values  []float64
+// A combiner makes each row of its result out of those rows of parts that the same row of pick has a 1 for.
+type combiner func(e *local.Env, pick, parts ops.Matrix) ops.Matrix
+
+func add(e *local.Env, pick, parts ops.Matrix) ops.Matrix {
+	return e.Stages.SpGEMM(e.Scope, Kronecker(e, Matrix{Matrix: pick}, parts.Block.Rows()).Matrix, parts)
 }
 
-func (r *byColumn) Len() int           { return len(r.columns) }
-func (r *byColumn) Less(i, j int) bool { return r.columns[i] < r.columns[j] }
-func (r *byColumn) Swap(i, j int) {
-	r.columns[i], r.columns[j], r.values[i], r.values[j] = r.columns[j], r.columns[i], r.values[j], r.values[i]
+// keepLargest is for edge weights.
+func keepLargest(e *local.Env, pick, parts ops.Matrix) ops.Matrix {
+	return e.Stages.CoarseEdgeWeights(e.Scope, pick, parts, diagonal(e, parts.Cols, ops.Vec{}, ops.Block{}))
 }
 
 // sumIntoOwners has parts make a row for each element of rows, and combines those for
 // ghosts into their owners'. The result has a halo of its own.
-func sumIntoOwners(e *local.Env, rows, columns *Halo, combine func(a, b float64) float64, parts func(*work.Scope) ops.Matrix) Matrix {
+func sumIntoOwners(e *local.Env, rows, columns *Halo, combine combiner, parts func(*work.Scope) ops.Matrix) Matrix {
 	if e.Alone() {
 		return Matrix{Matrix: parts(e.Scope), Layout: rows.Layout, Halo: columns}
 	}
 	tmp := e.Sub()
 	defer tmp.Close()
-	m := merge{own: tmp.FetchMatrix(parts(tmp.Scope)), from: columns, rows: rows.LocalLen(), combine: combine}
-	m.sparseRows = sendRows(tmp, m.own, columns, func(k int) int { return rows.LocalLen() + k }, rows.recvRuns, rows.sendRuns)
-	m.target = func(k int) int { return int(rows.sendIndices[k]) }
-	var kept []int32
-	m.own.Rows = min(m.own.Rows, m.rows)
-	if m.own.Rows > 0 {
-		kept = m.own.Columns[:m.own.Offsets[m.own.Rows]]
+	s, all := tmp.Scope, parts(tmp.Scope)
+	theirs, own := sendRows(tmp, all, rows.LocalLen(), columns, rows.recvRuns, rows.sendRuns), head(tmp, all, rows.LocalLen())
+	used := columns.columnMap(columns.Layout).used(tmp, own.Columns, own.Cols)
+	h := newHalo(e, columns.Layout, used.globals, theirs.globals)
+	renumbering := used.into(tmp, h)
+
+	// The own rows that have parts elsewhere are stacked on those parts, combined with them, and put back.
+	shared := e.Stages.Distinct(s, rows.deviceIndices, rows.LocalLen(), ops.Range{})
+	at := tmp.PlaceInts(nil, shared)
+	stack := e.Stages.Splice(s, at.Len+theirs.Rows, e.Stages.SelectRows(s, own, at), renumbering, ops.Ints{}, theirs.into(tmp, h))
+	combined := e.Stages.SelectRows(s, combine(tmp, picker(tmp, own.Rows, shared, rows.sendIndices), stack), at)
+	return Matrix{Matrix: e.Stages.Splice(e.Scope, own.Rows, own, renumbering, at, combined), Layout: rows.Layout, Halo: h}
+}
+
+// picker returns the matrix of so many rows that has a column for each index in the lists, with a 1 in that row.
+func picker(e *local.Env, rows int, lists ...[]int32) ops.Matrix {
+	tmp := e.Sub()
+	defer tmp.Close()
+	n := 0
+	for _, list := range lists {
+		n += len(list)
 	}
-	m.to = newHalo(e, columns.Layout, ghostColumns(tmp, kept, columns.Layout, columns.columnMap(columns.Layout)), m.columns)
-	return Matrix{Matrix: e.PlaceMatrix(tmp.Scope, m.build(tmp.Scope)), Layout: rows.Layout, Halo: m.to}
+	targets := work.Make[float64](tmp.Scope, n)[:0]
+	for _, list := range lists {
+		for k := 0; k < len(list) && !e.Failed(); k++ {
+			targets = append(targets, float64(list[k]))
+		}
+	}
+	return e.Stages.Transpose(e.Scope, e.Stages.Tentative(tmp.Scope, rows, tmp.PlaceVec(nil, targets), ops.Vec{}, ops.Block{}))
 }

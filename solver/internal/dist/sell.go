@@ -18,11 +18,15 @@ type SELL struct {
 	isView bool        // diag shares the memory of the Matrix
 	single *work.Scope // holds diag, if it may be rounded
 
-	halo        *Halo
-	ghosts      ops.Vec
-	offd        ops.Matrix // only the rows that have entries; the ghosts count from zero here
-	offdRows    ops.Ints   // the row that each of those is
-	offdSources ops.Ints   // where each value lies in the Matrix
+	halo   *Halo
+	ghosts ops.Vec
+	offd   ops.OffDiagonal
+
+	// For multigrid: see transfers.go.
+	partial   *ops.SELL // a restriction's, or nil
+	sums      ops.Vec   // room for its product, of any type
+	ghostRows *ghostRows
+	current   ops.Vec // the next product needs no exchange if it is with this
 
 	// The product under way. Keeping it here saves making a closure for each.
 	pending   ops.Product
@@ -31,7 +35,7 @@ type SELL struct {
 
 // ToSELL returns a copy of a that stands alone. single is as in ops.Kernels.ToSELL.
 func ToSELL(e *local.Env, a Matrix, single bool) *SELL {
-	p := newSELL(e, a)
+	p := newSELL(e, a, single, nil)
 	p.copyDiag(a, single)
 	return p
 }
@@ -42,17 +46,19 @@ func View(e *local.Env, a Matrix) *SELL {
 	if !ok {
 		return ToSELL(e, a, false)
 	}
-	p := newSELL(e, a)
+	p := newSELL(e, a, false, nil)
 	p.diag, p.isView = v.View(a.Matrix, a.Halo.LocalLen()), true
 	return p
 }
 
-// newSELL makes all but the diagonal block.
-func newSELL(e *local.Env, a Matrix) *SELL {
+// newSELL makes all but the diagonal block. Its halo has the listed ghosts too.
+func newSELL(e *local.Env, a Matrix, single bool, ghosts []int64) *SELL {
 	p := &SELL{e: e, layout: a.Layout.Times(a.Block.Rows()), halo: a.Halo.NoGhosts()}
 	p.size, p.meanwhile = p.layout.GlobalLen()+a.Halo.GlobalLen()*a.Block.Cols(), p.spmvDiag
-	if !e.Alone() {
-		p.makeOffd(a)
+	if a.partial != nil {
+		p.makePartial(a, single)
+	} else if !e.Alone() {
+		p.makeOffd(a, ghosts)
 	}
 	return p
 }
@@ -66,39 +72,21 @@ func (p *SELL) copyDiag(a Matrix, single bool) {
 	p.diag = p.e.Kernels.ToSELL(s, a.Matrix, a.Halo.LocalLen(), single)
 }
 
-func (p *SELL) makeOffd(a Matrix) {
+// makeOffd makes a halo of the ghosts that a uses, and of those listed.
+func (p *SELL) makeOffd(a Matrix, more []int64) {
 	e := p.e
 	tmp := e.Sub()
 	defer tmp.Close()
 	a = a.Scalar(tmp)
-	offsets, columns, own := tmp.FetchInts(a.Offsets), tmp.FetchInts(a.Columns), int32(a.Halo.LocalLen())
-	ghosts := ghostColumns(tmp, columns, a.Halo.Layout, a.Halo.columnMap(a.Halo.Layout))
-	p.halo = newHalo(e, a.Halo.Layout, ghosts)
-	n := len(ghosts)
-	sources, renamed := work.Make[int32](tmp.Scope, n)[:0], work.Make[int32](tmp.Scope, n)[:0]
-	rows, starts := work.Make[int32](tmp.Scope, n)[:0], work.Filled[int32](tmp.Scope, n+1, 0)
-	if e.Failed() {
-		return
-	}
-	for k, i := int32(0), int32(0); len(sources) < n; k++ {
-		if columns[k] < own {
-			continue
-		}
-		if k >= offsets[i+1] || len(rows) == 0 {
-			for k >= offsets[i+1] {
-				i++
-			}
-			rows = append(rows, i)
-		}
-		sources, renamed = append(sources, k), append(renamed, p.halo.index(a.Halo.Global(columns[k]))-own)
-		starts[len(rows)] = int32(len(sources))
-	}
-	p.ghosts, p.offdRows, p.offdSources = e.Vec(len(p.halo.ghosts)), e.PlaceInts(nil, rows), e.PlaceInts(nil, sources)
-	p.offd = ops.Matrix{
-		Rows: len(rows), Cols: p.ghosts.Len,
-		Offsets: e.PlaceInts(nil, starts[:len(rows)+1]), Columns: e.PlaceInts(nil, renamed), Values: e.Vec(n),
-	}
-	e.Kernels.Gather(p.offd.Values, a.Values, p.offdSources)
+	own := a.Halo.LocalLen()
+	p.offd = e.Stages.OffDiagonal(e.Scope, a.Matrix, own)
+	used := columnMap{global: a.Halo.Global}.used(tmp, p.offd.Columns, a.Cols)
+	p.halo = newHalo(e, a.Halo.Layout, used.globals, more)
+	by := used.into(tmp, p.halo)
+	e.Stages.Renumber(by.To, ops.Renumbering{Own: ops.Range{Hi: own}}) // the ghosts count from zero
+	e.Stages.Renumber(p.offd.Columns, by)
+	p.offd.Cols, p.ghosts = len(p.halo.ghosts), e.Doubles(len(p.halo.ghosts))
+	e.Kernels.Gather(p.offd.Values, a.Values, p.offd.Sources)
 }
 
 // CopySELL is ToSELL, given p, which was made from a. It shares p's halo, and lasts no longer than p.
@@ -106,8 +94,8 @@ func CopySELL(e *local.Env, p *SELL, a Matrix, single bool) *SELL {
 	q := *p
 	q.e, q.meanwhile, q.isView, q.single = e, q.spmvDiag, false, nil
 	q.copyDiag(a, single)
-	q.offd.Values = e.Vec(p.offdSources.Len)
-	e.Kernels.Gather(q.offd.Values, a.Values, q.offdSources)
+	q.offd.Values = e.Vec(p.offd.Sources.Len)
+	e.Kernels.Gather(q.offd.Values, a.Values, q.offd.Sources)
 	return &q
 }
 
@@ -123,7 +111,7 @@ func (p *SELL) Update(a Matrix) {
 	case !p.isView:
 		p.e.Kernels.UpdateSELL(p.diag, a.Matrix)
 	}
-	p.e.Kernels.Gather(p.offd.Values, a.Values, p.offdSources)
+	p.e.Kernels.Gather(p.offd.Values, a.Values, p.offd.Sources)
 }
 
 func (p *SELL) spmvDiag() error {
@@ -137,8 +125,20 @@ func (p *SELL) spmvDiag() error {
 
 // spmvOffd exchanges the halo, calling meanwhile unless that is nil, and then adds the off-diagonal block's part.
 func (p *SELL) spmvOffd(c ops.Product, meanwhile func() error) {
-	exchangeInto(p.e, p.halo, p.ghosts, c.X, meanwhile)
-	p.e.Kernels.SpMVRows(c.Y, p.offdRows, c.K, c.D, p.offd, p.ghosts)
+	e, h := p.e, p.halo
+	switch {
+	case p.partial != nil:
+		p.sums.Type = c.X.Type
+		e.Kernels.SpMV(p.sums, ops.Vec{}, 1, *p.partial, c.X)
+		e.Copy(h.outgoing, p.sums)
+		h.route.move(e, p.ghosts.Ptr, h.outgoing.Ptr, meanwhile)
+	case c.X == p.current && c.X.Len > 0:
+		e.Fail(meanwhile())
+	default:
+		exchangeInto(e, h, p.ghosts, c.X, meanwhile)
+	}
+	p.current = ops.Vec{}
+	e.Kernels.SpMVRows(c.Y, p.offd.Targets, c.K, c.D, p.offd.Matrix, p.ghosts)
 }
 
 func (p *SELL) spmv(c ops.Product) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir/comm"
 	"github.com/weir/weir/solver/internal/ops"
+	"github.com/weir/weir/solver/internal/peer"
 	"github.com/weir/weir/solver/internal/work"
 )
 
@@ -18,6 +19,8 @@ type Env struct {
 	Kernels ops.Kernels
 	Stages  ops.Stages
 	Comm    comm.Comm
+	// Peers is nil unless the ranks' GPUs can copy from each other.
+	Peers *peer.Group
 	// Type is that of the vectors that are made through this Env.
 	Type ops.Type
 	// OnHost says that the kernels can work on set-up's own memory, and set-up on theirs.
@@ -95,6 +98,9 @@ func (e *Env) Vec(n int) ops.Vec {
 
 // Doubles is Vec for an F64 vector, whatever e's type.
 func (e *Env) Doubles(n int) ops.Vec { return ops.Vec{Ptr: e.Scope.DeviceBytes(8 * n), Len: n} }
+
+// Ints returns n indices, with no contents yet.
+func (e *Env) Ints(n int) ops.Ints { return ops.Ints{Ptr: e.Scope.DeviceBytes(4 * n), Len: n} }
 
 // Vecs returns count vectors of n elements.
 func (e *Env) Vecs(count, n int) []ops.Vec {

@@ -83,6 +83,7 @@ type Colouring struct {
 type Stages interface {
 	Algebra
 	Blocks
+	Borders
 	Strength
 	Aggregation
 	Splitting

@@ -24,6 +24,8 @@ var (
 	singlePTX string
 	//go:embed complex.ptx
 	complexPTX string
+	//go:embed borders.ptx
+	bordersPTX string
 )
 
 // The modules, in that order. Each is loaded when one of its kernels is first launched.
@@ -31,6 +33,7 @@ const (
 	doubleModule = iota
 	singleModule
 	complexModule
+	bordersModule
 	modules
 )
 

@@ -153,7 +153,7 @@ func (k *kernels) entry(which int, name string, words int) (*core.Kernel, error)
 		return kernel, nil
 	}
 	if m.Module == nil {
-		loaded, err := k.load([...]string{doublePTX, singlePTX, complexPTX}[which])
+		loaded, err := k.load([...]string{doublePTX, singlePTX, complexPTX, bordersPTX}[which])
 		if err != nil {
 			return nil, err
 		}
