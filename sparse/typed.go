@@ -34,10 +34,16 @@ func FromParts[T Scalar](re, im Matrix) (*Typed[T], error) {
 		im = nil
 	case !isComplex[T]():
 		return nil, invalid("a matrix of %T has no imaginary part", *new(T))
-	case !ok || !slices.Equal(names, others) || !slices.Equal(x.Offsets(), y.Offsets()) || !slices.Equal(x.Columns(), y.Columns()):
+	case !ok || !sameDims(re, im) || !slices.Equal(names, others) || !slices.Equal(x.Offsets(), y.Offsets()) || !slices.Equal(x.Columns(), y.Columns()):
 		return nil, invalid("the imaginary part does not have the pattern of the real part")
 	}
 	return rounded(&Typed[T]{re: re, im: im})
+}
+
+func sameDims(a, b Matrix) bool {
+	rows, cols := a.Dims()
+	m, n := b.Dims()
+	return rows == m && cols == n
 }
 
 // WithValues returns a matrix that shares a's pattern. The values and the diagonal are as

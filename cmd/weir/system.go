@@ -31,15 +31,14 @@ func (j *solveJob) readSystem(ctx context.Context, settings amgx.File) (s system
 	if !s.x.isComplex() && (s.a.im != nil || s.b.isComplex()) {
 		s.x.im = filled(len(s.x.re[0]), len(s.x.re), 0)
 	}
-	if j.precision == "float32" {
-		if slices.ContainsFunc(slices.Concat(s.b.re, s.b.im, s.x.re, s.x.im), overflowsSingle) {
-			return s, errors.New("--precision float32: b or the guess has a value too large for it")
-		}
+	if j.precision == "float32" && slices.ContainsFunc(slices.Concat(s.b.re, s.b.im, s.x.re, s.x.im), overflowsSingle) {
+		return s, errors.New("--precision float32: b or the guess has a value too large for it")
 	}
-	if j.precision != "float64" && (rounds(s.a.re) || rounds(s.a.im)) {
+	single := j.precision != "float64"
+	if err = s.a.chooseType(s.x.isComplex(), single); err == nil && single && (rounds(s.a.re) || rounds(s.a.im)) {
 		j.warn(s.a.name, "its entries are rounded to single precision, and the residual is that of the rounded matrix")
 	}
-	return s, s.a.chooseType(s.x.isComplex(), j.precision != "float64")
+	return s, err
 }
 
 func overflowsSingle(v []float64) bool {

@@ -1,9 +1,11 @@
 package pages_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
@@ -16,6 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/internal/test/data"
 	"github.com/weir/weir/internal/test/testenv"
 )
@@ -70,6 +73,7 @@ func TestThePagesInABrowser(t *testing.T) {
 	replayThatFails(t, tab, w)
 	replayOfManyEvents(t, tab, w, 20_000)
 	solves(t, tab, w)
+	changesOfMethodAreMarked(t, tab)
 	replayNamesTheCause(t, tab, w)
 	liveView(t, tab)
 	mappedPagesAreReserved(t, tab)
@@ -187,14 +191,38 @@ func solves(t *testing.T, tab *Tab, w weir) {
 	require.NoError(t, err, tab.Text(".tip"))
 	assert.InEpsilon(t, report["residual"], residual, 0.01)
 	assert.Less(t, estimate, residual/10)
+	assert.Contains(t, tab.Text(".tip"), " method ", "the command gives the page its checks")
 	assert.Greater(t, tab.Pixels(curve, 168, 100, 0), 40, "the rings of the recomputed residuals")
 
 	w.open(t, tab, 1, "solve", "--problem", "poisson2d:200", "--device", "host", "--memory", "pool(max=1MiB)")
 	assert.Contains(t, tab.Text(".verdict.bad"), "out of memory in pool")
 
 	w.write(t, markup+".mtx", "%%MatrixMarket matrix coordinate real general\n1 1 1\n1 1 2\n")
-	w.open(t, tab, 0, "solve", markup+".mtx", "--device", "host")
+	w.write(t, "two.mtx", "%%MatrixMarket matrix array real general\n1 2\n1\n0\n")
+	w.open(t, tab, 0, "solve", markup+".mtx", "--rhs", "two.mtx", "--device", "host")
 	assert.Equal(t, "Solve of "+markup+".mtx", tab.Text("h1"))
+	assert.Contains(t, tab.Text(".verdict.good"), "2 of 2 right-hand sides converged")
+}
+
+// changesOfMethodAreMarked gives the page a record of its own, so that it does not depend on when Auto changes.
+func changesOfMethodAreMarked(t *testing.T, tab *Tab) {
+	var page bytes.Buffer
+	require.NoError(t, report.Solve.Write(&page, "Solve", json.RawMessage(`{
+		"status": "stalled", "iterations": 8, "initial_residual": 10, "residual": 47000, "relative_residual": 4700, "target": 1e-7,
+		"residuals": [5, 3, 2, 1, 4, 1, 0.1, 0.027],
+		"checks": [{"iteration": 0, "residual": 10, "method": "CG"}, {"iteration": 4, "residual": 300},
+			{"iteration": 4, "residual": 10, "method": "FGMRES"}, {"iteration": 8, "residual": 47000}],
+		"rows": 1, "nonzeros": 1, "setup_seconds": 1, "solve_seconds": 1, "peak_bytes": 1, "device": "host",
+		"phases": [{"name": "solve", "from": 0, "to": 1, "live": 1, "peak": 1}], "samples": {"at": [0], "live": [1], "reserved": [1]}}`)))
+	tab.Open(serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(page.Bytes()) })))
+	tab.Screenshot("changes")
+	assert.Contains(t, tab.Text("section:has("+curve+")"), "1: changed to FGMRES after 4 iterations")
+	assert.Greater(t, tab.Pixels(curve, 93, 103, 121), 300, "its mark")
+	tab.Hover(curve, Point{X: 0.575, Y: 0.5})
+	assert.Equal(t, "iteration 4 residual 3.00e+2 estimate 1.00e+0 of the one before 0.5 method CG", tab.Text(".tip"))
+	tab.Hover(curve, Point{X: 0.97, Y: 0.5})
+	assert.Regexp(t, `^iteration 8 residual 4.70e\+4 estimate 2.70e-2 .* method FGMRES$`, tab.Text(".tip"))
+	assert.Empty(t, tab.Errors())
 }
 
 func replayNamesTheCause(t *testing.T, tab *Tab, w weir) {

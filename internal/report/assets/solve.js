@@ -11,6 +11,14 @@
  */
 
 /**
+ * A residual that was computed afresh from x.
+ * @typedef {object} Check
+ * @property {number} iteration
+ * @property {number | null} residual
+ * @property {string} [method] The one that went on from there, if that was the first or a change.
+ */
+
+/**
  * The report of "weir solve --json", and more.
  * @typedef {object} SolveData
  * @property {string} status
@@ -29,6 +37,8 @@
  * @property {{Rows: number, Nonzeros: number}[] | null} hierarchy
  * @property {number | null} residual
  * @property {(number | null)[] | null} residuals The method's estimate after each iteration.
+ * @property {Check[] | null} [checks]
+ * @property {{status: string}[]} [columns] One for each right-hand side, if there are several.
  * @property {number | null} target The residual at which the solve stops.
  * @property {Phase[]} phases
  * @property {{at: number[], live: number[], reserved: number[]}} samples
@@ -39,17 +49,21 @@
 const scientific = (n) => (n === null ? 'not a number' : n.toExponential(2));
 
 /** @param {SolveData} data */
-function solveVerdict({status, iterations, initial_residual: initial, relative_residual: relative, error, notes = []}) {
-  const lines = [...(error ? [error] : []), ...notes.map(capital)];
+function solveVerdict({status, iterations, initial_residual: initial, relative_residual: relative, error, notes = [], columns}) {
+  const lines = [...(error ? [error] : []), ...notes.map(capital)], converged = columns?.filter((c) => c.status === 'converged');
+  if (columns) lines.push(`${converged?.length} of ${columns.length} right-hand sides converged. The residuals here are the worst one's.`);
   const outcome = initial === null ? '' : ` after ${plural(iterations, 'iteration')}, with a relative residual of ${scientific(relative)}`;
   return verdict(status === 'converged' ? 'good' : 'bad', capital(spoken(status)) + outcome, ...lines);
 }
 
 /** @param {SolveData} data */
-function convergenceCard({initial_residual: initial, residual, residuals, target}) {
-  const history = [initial, ...(residuals ?? [])], last = history.length - 1;
+function convergenceCard({iterations, initial_residual: initial, residual, residuals, checks, target}) {
+  /** @type {Check[]} */
+  const recomputed = checks?.length ? checks : [{iteration: 0, residual: initial}, {iteration: iterations, residual}];
+  const changes = recomputed.filter((r) => r.method).slice(1);
+  // A solve that is not monitored has no estimates.
+  const history = [initial, ...(residuals ?? [])], last = Math.max(history.length - 1, recomputed[recomputed.length - 1].iteration);
   const logs = history.map((r) => (r ? Math.log10(r) : NaN)), goal = target ? Math.log10(target) : NaN;
-  const recomputed = [{iteration: 0, residual: initial}, {iteration: last, residual}];
   const finite = [...logs, goal, ...recomputed.map((r) => Math.log10(r.residual ?? NaN))].filter(Number.isFinite);
   if (last === 0 || finite.length === 0) return card('Convergence', [], el('p', 'faint', 'There are no residuals to draw.'));
   const floor = Math.floor(finite.reduce((a, b) => Math.min(a, b)) - 0.1);
@@ -60,13 +74,11 @@ function convergenceCard({initial_residual: initial, residual, residuals, target
   const plot = new Plot({
     label: 'The residual after each iteration', height: 300, x, y,
     paint(c) {
-      c.fillStyle = themed('good');
-      for (let left = 0; left < plot.width; left += 8) c.fillRect(left, Math.round(plot.top(goal)), 5, 1);
-      c.textAlign = 'left';
-      c.fillText(`target ${scientific(target)}`, 4, plot.top(goal) - 9);
+      if (target) plot.level(c, goal, themed('good'), `target ${scientific(target)}`);
+      changes.forEach((r, i) => plot.flag(c, r.iteration, themed('faint'), String(i + 1)));
       const line = new Path2D(), dots = plot.width / x.span > 8;
       c.strokeStyle = c.fillStyle = themed('live');
-      for (let i = Math.max(Math.floor(x.lo), 0); i <= Math.min(Math.ceil(x.hi), last); i++) {
+      for (let i = Math.max(Math.floor(x.lo), 0); i <= Math.min(Math.ceil(x.hi), history.length - 1); i++) {
         const left = plot.left(i), top = plot.top(history[i] === 0 ? floor : logs[i]);
         line.lineTo(left, top);
         if (!dots) continue;
@@ -89,17 +101,20 @@ function convergenceCard({initial_residual: initial, residual, residuals, target
     describe(at, _, plot) {
       const near = recomputed.findLast((r) => Math.abs(plot.left(r.iteration) - plot.left(at)) <= 3 + plot.reach);
       const i = near?.iteration ?? clamp(Math.round(at), 0, last) + 0, factor = 10 ** (logs[i] - logs[i - 1]);
-      const check = recomputed.findLast((r) => r.iteration === i);
+      const check = recomputed.find((r) => r.iteration === i); // a later one is of the guess, from which the next method starts again
+      const method = recomputed.findLast((r) => r.method && r.iteration < i)?.method;
       return {x0: i, facts: {
-        iteration: number(i), ...(check && {residual: scientific(check.residual)}), ...(i > 0 && {estimate: scientific(history[i])}),
-        ...(Number.isFinite(factor) && {'of the one before': threeDigits(factor)}),
+        iteration: number(i), ...(check && {residual: scientific(check.residual)}),
+        ...(i > 0 && i < history.length && {estimate: scientific(history[i])}),
+        ...(Number.isFinite(factor) && {'of the one before': threeDigits(factor)}), ...(method && {method}),
       }};
     },
   });
   const mean = 10 ** ((Math.log10(residual || NaN) - logs[0]) / last);
   const rate = el('span', 'faint', Number.isFinite(mean) ? `× ${threeDigits(mean)} an iteration` : '');
   const legend = el('div', 'legend', swatch('var(--live)', "the method's estimate"), swatch('var(--note)', 'recomputed from x'));
-  return card('Convergence', [rate, plot.tools()], plot.element, legend);
+  return card('Convergence', [rate, plot.tools()], plot.element, legend,
+    ...changes.map((r, i) => hint(`${i + 1}: changed to ${r.method} after ${plural(r.iteration, 'iteration')}`)));
 }
 
 /** @param {SolveData} data */
