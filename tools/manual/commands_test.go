@@ -23,11 +23,15 @@ import (
 const (
 	matrix = "%%MatrixMarket matrix coordinate real symmetric\n2 2 3\n1 1 2\n2 1 -1\n2 2 2\n"
 	vector = "%%MatrixMarket matrix array real general\n2 1\n1\n1\n"
+	// A structure of one node, which has three unknowns.
+	structure = "%%MatrixMarket matrix coordinate real general\n3 3 3\n1 1 1\n2 2 2\n3 3 3\n"
+	node      = "%%MatrixMarket matrix array real general\n1 3\n1\n2\n3\n"
 )
 
 // standIns are the files that the pages take a reader to have.
 var standIns = map[string]string{
 	"matrix.mtx": matrix, "bar.mtx": matrix, "b.mtx": vector, "rigid_modes.mtx": vector,
+	"beam.mtx": structure, "mass.mtx": structure, "nodes.mtx": node,
 	"run.csv": "Thread,Time,Action,Pointer,Size,Stream\n1,0,allocate,0x100,8,0\n1,0,free,0x100,8,0\n",
 	"FGMRES_AGGREGATION.json": `{"config_version": 2, "solver": {"scope": "main", "solver": "FGMRES", "monitor_residual": 1,
 		"preconditioner": {"scope": "amg", "solver": "AMG", "algorithm": "AGGREGATION", "selector": "SIZE_2", "max_iters": 1}}}`,
@@ -143,7 +147,7 @@ func TestCommandsRunAndFilesLoad(t *testing.T) {
 	}
 
 	var help string
-	for _, command := range []string{"solve", "replay", "stress", "devices", "completion"} {
+	for _, command := range []string{"solve", "eigen", "replay", "stress", "devices", "completion"} {
 		help += w.run(t, 0, "", nil, "help", command)
 	}
 	help += w.run(t, 0, "", nil, "help")
