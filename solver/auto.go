@@ -1,108 +1,223 @@
 package solver
 
 import (
+	"cmp"
 	"fmt"
-	"math"
+	"strings"
 
 	"github.com/weir/weir/solver/internal/linop"
-	"github.com/weir/weir/solver/internal/method"
+	"github.com/weir/weir/solver/internal/local"
 )
 
 const (
-	// directRows is the size up to which a dense factorisation beats multigrid.
-	directRows = 500
-	// lastResortRows is the size up to which it is worth a few seconds when all else has failed.
-	lastResortRows = 2048
+	// denseRows is the size up to which a dense factorisation beats multigrid.
+	denseRows = 500
 	// skewedShare is the share of rows with strong convection at which the whole matrix counts as having it.
 	skewedShare = 0.01
-
-	// A method is too slow if, at its pace over the last paceWindow iterations,
-	// it would need more than paceHorizon to finish.
-	paceWindow, paceHorizon = 30, 300
-	// CG has diverged if its residual is runaway times its smallest, which was over patience iterations ago.
-	runaway, patience = 1e4, 100
+	// dominant is the largest linop.Assembled.Dominance at which Jacobi's method does without multigrid.
+	dominant = 0.85
+	// narrowSpectrum is the least linop.Assembled.JacobiSpread at which it does.
+	narrowSpectrum = 0.08
+	// longRestart is for GMRES on a matrix with many eigenvalues that its preconditioner misses, as an indefinite one has.
+	longRestart = 200
 )
 
-// plan lists the methods to try on p, in order. Only Auto has more than one.
-func plan(c Config, p problem) []Config {
+// planner lists the stages to try on a problem, likeliest first.
+type planner struct {
+	problem
+	e      *local.Env
+	config Config
+	stages []*stage
+}
+
+// plan returns one stage, unless the method is Auto.
+func plan(e *local.Env, c Config, p problem) []*stage {
 	if p.m != nil {
 		c.Preconditioner = nil
 	}
-	if c.Method != Auto {
-		return []Config{c}
-	}
-	var list []Config
-	try := func(outer Method, inner *Config) {
-		next := c
-		next.Method, next.Preconditioner = outer, inner
-		next, _ = next.resolve() // c has passed, and so do these changes
-		list = append(list, next)
-	}
-	builds := p.m == nil && p.p != nil // Weir has a matrix to build preconditioners from
-	inner := []*Config{c.Preconditioner}
+	pl := planner{problem: p, e: e, config: c}
 	switch {
-	case !builds || c.Preconditioner != nil:
-	case p.p.GlobalRows > directRows:
-		inner = multigrids(p.p)
+	case c.Method != Auto:
+		return []*stage{{config: c}}
+	case p.m != nil || p.p == nil:
+		// The user's operators are probed for symmetry only if FGMRES is slow.
+		pl.add(Config{Method: FGMRES, Preconditioner: c.Preconditioner}, "")
+		pl.addCG(c.Preconditioner)
+	case c.Preconditioner != nil:
+		pl.around(c.Preconditioner)
+		pl.addLastResorts()
+	case p.p.GlobalRows <= denseRows && p.fields == nil:
+		pl.add(Config{Method: FGMRES, Preconditioner: &Config{Method: DenseLU}}, "")
 	default:
-		try(FGMRES, &Config{Method: DenseLU})
-		return list
+		pl.choose()
+		pl.addLastResorts()
 	}
-	tryCG := func() {
-		first := inner[0]
-		if builds && c.Preconditioner == nil {
-			first = new(*first)
-			first.AMG.SinglePrecision = true
-		}
-		if p.mayBeDefinite() {
-			try(CG, first)
-		}
-	}
-	// CG goes first if all is known to be symmetric. The user's operators are probed only if FGMRES is slow.
-	_, assembled := p.a.(*linop.Assembled)
-	if assembled && builds {
-		tryCG()
-	}
-	for _, m := range inner {
-		try(FGMRES, m)
-	}
-	if !assembled || !builds {
-		tryCG()
-	}
-	if builds && inner[0].Method != ILU0 {
-		try(FGMRES, &Config{Method: ILU0})
-	}
-	if builds && p.p.GlobalRows <= lastResortRows {
-		try(FGMRES, &Config{Method: DenseLU})
-	}
-	return list
+	return pl.stages
 }
 
-// multigrids lists the preconditioners that may suit a, likeliest first.
-// Smoothed aggregation is the cheapest, but strong convection defeats it and its
-// polynomial smoother. Rows in different units or signs defeat any Galerkin
-// product until they are scaled, yet scaling spoils a matrix with jumps.
-func multigrids(a *linop.Assembled) []*Config {
-	aggregation := &Config{Method: AMG}
-	classical := &Config{Method: AMG, AMG: AMGConfig{Coarsening: HMIS, MaxWeights: 4, Smoother: &Config{Method: ILU0}}}
-	scaled := new(*classical)
-	scaled.Scaling = DiagonalRows
-	switch s := a.Properties(); {
-	case a.Properties().MayBeDefinite():
-		return []*Config{aggregation}
-	case s.Skewed < skewedShare || a.NearNullSpace.Count > 0:
-		return []*Config{aggregation, classical, scaled}
-	case s.MixedSigns:
-		return []*Config{scaled, classical}
+// add appends a Krylov method, which takes its other settings from the user's config. why is for the notes, if it comes first.
+func (pl *planner) add(choice Config, why string) *stage {
+	c := pl.config
+	choice.BlockSize = cmp.Or(choice.BlockSize, c.BlockSize)
+	c.Method, c.Preconditioner, c.BlockSize, c.Restart = choice.Method, choice.Preconditioner, choice.BlockSize, cmp.Or(choice.Restart, c.Restart)
+	c, _ = c.resolve() // it has passed, and so do these changes
+	st := &stage{config: c, choice: choice, why: why}
+	pl.stages = append(pl.stages, st)
+	return st
+}
+
+func (pl *planner) addFGMRES(m *Config, why string) *stage {
+	return pl.add(Config{Method: FGMRES, Preconditioner: m}, why)
+}
+
+func (pl *planner) addCG(m *Config) {
+	if pl.mayBeDefinite() {
+		pl.add(Config{Method: CG, Preconditioner: m}, "")
 	}
-	return []*Config{classical, scaled, aggregation}
+}
+
+// around lists the Krylov methods for the user's choice of preconditioner. CG goes first if all is known to be symmetric.
+func (pl *planner) around(m *Config) {
+	_, assembled := pl.a.(*linop.Assembled)
+	if assembled {
+		pl.addCG(m)
+	}
+	pl.addFGMRES(m, "")
+	if !assembled {
+		pl.addCG(m)
+	}
+}
+
+// choose lists the preconditioners that may suit the matrix.
+func (pl *planner) choose() {
+	a, is := pl.p, pl.p.Properties()
+	blockSize, found := cmp.Or(pl.config.BlockSize, a.BlockSize()/a.Parts), ""
+	if pl.config.BlockSize == 0 && a.BlockSize() == 1 {
+		if blockSize = a.GuessBlockSize(); blockSize > 1 {
+			pl.config.BlockSize, found = blockSize, fmt.Sprintf("the entries lie in %d×%[1]d blocks", blockSize)
+		}
+	}
+	// The rows whose diagonal is zero, or has the less common sign. An imaginary one shows as zero.
+	odd := a.GlobalRows - max(is.Positive, is.Negative)
+	saddle := a.Parts == 1 && odd > a.GlobalRows/1000 && (is.Symmetric || is.Positive+is.Negative < a.GlobalRows)
+
+	aggregation := &Config{Method: AMG, AMG: AMGConfig{SignedWeights: a.NearNullSpace.Count == 0}}
+	switch {
+	case pl.fields != nil:
+		split := &Config{Method: FieldSplit}
+		if saddle && pl.fields.Count == 2 {
+			split.FieldSplit = &FieldSplitConfig{Composition: Schur}
+		}
+		pl.addFGMRES(split, "fields were given")
+	case saddle:
+		pl.addCheapDirect()
+		pl.addSchur()
+	case is.MayBeDefinite():
+		pl.addDefinite(aggregation, found)
+	case pl.simple() && odd == 0 && a.Dominance(*pl.weights) <= dominant:
+		pl.add(Config{Method: BiCGStab, Preconditioner: &Config{Method: Jacobi}}, "the diagonal dominates every row")
+	case is.Skewed < skewedShare || a.NearNullSpace.Count > 0:
+		pl.addFGMRES(aggregation, found)
+	default:
+		pl.addCheapDirect()
+		if blockSize > 1 {
+			pl.addFGMRES(&Config{Method: CPR}, "the matrix has blocks and is far from symmetric")
+		}
+	}
+	if !is.MayBeDefinite() {
+		pl.addNonsymmetric(is)
+	}
+	if is.Symmetric || is.Skewed < skewedShare {
+		pl.add(Config{Method: FGMRES, Restart: longRestart, Preconditioner: aggregation}, "")
+	}
+}
+
+// addDefinite starts with CG on smoothed aggregation. That estimates the spectrum before it coarsens,
+// and makes way for Jacobi's method if it is narrow, as for a mass matrix or a well-connected graph.
+func (pl *planner) addDefinite(aggregation *Config, why string) {
+	rounded := new(*aggregation)
+	rounded.AMG.SinglePrecision = true
+	if _, assembled := pl.a.(*linop.Assembled); !assembled || !pl.mayBeDefinite() {
+		pl.addFGMRES(aggregation, why)
+		pl.addCG(rounded)
+		return
+	}
+	pl.add(Config{Method: CG, Preconditioner: rounded}, why).skipIfNarrow = pl.simple()
+	pl.add(Config{Method: CG, Preconditioner: &Config{Method: Jacobi}}, "the spectrum of D⁻¹A is narrow").standby = true
+	pl.add(Config{Method: CG, Preconditioner: rounded}, why).standby = true
+	pl.addFGMRES(aggregation, why)
+}
+
+// addSchur has two ways with the approximate Schur complement. For Stokes flow the true one is
+// like a mass matrix, and its diagonal serves best. For Darcy flow it is a Laplacian.
+func (pl *planner) addSchur() {
+	const why = "some rows have no diagonal, or one of the other sign, as in a saddle-point system"
+	for _, second := range []Method{Jacobi, AMG} {
+		split := &FieldSplitConfig{By: ByDiagonal, Composition: Schur, Solvers: []Config{{Method: AMG}, {Method: second}}}
+		pl.add(Config{Method: FGMRES, Restart: 2 * pl.config.Restart, Preconditioner: &Config{Method: FieldSplit, FieldSplit: split}}, why)
+	}
+}
+
+// addNonsymmetric smooths with ILU, since strong convection defeats a polynomial smoother. Aggregation is the
+// cheaper coarsening, and the classical one the more robust. Rows in different units or signs
+// defeat any Galerkin product until they are scaled, yet scaling spoils a matrix with jumps.
+func (pl *planner) addNonsymmetric(is linop.Properties) {
+	const why = "the matrix is far from symmetric"
+	classical := Config{Method: AMG, AMG: AMGConfig{Coarsening: HMIS, MaxWeights: 4, Smoother: &Config{Method: ILU0}}}
+	scaled := classical
+	scaled.Scaling = DiagonalRows
+	if is.MixedSigns() {
+		pl.addFGMRES(&scaled, "the diagonal has both signs")
+		pl.addFGMRES(&classical, why)
+		return
+	}
+	pl.addFGMRES(&Config{Method: AMG, AMG: AMGConfig{Smoother: incomplete(pl.e)}}, why)
+	pl.addFGMRES(&classical, why)
+	pl.addFGMRES(&scaled, why)
+}
+
+// incomplete is ILU(0) in the order that suits the device.
+func incomplete(e *local.Env) *Config {
+	if e.OnHost {
+		return &Config{Method: ILU0, Order: Natural}
+	}
+	return &Config{Method: ILU0}
+}
+
+// direct is for FGMRES, which refines the answer.
+var direct = Config{Method: FGMRES, Restart: 10, Preconditioner: &Config{Method: SparseLU}}
+
+// addCheapDirect is for a matrix on which multigrid would be hard work. On a flat mesh a factorisation is often less.
+func (pl *planner) addCheapDirect() {
+	if flops := affordableFlops(pl.e, pl.p, hardSolve(pl.p)-negligible); pl.simple() && flops > 0 {
+		pl.add(direct, "a sparse factorisation is cheap").maxFlops = flops
+	}
+}
+
+// addLastResorts ends the list with the methods that ask least of a matrix, and of memory.
+func (pl *planner) addLastResorts() {
+	if m := pl.config.Preconditioner; m == nil || m.Method != ILU0 {
+		pl.addFGMRES(incomplete(pl.e), "")
+	}
+	pl.add(Config{Method: BiCGStab, Preconditioner: &Config{Method: Jacobi}}, "").standby = true
+	pl.add(direct, "").maxFlops = lastResortFlops
 }
 
 // name is how the notes refer to a method.
 func name(c Config) string {
 	text := string(c.Method)
-	if c.Method == AMG {
+	switch {
+	case c.Method == AMG && c.AMG.Smoother.Method != Chebyshev:
+		text = fmt.Sprintf("%s amg on %s", c.AMG.Coarsening, c.AMG.Smoother.Method)
+	case c.Method == AMG:
 		text = fmt.Sprintf("%s amg", c.AMG.Coarsening)
+	case c.Method == FieldSplit:
+		text = strings.TrimSpace(fmt.Sprintf("%s %s", c.FieldSplit.Composition, text))
+		for f, solver := range c.FieldSplit.Solvers {
+			text += fmt.Sprintf(", %s on field %d", name(solver), f)
+		}
+	case c.Restart == longRestart:
+		text += fmt.Sprintf("(%d)", c.Restart)
 	}
 	if c.Scaling != "" {
 		text += fmt.Sprintf(" and %s scaling", c.Scaling)
@@ -111,41 +226,4 @@ func name(c Config) string {
 		text += " with " + name(*p)
 	}
 	return text
-}
-
-// pace decides when Auto gives up on a method.
-type pace struct {
-	// wanders is for CG, whose residual can rise for hundreds of iterations and still arrive.
-	wanders    bool
-	iterations int
-	from       float64 // the residual at the start of the window
-	gain       float64 // the logarithm of the last window's reduction
-	least      float64 // the smallest residual so far
-	leastAt    int     // and its iteration, which is zero if none has been below the first
-}
-
-func newPace(m Method, residual float64) *pace {
-	return &pace{wanders: m == CG, from: residual, least: residual}
-}
-
-// restart begins again from a residual in another norm.
-func (p *pace) restart(residual float64) {
-	*p = pace{wanders: p.wanders, from: residual, least: residual}
-}
-
-// judge takes an iteration's residual, and returns why the method should stop, or Running.
-func (p *pace) judge(residual, target float64) method.Stop {
-	p.iterations++
-	switch {
-	case !p.wanders && p.iterations%paceWindow == 0:
-		p.gain, p.from = math.Log(p.from/residual), residual
-		if p.gain*paceHorizon < math.Log(residual/target)*paceWindow {
-			return method.Stalled
-		}
-	case residual < p.least:
-		p.least, p.leastAt = residual, p.iterations
-	case p.wanders && p.leastAt > 0 && p.iterations > p.leastAt+patience && residual > runaway*p.least:
-		return method.Diverged
-	}
-	return method.Running
 }

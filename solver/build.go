@@ -9,6 +9,7 @@ import (
 	"github.com/weir/weir/solver/internal/linop"
 	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/method"
+	"github.com/weir/weir/solver/internal/split"
 )
 
 // builder sets up the methods of a resolved Config. It is the one place that
@@ -21,6 +22,10 @@ type builder struct {
 	transfers  *[]*amg.Transfers
 	multigrids int
 	single     bool // the system is in single precision, and so are its hierarchies
+	terms
+	// fields and fieldOperators are the problem's, until a field split has taken them.
+	fields         *split.Fields
+	fieldOperators map[int]callback
 	built
 }
 
@@ -30,6 +35,7 @@ type built struct {
 	refresh []func() // bring its copies of the matrix up to date
 	notes   []string
 	levels  []Level // of the first multigrid
+	cost    float64 // of an iteration, roughly; see iterationCost
 }
 
 // setUpMethod is a method that has been set up. Its functions are nil after a failure.
@@ -49,7 +55,7 @@ func (b *builder) note(text string) { b.notes = append(b.notes, text) }
 
 // outermost fills in b.built.
 func (b *builder) outermost(c Config, p problem) {
-	b.single = p.single
+	b.single, b.fields, b.fieldOperators = p.single, p.fields, p.fieldOperators
 	given, _ := p.a.(*linop.Assembled)
 	if p.p != nil && p.p != given {
 		p.p = b.own(c, p.p, new([]func()))
@@ -66,9 +72,10 @@ func (b *builder) outermost(c Config, p problem) {
 
 // own returns a in the form that the outermost method multiplies by. A scalar view is slow, so it is copied, unless the method
 // makes a copy of its own. A scaled one does. So does a rounded multigrid, which leaves one product an iteration: too few to pay for a second copy.
+// A factorisation leaves fewer still.
 func (b *builder) own(c Config, a *linop.Assembled, refresh *[]func()) *linop.Assembled {
 	a = b.regroup(a.In(b.e), c.BlockSize, refresh)
-	fast := !a.IsView() || a.BlockSize() > 1 || c.Scaling != "" || c.Preconditioner != nil && c.Preconditioner.AMG.SinglePrecision
+	fast := !a.IsView() || a.BlockSize() > 1 || c.Scaling != "" || c.Preconditioner != nil && (c.Preconditioner.AMG.SinglePrecision || c.Preconditioner.Method == SparseLU)
 	if fast && !b.single || b.e.Failed() {
 		return a
 	}
@@ -107,6 +114,10 @@ func (b *builder) method(c Config, p problem, refresh *[]func()) setUpMethod {
 	e.Fail(p.check(c))
 	if e.Failed() {
 		return setUpMethod{}
+	}
+	b.cost++
+	if a := p.sizes(); a != nil {
+		b.cost += iterationCost(c, a)
 	}
 	if (c.Norm == RowScaled || c.Norm == Preconditioned) && p.sizes() != nil {
 		if p.weights == nil {

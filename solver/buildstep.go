@@ -12,6 +12,7 @@ import (
 	"github.com/weir/weir/solver/internal/method"
 	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/relax"
+	"github.com/weir/weir/solver/internal/sparselu"
 )
 
 // spectrumMargin covers what an estimate of the largest eigenvalue falls short by.
@@ -32,6 +33,20 @@ func (b *builder) stepper(c Config, a *linop.Assembled) method.Factory[method.St
 		return relax.GaussSeidel(b.e, a, order, c.Relaxation, c.Symmetric).New
 	case DILU, ILU0:
 		return relax.ILU(b.e, a, order, c.Relaxation, c.Method == DILU).New
+	case ILU:
+		return relax.ILUK(b.e, a, order, c.Relaxation, c.FillLevel).New
+	case ILUT:
+		return relax.ILUT(b.e, a, c.Relaxation, c.DropTolerance, c.FillEntries).New
+	case FieldSplit:
+		return b.fieldSplit(*c.FieldSplit, a)
+	case CPR:
+		return b.cpr(c.CPR, a)
+	case SparseLU:
+		lu := sparselu.Factor(b.e, a, b.maxFlops)
+		if lu.Nullity > 0 && !a.IsCoarse() {
+			b.note(fmt.Sprintf("the matrix is singular: %d of its rows depend on the others", lu.Nullity/a.Parts))
+		}
+		return lu.New
 	default:
 		return dense.LU(b.e, a)
 	}
@@ -107,13 +122,21 @@ func (b *builder) smoother(c AMGConfig, a *linop.Assembled, depth int) method.Fa
 }
 
 func (b *builder) multigrid(c AMGConfig, a *linop.Assembled) method.Factory[method.Stepper] {
+	single := c.SinglePrecision || b.single
+	if single {
+		a = a.Copy(true)
+	}
+	if b.skipIfNarrow && a.JacobiSpread() >= narrowSpectrum {
+		b.e.Fail(errNarrowSpectrum)
+		return nil
+	}
 	index := b.multigrids
 	b.multigrids++
 	if index == len(*b.transfers) {
-		*b.transfers = append(*b.transfers, &amg.Transfers{Env: b.structure})
+		*b.transfers = append(*b.transfers, &amg.Transfers{Env: b.structure.Sub()})
 	}
 	h := amg.New(b.e, a, amg.Params{
-		Coarsener: b.coarsener(c), MaxLevels: c.MaxLevels, CoarseRows: c.CoarseRows, Single: c.SinglePrecision || b.single,
+		Coarsener: b.coarsener(c), MaxLevels: c.MaxLevels, CoarseRows: c.CoarseRows, Single: single,
 		Shape:       map[Cycle]amg.Shape{VCycle: amg.V, WCycle: amg.W, FCycle: amg.F, CGCycle: amg.CG, FlexibleCGCycle: amg.FlexibleCG}[c.Cycle],
 		Scaling:     map[ErrorScaling]amg.Scaling{LeastResidual: amg.LeastResidual, LeastEnergy: amg.LeastEnergy}[c.ErrorScaling],
 		KrylovSteps: c.CycleIterations, PreSweeps: *c.PreSweeps, PostSweeps: *c.PostSweeps, CoarseSweeps: *c.CoarseSweeps,
@@ -121,7 +144,7 @@ func (b *builder) multigrid(c AMGConfig, a *linop.Assembled) method.Factory[meth
 		Smoother: func(a *linop.Assembled, depth int) method.Factory[*method.Inner] { return b.smoother(c, a, depth) },
 		CoarseSolver: func(last *linop.Assembled, stuck bool) (method.Factory[*method.Inner], int) {
 			if c.CoarseSolver.Method == DenseLU {
-				if stuck && last.GlobalRows > directRows { // its diagonal dominates, so the smoother is as good
+				if stuck && last.GlobalRows > denseRows { // its diagonal dominates, so the smoother is as good
 					return nil, 0
 				}
 				if err := dense.Check(last.GlobalRows / last.Parts); err != nil {
@@ -132,7 +155,7 @@ func (b *builder) multigrid(c AMGConfig, a *linop.Assembled) method.Factory[meth
 			return b.inner(c.CoarseSolver, matrixProblem(last)), c.CoarseSolver.MaxIterations
 		},
 	}, (*b.transfers)[index])
-	if index == 0 {
+	if index == 0 && b.levels == nil {
 		for _, m := range h.Operators() {
 			b.levels = append(b.levels, levelOf(m))
 		}

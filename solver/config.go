@@ -47,16 +47,24 @@ type Config struct {
 	Restart int `json:"restart,omitzero"`
 	// ShadowVectors is the s of IDR(s). The default is 4.
 	ShadowVectors int `json:"shadow_vectors,omitzero"`
-	// Relaxation damps Jacobi, JacobiL1, GaussSeidel, DILU and ILU0. The default
+	// Relaxation damps Jacobi, JacobiL1, GaussSeidel and the incomplete factorisations. The default
 	// is 1, but 2/3 for Jacobi as a smoother.
 	Relaxation float64 `json:"relaxation,omitzero"`
 	// Symmetric makes each GaussSeidel iteration sweep forwards and then backwards.
 	Symmetric bool `json:"symmetric,omitzero"`
-	// Order serves GaussSeidel, DILU and ILU0. The default is Multicolour.
+	// Order serves GaussSeidel, DILU, ILU0 and ILU. The default is Multicolour, but Natural for ILU.
 	Order Order `json:"order,omitzero"`
+	// FillLevel is the k of ILU(k).
+	FillLevel int `json:"fill_level,omitzero"`
+	// DropTolerance is the share of its row's mean magnitude below which ILUT drops an entry. The default is 1e-3.
+	DropTolerance float64 `json:"drop_tolerance,omitzero"`
+	// FillEntries is how many more entries than the matrix has ILUT may keep, in each row of each factor. The default is 10.
+	FillEntries int `json:"fill_entries,omitzero"`
 
-	Chebyshev ChebyshevConfig `json:"chebyshev,omitzero"`
-	AMG       AMGConfig       `json:"amg,omitzero"`
+	Chebyshev  ChebyshevConfig   `json:"chebyshev,omitzero"`
+	AMG        AMGConfig         `json:"amg,omitzero"`
+	FieldSplit *FieldSplitConfig `json:"field_split,omitzero"`
+	CPR        CPRConfig         `json:"cpr,omitzero"`
 }
 
 // Method names an algorithm.
@@ -93,7 +101,17 @@ const (
 	GaussSeidel Method = "gauss_seidel" // see Order
 	DILU        Method = "dilu"         // incomplete LU that changes only the diagonal
 	ILU0        Method = "ilu0"         // incomplete LU on the matrix's pattern
+	ILU         Method = "ilu"          // incomplete LU with the fill of up to FillLevel
+	ILUT        Method = "ilut"         // incomplete LU that keeps the largest entries; the host computes it
 	DenseLU     Method = "dense_lu"     // pivoted LU, for at most 4,096 rows
+	// SparseLU is pivoted LU or LDLᵀ, in an order that keeps the fill low. It runs on the host, and on one rank.
+	SparseLU Method = "sparse_lu"
+
+	// FieldSplit solves for each field of a system, such as velocity and pressure, with a method of its own.
+	FieldSplit Method = "field_split"
+	// CPR, or constrained pressure residual, is for the block systems of flow in porous media.
+	// It decouples the pressure from the other components, solves for it, and smooths the whole.
+	CPR Method = "cpr"
 )
 
 // Convergence names a stopping rule on the norm of r = b − Ax.
@@ -215,9 +233,10 @@ type AMGConfig struct {
 	// Passes is the number of pairing rounds in MultiPairwise. The default is 3.
 	Passes int `json:"passes,omitzero"`
 	// SignedWeights pairs rows by −aᵢⱼ/aᵢᵢ instead of by magnitude, in Size2,
-	// Size4, Size8 and MultiPairwise.
+	// Size4, Size8 and MultiPairwise. In SmoothedAggregation it makes a link of the
+	// diagonal's own sign count for an eighth, which helps with anisotropy off the grid.
 	SignedWeights bool `json:"signed_weights,omitzero"`
-	// Singletons serves the same four. The default is JoinStrongest.
+	// Singletons serves the four that pair rows. The default is JoinStrongest.
 	Singletons Singletons `json:"singletons,omitzero"`
 
 	// Cycle defaults to VCycle.

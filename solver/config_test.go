@@ -17,23 +17,32 @@ import (
 	"github.com/weir/weir/solver"
 )
 
-// The stored config stands for those that users keep. It gains new keys, and never loses one.
+// The stored configs stand for those that users keep. They gain new keys, and never lose one.
 func TestAStoredConfigStillMeansTheSame(t *testing.T) {
-	stored := must(os.ReadFile("testdata/config.json"))
-	var c solver.Config
-	require.NoError(t, json.Unmarshal(stored, &c))
-	in := setUp(t, testenv.Host(t), poisson2D(30), c)
-	assert.JSONEq(t, string(stored), string(must(json.Marshal(in.Config()))))
-	in.converge(t, ones(in.a))
+	for _, name := range storedConfigs {
+		stored := must(os.ReadFile(name))
+		var c solver.Config
+		require.NoError(t, json.Unmarshal(stored, &c))
+		in := setUp(t, testenv.Host(t), poisson2D(30), c)
+		assert.JSONEq(t, string(stored), string(must(json.Marshal(in.Config()))))
+		if !c.NoIterations {
+			in.converge(t, ones(in.a))
+		}
+	}
 }
 
+var storedConfigs = []string{"testdata/config.json", "testdata/config-fields.json", "testdata/config-judge.json"}
+
 func TestEveryKeyIsStoredAndDocumented(t *testing.T) {
-	stored := string(must(os.ReadFile("testdata/config.json")))
+	stored := ""
+	for _, name := range storedConfigs {
+		stored += string(must(os.ReadFile(name)))
+	}
 	manual := string(must(os.ReadFile(filepath.Join(data.Root(t), "docs", "solver.md"))))
-	for _, settings := range []any{solver.Config{}, solver.ChebyshevConfig{}, solver.AMGConfig{}} {
+	for _, settings := range []any{solver.Config{}, solver.ChebyshevConfig{}, solver.AMGConfig{}, solver.FieldSplitConfig{}, solver.CPRConfig{}} {
 		for field := range reflect.TypeOf(settings).Fields() {
 			key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-			assert.True(t, strings.Contains(stored, `"`+key+`":`), "testdata/config.json lacks %s", key)
+			assert.True(t, strings.Contains(stored, `"`+key+`":`), "no stored config has %s", key)
 			assert.True(t, strings.Contains(manual, "`"+key+"`"), "docs/solver.md lacks %s", key)
 		}
 	}

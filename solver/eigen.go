@@ -171,7 +171,7 @@ func (s *eigenSearch) examine() {
 
 // sign is 1 or −1 if a seems definite or semidefinite, and otherwise 0.
 func sign(e *local.Env, a *linop.Assembled) float64 {
-	if e.Failed() || a.Properties().MixedSigns {
+	if e.Failed() || a.Properties().MixedSigns() {
 		return 0
 	}
 	e = e.Sub()

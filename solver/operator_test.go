@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -93,12 +94,13 @@ func TestTheDefaultTurnsToCGWhenTheUsersOperatorsProveSymmetric(t *testing.T) {
 	for _, in := range []instance{setUpWith(t, r, a, free, solver.Config{}), setUpWith(t, r, a, assembled, solver.Config{}, solver.WithPreconditioner(unchanged))} {
 		_, result := in.converge(t, ones(a))
 		assert.Less(t, result.Iterations, 400)
-		require.Len(t, result.Notes, 1)
+		require.Len(t, result.Notes, 2)
 		assert.Contains(t, result.Notes[0], "changed to cg")
+		assert.Contains(t, result.Notes[1], "hint: ")
 	}
 	a = flow{n: 60, velocity: wind(0.01, 0)}.matrix()
 	_, result := setUpWith(t, r, a, must(r.NewOperator(t.Context(), rows(a), hostProduct(a))), solver.Config{}).converge(t, ones(a))
-	assert.Empty(t, result.Notes)
+	assert.NotContains(t, strings.Join(result.Notes, ";"), "changed to")
 }
 
 func TestAPreconditionerMatrixLagsUntilRefresh(t *testing.T) {

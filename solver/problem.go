@@ -7,6 +7,7 @@ import (
 	"github.com/weir/weir/solver/internal/local"
 	"github.com/weir/weir/solver/internal/method"
 	"github.com/weir/weir/solver/internal/ops"
+	"github.com/weir/weir/solver/internal/split"
 )
 
 // problem is the operators that one method is set up for.
@@ -14,6 +15,9 @@ type problem struct {
 	a linop.Op                             // the system's
 	p *linop.Assembled                     // what its preconditioner is built from: a itself, another matrix, or nil
 	m method.Factory[linop.Preconditioner] // the user's preconditioner, or nil
+	// fields and fieldOperators are what the user has given for a field split, or nil.
+	fields         *split.Fields
+	fieldOperators map[int]callback
 	// single says that the entries are in single precision, so that rounding them loses nothing.
 	single bool
 	// weights equilibrate the rows. They are nil until they are needed, or if no matrix is assembled.

@@ -14,12 +14,13 @@ import (
 // Limits on a Config. Each is far beyond use, and keeps a slip of the keyboard
 // from becoming a huge allocation or an endless iteration.
 const (
-	maxNesting = 8
-	maxRestart = 1000
-	maxShadow  = 64
-	maxDegree  = 100
-	maxSweeps  = 1000
-	maxPasses  = 16
+	maxNesting   = 8
+	maxRestart   = 1000
+	maxShadow    = 64
+	maxDegree    = 100
+	maxSweeps    = 1000
+	maxPasses    = 16
+	maxFillLevel = 100
 )
 
 // A role is the place of a method in a Config, which decides its defaults.
@@ -46,6 +47,9 @@ func (c Config) resolve() (Config, error) {
 	out := keys{err: &err}.config(c, outermost)
 	return out, err
 }
+
+// resolvedInner is resolve for one of Weir's own preconditioners.
+func resolvedInner(c Config) *Config { return new(keys{err: new(error)}.config(c, preconditioner)) }
 
 // keys checks the settings of one JSON object. The first fault goes to *err.
 type keys struct {
@@ -112,7 +116,7 @@ func (k keys) config(c Config, r role) Config {
 		}
 	}
 	out := Config{Method: oneOf(k, "method", c.Method, Auto, None, CG, FlexibleCG, BiCGStab, GMRES, FGMRES, IDR,
-		IDRMinSync, AMG, Chebyshev, ChebyshevPolynomial, Jacobi, JacobiL1, GaussSeidel, DILU, ILU0, DenseLU)}
+		IDRMinSync, AMG, Chebyshev, ChebyshevPolynomial, Jacobi, JacobiL1, GaussSeidel, DILU, ILU0, ILU, ILUT, DenseLU, SparseLU, FieldSplit, CPR)}
 	switch {
 	case c.Method == Auto && r != outermost:
 		k.fail("method", "auto can only be the outermost method")
@@ -146,13 +150,18 @@ func (k keys) config(c Config, r role) Config {
 		out.Restart = restart
 	case IDR, IDRMinSync:
 		out.ShadowVectors = shadow
-	case Jacobi, JacobiL1, GaussSeidel, DILU, ILU0:
+	case Jacobi, JacobiL1, GaussSeidel, DILU, ILU0, ILU, ILUT:
 		if c.Method == Jacobi && r == smoother {
 			relaxation = cmp.Or(relaxation, 2.0/3)
 		}
 		out.Relaxation = cmp.Or(relaxation, 1)
 		out.Symmetric = c.Symmetric && c.Method == GaussSeidel
 		out.Order = k.order(c, r)
+		k.fill(&out, c)
+	case FieldSplit:
+		out.FieldSplit = k.in("field_split").fieldSplit(*cmp.Or(c.FieldSplit, &FieldSplitConfig{}))
+	case CPR:
+		out.CPR = k.in("cpr").cpr(c.CPR)
 	case Chebyshev, ChebyshevPolynomial:
 		out.Chebyshev = k.in("chebyshev").chebyshev(c)
 	case AMG:
@@ -209,6 +218,56 @@ func (k keys) stopping(out *Config, c Config, r role) {
 	}
 }
 
+func (k keys) fill(out *Config, c Config) {
+	switch c.Method {
+	case ILU:
+		out.Order, out.FillLevel = cmp.Or(c.Order, Natural), within(k, "fill_level", c.FillLevel, maxFillLevel)
+	case ILUT:
+		out.DropTolerance = cmp.Or(within(k, "drop_tolerance", c.DropTolerance, 1), 1e-3)
+		out.FillEntries = cmp.Or(within(k, "fill_entries", c.FillEntries, math.MaxInt), 10)
+	}
+}
+
+// fieldSplit leaves empty the settings whose defaults depend on the matrix.
+func (k keys) fieldSplit(c FieldSplitConfig) *FieldSplitConfig {
+	out := &FieldSplitConfig{By: c.By, Composition: c.Composition}
+	oneOf(k, "by", c.By, ByIndex, ByComponent, ByDiagonal)
+	oneOf(k, "composition", c.Composition, Multiplicative, Additive, Schur)
+	if len(c.Components) > 0 && cmp.Or(c.By, ByComponent) == ByComponent {
+		out.By = ByComponent
+		var seen [sparse.MaxBlockSize]bool
+		for f, group := range c.Components {
+			if len(group) == 0 {
+				k.fail("components", "field %d has none", f)
+			}
+			for _, component := range group {
+				within(k, "components", component, len(seen)-1)
+				if *k.err != nil {
+					return out
+				}
+				if seen[component] {
+					k.fail("components", "%d is there twice", component)
+				}
+				seen[component] = true
+			}
+			out.Components = append(out.Components, slices.Clone(group))
+		}
+	}
+	within(k, "solvers", len(c.Solvers), maxFields)
+	for f := 0; f < len(c.Solvers) && *k.err == nil; f++ {
+		out.Solvers = append(out.Solvers, *k.nested(fmt.Sprintf("solvers[%d]", f), &c.Solvers[f], preconditioner))
+	}
+	return out
+}
+
+func (k keys) cpr(c CPRConfig) CPRConfig {
+	out := CPRConfig{Component: within(k, "component", c.Component, sparse.MaxBlockSize-1), Pressure: k.nested("pressure", c.Pressure, preconditioner)}
+	if c.Smoother != nil {
+		out.Smoother = k.nested("smoother", c.Smoother, preconditioner)
+	}
+	return out
+}
+
 func (k keys) chebyshev(parent Config) ChebyshevConfig {
 	c := parent.Chebyshev
 	out := ChebyshevConfig{Degree: cmp.Or(within(k, "degree", c.Degree, maxDegree), 2)}
@@ -241,7 +300,7 @@ func (k keys) amg(c AMGConfig) AMGConfig {
 	out := AMGConfig{
 		Coarsening:   oneOf(k, "coarsening", c.Coarsening, SmoothedAggregation, PMIS, HMIS, Size2, Size4, Size8, MultiPairwise),
 		MaxLevels:    cmp.Or(within(k, "max_levels", c.MaxLevels, math.MaxInt), 50),
-		CoarseRows:   cmp.Or(within(k, "coarse_rows", c.CoarseRows, math.MaxInt), directRows),
+		CoarseRows:   cmp.Or(within(k, "coarse_rows", c.CoarseRows, math.MaxInt), denseRows),
 		Cycle:        oneOf(k, "cycle", c.Cycle, VCycle, WCycle, FCycle, CGCycle, FlexibleCGCycle),
 		PreSweeps:    optional(k, "pre_sweeps", c.PreSweeps, 1, maxSweeps),
 		PostSweeps:   optional(k, "post_sweeps", c.PostSweeps, 1, maxSweeps),
@@ -260,7 +319,7 @@ func (k keys) amg(c AMGConfig) AMGConfig {
 	smooth := *cmp.Or(c.Smoother, &Config{})
 	switch out.Coarsening {
 	case SmoothedAggregation:
-		out.StrengthThreshold = threshold
+		out.StrengthThreshold, out.SignedWeights = threshold, c.SignedWeights
 		if smooth.Order == CoarseFirst || smooth.Order == FineFirst {
 			k.fail("smoother.order", "smoothed aggregation has no coarse points")
 		}

@@ -36,7 +36,11 @@ type run struct {
 	stale            bool    // a matrix has been updated since set-up
 	noGuess          bool    // the caller's guess was worse than none
 	rowsChecked      bool    // see hugeRowsDecide
-	pace             *pace   // nil unless a slow method is to be stopped
+
+	current    *stage // nil until one has started
+	pace       *pace  // nil unless it is to be stopped if slow
+	direct     *stage // Auto's factorisation, or nil
+	takingOver bool   // that has been set up, and is to finish the solve
 
 	latest  Progress
 	report  func() error // hands latest to the caller
@@ -94,6 +98,7 @@ func (r *run) run() {
 	default:
 		r.removeNullPart()
 		r.iterate()
+		r.hint()
 	}
 	r.finish()
 }
@@ -224,7 +229,7 @@ func (r *run) observe(norm float64) {
 		r.e.Fail(r.r.lend(r.report))
 	}
 	if r.pace != nil {
-		m.Halt(r.pace.judge(norm, m.Target), "")
+		r.keepPace(norm)
 	}
 }
 

@@ -3,12 +3,12 @@ package solver
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/solver/internal/linop"
+	"github.com/weir/weir/solver/internal/split"
 )
 
 // SetupOption changes where a solver's preconditioner comes from, until its next set-up.
@@ -32,6 +32,11 @@ type system struct {
 	matrix, other               *Matrix // other is WithPreconditionerMatrix's
 	preconditioner              Operator
 	hasOther, hasPreconditioner bool
+
+	fieldRows      [][]int32 // until they have become fields
+	fields         *split.Fields
+	hasFields      bool
+	fieldOperators []fieldOperator
 }
 
 // check returns an error unless solver, which is open, can be set up for s.
@@ -54,7 +59,7 @@ func (s system) check(solver *Solver) error {
 	case s.hasOther && s.other.Rows() != s.matrix.Rows():
 		return invalidf("set-up: the preconditioner matrix has %d rows, and the system %d", s.other.Rows(), s.matrix.Rows())
 	}
-	return s.usable()
+	return cmp.Or(s.usable(), s.checkFields(solver))
 }
 
 func (s system) usable() error {
@@ -65,7 +70,9 @@ func (s system) usable() error {
 }
 
 // hasOperators reports whether a solve calls the user's code for products.
-func (s system) hasOperators() bool { return s.hasPreconditioner || s.matrix.assembled == nil }
+func (s system) hasOperators() bool {
+	return s.hasPreconditioner || s.fieldOperators != nil || s.matrix.assembled == nil
+}
 
 // version changes whenever either matrix does.
 func (s system) version() int { return s.matrix.version + cmp.Or(s.other, s.matrix).version }
@@ -104,13 +111,15 @@ func (s *Solver) SetupWith(ctx context.Context, a *Matrix, o ...SetupOption) err
 		if e.Failed() {
 			return
 		}
-		agree(e, "the solver's config, or in which matrix or preconditioner it is set up for", s.config, a.born, cmp.Or(sys.other, a).born, sys.hasPreconditioner)
+		agree(e, "the solver's config, or in which matrix or preconditioner it is set up for", s.config, a.born, cmp.Or(sys.other, a).born, sys.hasPreconditioner,
+			len(sys.fieldRows), len(sys.fieldOperators))
 		if e.Failed() {
 			return
 		}
 		s.system, s.born = sys, s.r.calls
 		s.r.ifFailed(func() { s.system = system{} })
 		s.forgetTransfers()
+		s.placeFields()
 		s.prepare()
 	})
 }
@@ -189,6 +198,10 @@ func (s *Solver) prepare() {
 	if s.system.hasPreconditioner {
 		p.m = callback{s.r, s.system.preconditioner, "preconditioner"}.preconditioner(n)
 	}
+	p.fields, p.fieldOperators = s.system.fields, map[int]callback{}
+	for _, f := range s.system.fieldOperators {
+		p.fieldOperators[f.field] = callback{s.r, f.op, fmt.Sprintf("preconditioner of field %d", f.field)}
+	}
 	if sizes := p.sizes(); sizes != nil {
 		p.weights, p.equilibrate = new(e.Vec(n)), s.config.guardsRows()
 		sizes.RowWeights(*p.weights)
@@ -196,14 +209,12 @@ func (s *Solver) prepare() {
 	if a, ok := p.a.(*linop.Assembled); ok {
 		checkNullSpace(e, a, m.null)
 	}
-	for _, c := range plan(s.config, p.problem) {
-		p.stages = append(p.stages, &stage{config: c, version: m.version})
+	p.stages = plan(e, s.config, p.problem)
+	for _, st := range p.stages {
+		st.version = m.version
 	}
 	if p.a.Layout().GlobalLen() > 0 {
 		s.setUpFirst(p, refreshing)
-	}
-	if !e.Failed() && !m.scalar.Single() { // only then is the vectors' type known
-		s.columnFor(p, columnKey{scalar: m.scalar})
 	}
 	wait(e)
 	if e.Failed() {
@@ -218,23 +229,6 @@ func (s *Solver) prepare() {
 		}
 	}
 	s.shown.Store(&shown{p.stages[0].config, levels})
-}
-
-// setUpFirst drops the stages that the matrix rules out, and sets up the first of the rest.
-func (s *Solver) setUpFirst(p *prepared, refreshing bool) {
-	for e := s.numbers; !e.Failed(); {
-		first := p.stages[0]
-		err := first.setUp(e, p.problem, s.structure, &s.transfers)
-		if err != nil && !refreshing {
-			s.forgetTransfers()
-		}
-		if len(p.stages) == 1 || !errors.As(err, new(linop.UnsuitableError)) {
-			e.Fail(err)
-			return
-		}
-		p.stages = p.stages[1:]
-		p.notes = append(p.notes, fmt.Sprintf("%s cannot be used: %v; using %s", name(first.config), err, name(p.stages[0].config)))
-	}
 }
 
 // catchUp looks again at matrices that have been updated with no Refresh, as far as the right answer depends on it.

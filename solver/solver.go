@@ -20,7 +20,8 @@ type Solver struct {
 	shown        atomic.Pointer[shown]
 
 	// The rest is guarded by r.turn.
-	env       *local.Env // parent of the next two
+	env       *local.Env // parent of the next three
+	lasting   *local.Env // what lasts until the next Setup: the fields
 	structure *local.Env // what Refresh keeps: the transfers
 	numbers   *local.Env // what Refresh makes anew: everything else
 	transfers []*amg.Transfers
@@ -48,7 +49,7 @@ func (r *Resources) NewSolver(c Config) (*Solver, error) {
 	s.shown.Store(&shown{config: c})
 	err = r.inTurn(context.Background(), "making a solver", func() error {
 		s.env = r.env.Sub()
-		s.structure, s.numbers = s.env.Sub(), s.env.Sub()
+		s.lasting, s.structure, s.numbers = s.env.Sub(), s.env.Sub(), s.env.Sub()
 		return nil
 	})
 	if err != nil {

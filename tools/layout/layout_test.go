@@ -47,7 +47,7 @@ var tiers = [][]string{
 	{"solver/amgx"},
 	{"solver"},
 	{"solver/internal/amg"},
-	{"solver/internal/krylov", "solver/internal/eigen", "solver/internal/coarsen", "solver/internal/relax", "solver/internal/dense"},
+	{"solver/internal/krylov", "solver/internal/eigen", "solver/internal/coarsen", "solver/internal/relax", "solver/internal/dense", "solver/internal/sparselu", "solver/internal/split"},
 	{"solver/internal/method"},
 	{"solver/internal/linop"},
 	{"solver/internal/dist"},

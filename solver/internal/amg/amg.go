@@ -23,7 +23,7 @@ const maxFill, freeFill = 4, 1 << 17
 type Params struct {
 	Coarsener             coarsen.Coarsener
 	MaxLevels, CoarseRows int
-	// Single rounds the matrices that a cycle multiplies by.
+	// Single rounds the matrices that a cycle multiplies by. The finest has been rounded already.
 	Single bool
 
 	Shape                               Shape
@@ -49,6 +49,8 @@ type Transfers struct {
 	list     []*transfer
 	complete bool
 	stuck    bool // the last level has no strong connections
+	// rows and blockSize are those of the matrix that they were made for.
+	rows, blockSize int
 }
 
 type transfer struct {
@@ -71,10 +73,11 @@ type level struct {
 	solverSteps      int
 }
 
-// New builds the hierarchy of a. It uses t if an earlier New has filled it in, and fills it in otherwise.
+// New builds the hierarchy of a. It uses t if an earlier New has filled it in for a matrix of that shape, and fills it in otherwise.
 func New(e *local.Env, a *linop.Assembled, p Params, t *Transfers) *Hierarchy {
-	if p.Single {
-		a = a.Copy(true)
+	if dist.Any(e, !t.complete || t.rows != a.Rows || t.blockSize != a.BlockSize()) {
+		t.Env.Scope.Clear()
+		*t = Transfers{Env: t.Env, rows: a.Rows, blockSize: a.BlockSize()}
 	}
 	h := &Hierarchy{Params: p, e: e}
 	held := e.Sub() // what only set-up needs of this level
@@ -92,7 +95,7 @@ func New(e *local.Env, a *linop.Assembled, p Params, t *Transfers) *Hierarchy {
 		held = next
 	}
 	held.Close()
-	t.complete = true
+	t.complete = !e.Failed()
 	return h
 }
 

@@ -23,7 +23,7 @@ type Smoothed struct {
 var Plain = Smoothed{Threshold: 0.25, Unsmoothed: true}
 
 // crowded is the share of a level's rows that the next may have before its aggregates count as too small for their vectors.
-const crowded = 0.6
+const crowded = 0.75
 
 // Prolongator implements Coarsener.
 func (c Smoothed) Prolongator(out, e *local.Env, a *linop.Assembled, depth int) (dist.Matrix, linop.NearNullSpace) {

@@ -24,13 +24,13 @@ type Assembled struct {
 	Parts         int
 	NearNullSpace NearNullSpace
 
-	env         *local.Env
-	single      bool       // SELL may be rounded
-	fine        *Assembled // the level above, if this is a coarse one
-	restriction Op         // from that level
-	properties  *Properties
-	inverse     *Diagonal
-	radius      float64
+	env            *local.Env
+	single         bool       // SELL may be rounded
+	fine           *Assembled // the level above, if this is a coarse one
+	restriction    Op         // from that level
+	properties     *Properties
+	inverse        *Diagonal
+	radius, lowest float64 // the ends of the spectrum of D⁻¹A, as far as they show
 }
 
 // NearNullSpace is the vectors that multigrid keeps on every level. With none, it keeps the constant in each component.

@@ -95,6 +95,18 @@ func (a *Assembled) RowWeights(w ops.Vec) {
 	a.env.Kernels.ToWeights(w, false)
 }
 
+// Dominance returns the largest Σⱼ≠ᵢ|aᵢⱼ|/|aᵢᵢ| of the rows that have a diagonal, given a's RowWeights.
+// Each step of Jacobi's method multiplies the error by no more than that.
+func (a *Assembled) Dominance(weights ops.Vec) float64 {
+	e := a.env.Sub()
+	defer e.Close()
+	v := e.Vec(a.Rows)
+	a.diagonal(v)
+	e.Kernels.PointwiseMul(v, 1, weights, v)
+	e.Kernels.Reciprocal(e.Scratch, v)
+	return dist.Norm(e, dist.LMax, v) - 1
+}
+
 // RowSumBound returns Gershgorin's bound on the eigenvalues, max Σⱼ|aᵢⱼ|. It is
 // negative if the diagonal mostly is.
 func (a *Assembled) RowSumBound() float64 {

@@ -10,14 +10,17 @@ import (
 type Properties struct {
 	// Symmetric says that the matrix equals its transpose but for rounding.
 	Symmetric bool
-	// MixedSigns says that the diagonal has both positive and negative entries.
-	MixedSigns bool
+	// Positive and Negative count the diagonal entries of each sign.
+	Positive, Negative int
 	// Skewed is the share of the rows that are ops.Skewed.
 	Skewed float64
 }
 
 // MayBeDefinite reports whether the matrix is symmetric and its diagonal has one sign.
-func (p Properties) MayBeDefinite() bool { return p.Symmetric && !p.MixedSigns }
+func (p Properties) MayBeDefinite() bool { return p.Symmetric && !p.MixedSigns() }
+
+// MixedSigns reports whether the diagonal has both positive and negative entries.
+func (p Properties) MixedSigns() bool { return p.Positive > 0 && p.Negative > 0 }
 
 // Properties describes a, or for a coarse level the matrix that it came from.
 func (a *Assembled) Properties() Properties {
@@ -42,8 +45,9 @@ func Examine(e *local.Env, a dist.Matrix) Properties {
 	dist.AllReduce(e, counts)
 	e.Kernels.Read(n[:], counts)
 	return Properties{
-		Symmetric:  n[ops.Asymmetric] == 0,
-		MixedSigns: n[ops.Positive] > 0 && n[ops.Negative] > 0,
-		Skewed:     n[ops.Skewed] / float64(max(a.Layout.GlobalLen(), 1)),
+		Symmetric: n[ops.Asymmetric] == 0,
+		Positive:  int(n[ops.Positive]),
+		Negative:  int(n[ops.Negative]),
+		Skewed:    n[ops.Skewed] / float64(max(a.Layout.GlobalLen(), 1)),
 	}
 }

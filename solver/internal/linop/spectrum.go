@@ -23,11 +23,19 @@ func (a *Assembled) JacobiRadius() float64 {
 		e := a.env.Sub()
 		defer e.Close()
 		a.radius = 1 // the eigenvalues average 1, so the largest is no less
-		if _, hi := Spectrum(e, a, d.Preconditioner(e, e.Vec(a.Rows), 1), StepsForMax); hi > 1 {
+		lo, hi := Spectrum(e, a, d.Preconditioner(e, e.Vec(a.Rows), 1), StepsForMax)
+		if hi > 1 {
 			a.radius = hi
 		}
+		a.lowest = lo
 	}
 	return a.radius
+}
+
+// JacobiSpread is the smallest of JacobiRadius's Ritz values over the largest, or zero if a is not symmetric.
+func (a *Assembled) JacobiSpread() float64 {
+	radius := a.JacobiRadius()
+	return a.lowest / radius
 }
 
 // Spectrum estimates the eigenvalues of M⁻¹A that are nearest to zero and farthest
