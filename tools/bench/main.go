@@ -96,6 +96,7 @@ var makers = []maker{
 	{"growth", (*bench).growthTable},
 	{"coefficients", (*bench).coefficientsTable},
 	{"product", (*bench).productTable},
+	{"systems", (*bench).systemsTable},
 	{"ranks", (*bench).ranksTable},
 }
 

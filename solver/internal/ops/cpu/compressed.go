@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/weir/weir/solver/internal/csr"
@@ -55,29 +56,44 @@ func clone[T work.Element](s *work.Scope, v []T) []T {
 
 func (a *compressed) items() (n, cost int) { return a.Rows, a.MeanLen()*a.Block.Len() + 2 }
 
-func (a *compressed) multiply(p *ops.Product, withDot bool, lo, hi int) float64 {
-	if p.X.Type.Single() {
-		return multiplyNodes[float32](a, p, epilogueOf(p, withDot), lo, hi)
+func (a *compressed) multiply(products []ops.Product, withDot bool, lo, hi int) (dot float64) {
+	for group := range slices.Chunk(products, productsAtOnce) {
+		if group[0].X.Type.Single() {
+			dot = multiplyNodes[float32](a, group, withDot, lo, hi)
+		} else {
+			dot = multiplyNodes[float64](a, group, withDot, lo, hi)
+		}
 	}
-	return multiplyNodes[float64](a, p, epilogueOf(p, withDot), lo, hi)
+	return dot
 }
 
-// sumsAtOnce is how many elements of Ax are made before they are finished. No block has more rows.
-const sumsAtOnce = 256
+const (
+	// productsAtOnce is how many products share each load of a block. Their sums fill the vector registers.
+	productsAtOnce = 3
+	// sumsAtOnce is how many elements of Ax are made before they are finished. No block has more rows.
+	sumsAtOnce = 256
+	sumsLen    = sumsAtOnce + 2 // the vector code writes rows in threes
+)
 
-func multiplyNodes[X float](a *compressed, p *ops.Product, how epilogue, lo, hi int) (dot float64) {
-	var sums [sumsAtOnce + 2]float64 // the vector code writes rows in threes
-	height, x := a.Block.Rows(), reals[X](p.X)
+type nodeSums [productsAtOnce][sumsLen]float64
+
+func multiplyNodes[X float](a *compressed, products []ops.Product, withDot bool, lo, hi int) (dot float64) {
+	var sums nodeSums
+	height := a.Block.Rows()
 	for step := sumsAtOnce / height; lo < hi; lo += step {
 		end := min(lo+step, hi)
-		for i := nodesSIMD(sums[:], a, p.X, lo, end); i < end; i++ {
-			if a.single != nil {
-				nodeTimes(sums[(i-lo)*height:], a, a.single, i, x)
-			} else {
-				nodeTimes(sums[(i-lo)*height:], a, a.Values, i, x)
+		rest := nodesSIMD(&sums, a, products, lo, end)
+		for k := range products {
+			p := &products[k]
+			for i := rest; i < end; i++ {
+				if a.single != nil {
+					nodeTimes(sums[k][(i-lo)*height:], a, a.single, i, reals[X](p.X))
+				} else {
+					nodeTimes(sums[k][(i-lo)*height:], a, a.Values, i, reals[X](p.X))
+				}
 			}
+			dot += finish[X](p, epilogueOf(p, withDot), lo*height, sums[k][:(end-lo)*height])
 		}
-		dot += finish[X](p, how, lo*height, sums[:(end-lo)*height])
 	}
 	return dot
 }

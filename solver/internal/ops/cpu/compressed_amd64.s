@@ -3,35 +3,46 @@
 #include "textflag.h"
 #include "go_asm.h"
 
-// A pass takes three scalar rows of a node, and four columns of each of its blocks.
+// A pass takes three scalar rows of a node and four columns of each of its blocks, for one x or three.
 //
-//	AX  the nodeArgs       R8..R10  the rows              Y0..Y2  their sums     Y7  the mask for x
-//	BX  the next block     R11      the place in them     R12     a block's width in the rows
-//	CX  the blocks' end    R13      the same in x         SI      x, from the pass's first column
-//	DI  the sums           R14      the columns in use    R15     the pass's first column
+//	AX  the nodeArgs       R8..R10  the rows             Y0..Y8     their sums, three for each x
+//	BX  the next block     R11      the place in them    Y12..Y14   their values     Y15  the mask for x
+//	CX  the blocks' end    R12      a block's width in the rows, and R13 in x
+//	DI  the sums           SI, R14, R15   each x, from the pass's first column
 
-#define X64 VMASKMOVPD (SI)(DX*1), Y7, Y3
-#define X32 VMASKMOVPS (SI)(DX*1), X7, X3; VCVTPS2PD X3, Y3
-#define ROW64(ROW, SUM) VFMADD231PD (ROW)(R11*1), Y3, SUM
-#define ROW32(ROW, SUM) VCVTPS2PD (ROW)(R11*1), Y4; VFMADD231PD Y4, Y3, SUM
+#define X64(X) VMASKMOVPD (X)(DX*1), Y15, Y11
+#define X32(X) VMASKMOVPS (X)(DX*1), X15, X11; VCVTPS2PD X11, Y11
+#define TIMES(A, B, C) VFMADD231PD Y12, Y11, A; VFMADD231PD Y13, Y11, B; VFMADD231PD Y14, Y11, C
+#define ONE(X) X(SI); TIMES(Y0, Y1, Y2)
+#define THREE(X) ONE(X); X(R14); TIMES(Y3, Y4, Y5); X(R15); TIMES(Y6, Y7, Y8)
 
-#define PASS(X, ROW, loop, skip) \
+#define LOOP(VECTORS, X, LOAD, loop, skip) \
 loop: \
-	MOVL (BX), DX; CMPQ DX, R14; JCC skip; \
-	IMULQ R13, DX; X; ROW(R8, Y0); ROW(R9, Y1); ROW(R10, Y2); \
+	MOVL (BX), DX; CMPQ DX, nodeArgs_cols(AX); JCC skip; \
+	IMULQ R13, DX; LOAD (R8)(R11*1), Y12; LOAD (R9)(R11*1), Y13; LOAD (R10)(R11*1), Y14; VECTORS(X); \
 skip: \
-	LEAQ (R11)(R11*2), DX; PREFETCHT0 2048(R8)(DX*1); \
 	ADDQ R12, R11; ADDQ $4, BX; CMPQ BX, CX; JNE loop; JMP passed
 
-// func nodesAVX2(r *nodeArgs, sums *float64, lo, hi int)
-TEXT ·nodesAVX2(SB), NOSPLIT, $32-32
+#define PASS(X, LOAD, one, three, skipOne, skipThree) \
+	CMPQ nodeArgs_count(AX), $1; JNE three; \
+	LOOP(ONE, X, LOAD, one, skipOne); LOOP(THREE, X, LOAD, three, skipThree)
+
+#define ZERO(A, B, C) VXORPD A, A, A; VXORPD B, B, B; VXORPD C, C, C
+#define FROM(n, X) MOVQ (nodeArgs_x+8*n)(AX), X; ADDQ DX, X
+
+#define STORE(n, A, B, C) \
+	VHADDPD B, A, Y12; VHADDPD C, C, Y13; VEXTRACTF128 $1, Y12, X11; VEXTRACTF128 $1, Y13, X14; \
+	VADDPD X11, X12, X12; VADDSD X14, X13, X13; \
+	VMOVUPD X12, (8*n*const_sumsLen)(DI); VMOVSD X13, (8*n*const_sumsLen+16)(DI)
+
+// func nodesAVX2(r *nodeArgs, sums *nodeSums, lo, hi int)
+TEXT ·nodesAVX2(SB), NOSPLIT, $40-32
 	MOVQ r+0(FP), AX
 	MOVQ sums+8(FP), DI
 	MOVQ nodeArgs_width(AX), R12
 	MOVQ R12, R13
 	IMULQ nodeArgs_valueSize(AX), R12
 	IMULQ nodeArgs_xSize(AX), R13
-	MOVQ nodeArgs_cols(AX), R14
 	MOVQ lo+16(FP), BX
 
 node:
@@ -60,55 +71,77 @@ three: // a row past the node's last repeats the first
 	CMPQ rows-24(SP), $2
 	CMOVQLT R8, R9
 	CMOVQLE R8, R10
-	VXORPD Y0, Y0, Y0
-	VXORPD Y1, Y1, Y1
-	VXORPD Y2, Y2, Y2
-	XORQ R15, R15
+	ZERO(Y0, Y1, Y2)
+	ZERO(Y3, Y4, Y5)
+	ZERO(Y6, Y7, Y8)
+	XORQ R11, R11
 	TESTQ DX, DX
 	JZ   summed
+	MOVQ R8, SI
+	LEAQ (R10)(DX*1), R14
+
+	// For each cache line of these rows, prefetch one of the next 32 KiB, taking its eight pages in turn.
+	// The processor's own prefetcher follows each page by itself, so eight streams are a third faster than one.
+ahead:
+	MOVL SI, BX
+	SHRL $6, BX
+	IMUL3L $(4096+8), BX, BX
+	ANDL $32767, BX
+	MOVQ SI, DX
+	ANDQ $-32768, DX
+	PREFETCHT1 32768(DX)(BX*1)
+	ADDQ $64, SI
+	CMPQ SI, R14
+	JCS  ahead
 
 pass:
+	MOVQ R11, column-40(SP)
 	MOVQ nodeArgs_width(AX), DX
-	SUBQ R15, DX
+	SUBQ R11, DX
 	MOVQ $4, BX
 	CMPQ DX, BX
 	CMOVQGT BX, DX
 	SHLQ $5, DX
 	ADDQ nodeArgs_masks(AX), DX
-	VMOVDQU (DX), Y7
-	MOVQ R15, SI
-	IMULQ nodeArgs_xSize(AX), SI
-	ADDQ nodeArgs_x(AX), SI
-	MOVQ R15, R11
+	VMOVDQU (DX), Y15
+	MOVQ R11, DX
+	IMULQ nodeArgs_xSize(AX), DX
+	FROM(0, SI)
+	FROM(1, R14)
+	FROM(2, R15)
 	IMULQ nodeArgs_valueSize(AX), R11
 	MOVQ first-32(SP), BX
 	CMPQ nodeArgs_xSize(AX), $4
 	JEQ  singleX
 	CMPQ nodeArgs_valueSize(AX), $4
 	JEQ  mixed
-	PASS(X64, ROW64, doubles, skip0)
-	PASS(X64, ROW32, mixed, skip1)
+	PASS(X64, VMOVUPD, doubles1, doubles3, skip0, skip1)
+
+mixed:
+	PASS(X64, VCVTPS2PD, mixed1, mixed3, skip2, skip3)
 
 singleX:
 	CMPQ nodeArgs_valueSize(AX), $4
 	JEQ  singles
-	PASS(X32, ROW64, wide, skip2)
-	PASS(X32, ROW32, singles, skip3)
+	PASS(X32, VMOVUPD, wide1, wide3, skip4, skip5)
+
+singles:
+	PASS(X32, VCVTPS2PD, singles1, singles3, skip6, skip7)
 
 passed:
-	ADDQ $4, R15
-	CMPQ R15, nodeArgs_width(AX)
+	MOVQ column-40(SP), R11
+	ADDQ $4, R11
+	CMPQ R11, nodeArgs_width(AX)
 	JLT  pass
 
 summed:
-	VHADDPD Y1, Y0, Y0
-	VHADDPD Y2, Y2, Y2
-	VEXTRACTF128 $1, Y0, X1
-	VEXTRACTF128 $1, Y2, X3
-	VADDPD X1, X0, X0
-	VADDSD X3, X2, X2
-	VMOVUPD X0, (DI)
-	VMOVSD X2, 16(DI)
+	STORE(0, Y0, Y1, Y2)
+	CMPQ nodeArgs_count(AX), $1
+	JEQ  stored
+	STORE(1, Y3, Y4, Y5)
+	STORE(2, Y6, Y7, Y8)
+
+stored:
 	ADDQ $24, DI
 	MOVQ stride-16(SP), DX
 	LEAQ (R10)(DX*1), R8

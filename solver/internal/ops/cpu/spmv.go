@@ -6,17 +6,12 @@ import "github.com/weir/weir/solver/internal/ops"
 type layout interface {
 	// items is how many pieces a product is shared out in, and the cost of each.
 	items() (n, cost int)
-	// multiply does some of those pieces, and if withDot returns their part of x·Ax.
-	multiply(p *ops.Product, withDot bool, lo, hi int) float64
+	// multiply does some of those pieces of each product, and if withDot returns their part of a lone one's x·Ax.
+	multiply(products []ops.Product, withDot bool, lo, hi int) float64
 }
 
 // multiply does one chunk of every product, so that all but the first find the matrix in the cache.
-func multiply(c *call, lo, hi int) (dot float64) {
-	for k := range c.products {
-		dot = c.layout.multiply(&c.products[k], c.withDot, lo, hi)
-	}
-	return dot
-}
+func multiply(c *call, lo, hi int) float64 { return c.layout.multiply(c.products, c.withDot, lo, hi) }
 
 // epilogue is what a product does with each element of Ax.
 type epilogue int
@@ -70,11 +65,15 @@ func finish[T float](p *ops.Product, how epilogue, first int, ax []float64) (dot
 
 func (a *sell) items() (n, cost int) { return a.slices(), a.cost }
 
-func (a *sell) multiply(p *ops.Product, withDot bool, lo, hi int) float64 {
-	if p.X.Type.Single() {
-		return multiplySlices[float32](a, p, epilogueOf(p, withDot), lo, hi)
+func (a *sell) multiply(products []ops.Product, withDot bool, lo, hi int) (dot float64) {
+	for k := range products {
+		if p := &products[k]; p.X.Type.Single() {
+			dot = multiplySlices[float32](a, p, epilogueOf(p, withDot), lo, hi)
+		} else {
+			dot = multiplySlices[float64](a, p, epilogueOf(p, withDot), lo, hi)
+		}
 	}
-	return multiplySlices[float64](a, p, epilogueOf(p, withDot), lo, hi)
+	return dot
 }
 
 // multiplySlices does the slices from lo up to hi: in vector instructions while it can, and here when it cannot.

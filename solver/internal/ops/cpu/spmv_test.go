@@ -109,3 +109,22 @@ func BenchmarkTriad(b *testing.B) {
 		k.Axpby(z, ops.Const(2), x, ops.Const(3), y)
 	}
 }
+
+// BenchmarkBlocks multiplies by one matrix as scalars and as 3×3 blocks. It has the pattern of hexahedral elasticity.
+func BenchmarkBlocks(b *testing.B) {
+	nodes, err := gallery.Poisson27(40)
+	require.NoError(b, err)
+	s, k := open(b)
+	n, _ := nodes.Dims()
+	a := csr.Matrix{Rows: n, Cols: n, Block: ops.BlockOf(3, 3), Offsets: place(s, nodes.Offsets()), Columns: place(s, nodes.Columns())}
+	a.Values = work.Filled(s, 9*nodes.Nonzeros(), 0.5)
+	x, y := vec(work.Filled(s, 3*n, 1.0)), vec(work.Filled(s, 3*n, 0.0))
+	for name, m := range map[string]csr.Matrix{"scalar": csr.Expand(s, a), "block": a} {
+		on := k.ToSELL(s, result(m), m.Cols, false)
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				k.SpMV(y, ops.Vec{}, 1, on, x)
+			}
+		})
+	}
+}

@@ -15,6 +15,7 @@ func copyWords(c *call, lo, hi int) float64 {
 }
 
 func convert[To, From float](c *call, lo, hi int) float64 {
+	lo = pointwiseSIMD(c, lo, hi)
 	z := reals[To](c.z)[lo:hi]
 	for i, v := range reals[From](c.x)[lo:][:len(z)] {
 		z[i] = To(v)
@@ -24,6 +25,10 @@ func convert[To, From float](c *call, lo, hi int) float64 {
 
 func fill[T float](c *call, lo, hi int) float64 {
 	x, v := reals[T](c.x)[lo:hi], T(real(c.p))
+	if math.Float64bits(real(c.p)) == 0 {
+		clear(x)
+		return 0
+	}
 	for i := range x {
 		x[i] = v
 	}
@@ -86,6 +91,7 @@ func complexAxpby[T float](c *call, lo, hi int) float64 {
 }
 
 func pointwiseMul[T float](c *call, lo, hi int) float64 {
+	lo = pointwiseSIMD(c, lo, hi)
 	z := reals[T](c.z)[lo:hi]
 	d, x, k := floats(c.d)[lo:][:len(z)], reals[T](c.x)[lo:][:len(z)], real(c.p)
 	for i := range z {

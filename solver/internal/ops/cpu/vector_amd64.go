@@ -13,6 +13,11 @@ func axpbyAVX2(z, x, y device.Ptr, bytes int, a, b float64, single bool)
 //go:noescape
 func dotAVX2(x, y device.Ptr, bytes int, single bool) float64
 
+// pointwiseAVX2 sets z = k·d∘x, or z = x if there is no d, for n elements.
+//
+//go:noescape
+func pointwiseAVX2(z, d, x device.Ptr, n int, k float64, singleZ, singleX bool)
+
 // wholeLines returns the address of v[lo], and how many bytes of v[lo:hi] the vector unit can take.
 func wholeLines(v ops.Vec, lo, hi int) (device.Ptr, int) {
 	if !useSIMD || v.Ptr == 0 {
@@ -29,6 +34,17 @@ func axpbySIMD(c *call, lo, hi int) int {
 		axpbyAVX2(z, device.Ptr(c.x.At(lo)), y, bytes, real(c.p), real(c.q), c.z.Type.Single())
 	}
 	return lo + bytes/c.z.Type.Size()
+}
+
+// pointwiseSIMD is axpbySIMD for pointwiseMul and convert.
+func pointwiseSIMD(c *call, lo, hi int) int {
+	z, bytes := wholeLines(c.z, lo, hi)
+	n := bytes / c.z.Type.Size()
+	if n > 0 {
+		d, _ := wholeLines(c.d, lo, hi)
+		pointwiseAVX2(z, d, device.Ptr(c.x.At(lo)), n, real(c.p), c.z.Type.Single(), c.x.Type.Single())
+	}
+	return lo + n
 }
 
 // dotSIMD is axpbySIMD for dot.

@@ -33,6 +33,47 @@ rounded:
 	VBROADCASTSS X1, Y1
 	AXPBY(VMULPS, VFMADD231PS, singles, storeSingles)
 
+// func pointwiseAVX2(z, d, x device.Ptr, n int, k float64, singleZ, singleX bool)
+TEXT ·pointwiseAVX2(SB), NOSPLIT, $0-42
+	MOVQ z+0(FP), DI
+	MOVQ d+8(FP), DX
+	MOVQ x+16(FP), SI
+	MOVQ n+24(FP), CX
+	VBROADCASTSD k+32(FP), Y0
+	XORQ AX, AX
+
+four:
+	CMPB singleX+41(FP), $0
+	JEQ  loadDoubles
+	VCVTPS2PD (SI)(AX*4), Y1
+	JMP  loaded
+
+loadDoubles:
+	VMOVUPD (SI)(AX*8), Y1
+
+loaded:
+	TESTQ DX, DX
+	JZ   multiplied
+	VMULPD (DX)(AX*8), Y1, Y1
+	VMULPD Y0, Y1, Y1
+
+multiplied:
+	CMPB singleZ+40(FP), $0
+	JEQ  storeDoubles
+	VCVTPD2PSY Y1, X1
+	VMOVUPS X1, (DI)(AX*4)
+	JMP  stored
+
+storeDoubles:
+	VMOVUPD Y1, (DI)(AX*8)
+
+stored:
+	ADDQ $4, AX
+	CMPQ AX, CX
+	JLT  four
+	VZEROUPPER
+	RET
+
 #define FOUR(LOAD, at, SUM) LOAD at(SI)(AX*1), Y4; LOAD at(DX)(AX*1), Y5; VFMADD231PD Y4, Y5, SUM
 
 // func dotAVX2(x, y device.Ptr, bytes int, single bool) float64
