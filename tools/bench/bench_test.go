@@ -161,3 +161,17 @@ func TestBadFlagsAreNamed(t *testing.T) {
 		assert.ErrorContains(t, err, why)
 	}
 }
+
+func TestSinglePrecisionAndSeveralColumnsStandBesideThePlainSolve(t *testing.T) {
+	r := newRig(t, `case "$*" in *float32*) s=2;; *several.mtx*) s=15;; *) s=3;; esac; echo '{"rows": 6, "iterations": 10, "solve_seconds": '$s'}'`)
+	out, err := r.bench("-table", "systems", "-rows", "poisson|elast")
+	require.NoError(t, err)
+	assert.Contains(t, out, "| 300.00 | 200.00 | 1.50× as fast | ≥ 1.25 met |")
+	assert.NotContains(t, out, "elast_cube")
+
+	require.NoError(t, os.Mkdir(filepath.Join(string(r), "problems"), 0o755))
+	require.NoError(t, os.WriteFile(filepath.Join(string(r), "problems", "make"), []byte("#!/bin/sh\nmkdir \"$3\""), 0o755))
+	out, err = r.bench("-table", "systems", "-rows", "elast")
+	require.NoError(t, err)
+	assert.Contains(t, out, "| 3000.00 | 15000.00 | 5.00× as long | ≤ 4 MISSED |")
+}

@@ -149,7 +149,6 @@ func (b *bench) coefficientsTable() (*table, error) {
 		least := func(i int, cost func(report) float64) float64 { return cost(cheapest(r[i], cost)) }
 		constant, random := least(0, perIteration), least(1, perIteration)
 		setup, refresh := least(1, func(r report) float64 { return r.Setup }), least(1, func(r report) float64 { return r.Refresh })
-
 		t.add(name, milliseconds(constant), milliseconds(random), times(random/constant), atMost(random/constant, b.sized(randomTarget)),
 			milliseconds(setup), milliseconds(refresh), figure("%.2f", refresh/setup), atMost(refresh/setup, b.sized(refreshTarget)))
 	}
