@@ -128,7 +128,9 @@ func (s *scope) particulars(c *solver.Config, name string, depth int) {
 		c.Symmetric = s.flag("symmetric_GS")
 		s.require("GS_L1_variant", 0, "Weir has no l1 Gauss-Seidel")
 	case "MULTICOLOR_ILU":
-		s.require("ilu_sparsity_level", 0, "Weir has only ILU(0)")
+		if c.FillLevel = s.whole("ilu_sparsity_level", 0, 0, 100); c.FillLevel > 0 {
+			c.Method = solver.ILU
+		}
 	case "CHEBYSHEV":
 		c.Chebyshev = s.interval(c.Preconditioner != nil)
 		c.Chebyshev.Degree = s.whole("chebyshev_polynomial_order", 5, 1, 100)

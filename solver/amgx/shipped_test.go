@@ -121,7 +121,7 @@ func TestTheMethodsThatNoShippedConfigUsesConverge(t *testing.T) {
 	for _, settings := range []string{
 		"p:smoother=GS", "p:smoother=CF_JACOBI", "p:smoother=CF_JACOBI, cf_smoothing_mode=1, p:algorithm=AGGREGATION, p:selector=SIZE_4",
 		"p:smoother=POLYNOMIAL", "p:smoother=KPZ_POLYNOMIAL", "p:selector=AGGRESSIVE_PMIS", "p:selector=AGGRESSIVE_HMIS, p:smoother=CF_JACOBI",
-		"s:scaling=BINORMALIZATION",
+		"s:scaling=BINORMALIZATION", "p:smoother=MULTICOLOR_ILU, ilu_sparsity_level=1",
 	} {
 		t.Run(settings, func(t *testing.T) {
 			t.Parallel()
