@@ -94,12 +94,20 @@ func decodeOwn(source []byte) (c ownConfig, err error) {
 }
 
 // checkKeys refuses unknown keys, which encoding/json would do without their path.
-func checkKeys(object map[string]any, t reflect.Type, path string) error {
+func checkKeys(value any, t reflect.Type, path string) error {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	if t.Kind() != reflect.Struct {
-		return nil // decoding reports this one
+	if list, ok := value.([]any); ok && t.Kind() == reflect.Slice {
+		for k, element := range list {
+			if err := checkKeys(element, t.Elem(), fmt.Sprintf("%s%d.", path, k)); err != nil {
+				return err
+			}
+		}
+	}
+	object, ok := value.(map[string]any)
+	if !ok || t.Kind() != reflect.Struct {
+		return nil // decoding reports a value of the wrong type
 	}
 	fields := map[string]reflect.Type{}
 	for _, f := range reflect.VisibleFields(t) {
@@ -113,10 +121,8 @@ func checkKeys(object map[string]any, t reflect.Type, path string) error {
 			return fmt.Errorf(`%s: no such key in Weir's config; the nearest is %s (AmgX's has "config_version")`,
 				cite.Quote(path+key), cite.Nearest(key, slices.Collect(maps.Keys(fields))))
 		}
-		if inner, ok := object[key].(map[string]any); ok {
-			if err := checkKeys(inner, field, path+key+"."); err != nil {
-				return err
-			}
+		if err := checkKeys(object[key], field, path+key+"."); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -132,6 +138,8 @@ func describe(t reflect.Type) string {
 		return "true or false"
 	case reflect.String:
 		return "a string"
+	case reflect.Slice:
+		return "an array"
 	}
 	return "an object"
 }

@@ -23,6 +23,10 @@ func TestASlipInWeirsOwnConfigDoesNotQuietlyMakeItAmgXs(t *testing.T) {
 	require.ErrorContains(t, err, "tolerance: this takes a number")
 	_, err = readConfig(strings.NewReader(`{"norm": "lmax"}`))
 	require.ErrorContains(t, err, `norm: "lmax" is not one of`)
+	_, err = readConfig(strings.NewReader(`{"field_split": {"solvers": [{}, {"metod": "cg"}]}}`))
+	require.ErrorContains(t, err, `"field_split.solvers.1.metod": no such key`)
+	_, err = readConfig(strings.NewReader(`{"field_split": {"components": [0, 1]}}`))
+	require.ErrorContains(t, err, "this takes an array")
 
 	got, err := readConfig(strings.NewReader(`{"max_iters": 50}`))
 	require.NoError(t, err)

@@ -211,7 +211,10 @@ func (j *matrixJob) note(r *jobReport, notes ...string) {
 	for _, note := range notes {
 		if !slices.Contains(r.Notes, note) {
 			r.Notes = append(r.Notes, note)
-			j.say("note: " + note)
+			if !strings.HasPrefix(note, "hint: ") {
+				note = "note: " + note
+			}
+			j.say(note)
 		}
 	}
 }

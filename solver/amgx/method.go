@@ -129,7 +129,7 @@ func (s *scope) particulars(c *solver.Config, name string, depth int) {
 		s.require("GS_L1_variant", 0, "Weir has no l1 Gauss-Seidel")
 	case "MULTICOLOR_ILU":
 		if c.FillLevel = s.whole("ilu_sparsity_level", 0, 0, 100); c.FillLevel > 0 {
-			c.Method = solver.ILU
+			c.Method, c.Order = solver.ILU, solver.Multicolour
 		}
 	case "CHEBYSHEV":
 		c.Chebyshev = s.interval(c.Preconditioner != nil)
