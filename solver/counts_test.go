@@ -40,10 +40,15 @@ func total(launches []sim.Profile) (t tally) {
 // countedStages sees the Galerkin products of a set-up.
 type countedStages struct {
 	ops.Stages
+	window   int // of Aggregate
 	gpu      *sim.GPU
 	launches []sim.Profile // up to the end of the last product
 	// stored is the sectors that the products' kernels stored, scratch included, and made those of AP and RAP.
 	stored, made int
+}
+
+func (c *countedStages) Aggregate(s *work.Scope, label ops.Vec, g ops.Graph, _ int, first float64) int {
+	return c.Stages.(ops.Aggregator).Aggregate(s, label, g, c.window, first)
 }
 
 func (c *countedStages) Galerkin(s *work.Scope, r, a, p ops.Matrix) ops.Matrix {
@@ -68,8 +73,8 @@ type counted struct {
 	iterations      int
 }
 
-func countOnSim(t testing.TB, a *sparse.CSR) (c counted) {
-	stages := &countedStages{gpu: sim.Test(t, sim.Options{NoDetector: true, Profile: true})}
+func countOnSim(t testing.TB, a *sparse.CSR, window int) (c counted) {
+	stages := &countedStages{window: window, gpu: sim.Test(t, sim.Options{NoDetector: true, Profile: true})}
 	r := open(t, stages.gpu.Device(0), solver.Options{})
 	r.WrapStages(func(s ops.Stages) ops.Stages {
 		stages.Stages = s
@@ -100,26 +105,34 @@ func logKernels(b *testing.B, what string, launches []sim.Profile, units int) {
 	}
 }
 
+func reportCounts(b *testing.B, a *sparse.CSR, window int) {
+	c, n := countOnSim(b, a, window), rows(a)
+	_, onHost := setUp(b, testenv.Host(b), a, solver.Config{}).converge(b, ones(a))
+	setUp, solve := total(c.setUp), total(c.solve)
+	for unit, count := range map[string]float64{
+		"setup-B/row": setUp.bytes() / float64(n), "setup-instructions/row": float64(setUp.instructions) / float64(n),
+		"setup-launches": float64(setUp.launches), "stores/sector": c.storesPerSector,
+		"iteration-B/row": solve.bytes() / float64(n*c.iterations), "iteration-launches": float64(solve.launches) / float64(c.iterations),
+		"iterations": float64(c.iterations), "host-iterations": float64(onHost.Iterations), "ns/op": 0,
+	} {
+		b.ReportMetric(count, unit)
+	}
+	if testing.Verbose() {
+		logKernels(b, "set-up", c.setUp, n)
+		logKernels(b, "an iteration", c.solve, n*c.iterations)
+	}
+}
+
 // BenchmarkGPUCounts is for "make bench". With -v it lists each kernel's bytes and instructions, for a row.
+// These problems fit in one window. The first levels of a large 3D problem are aggregated by MIS-2, as the last one here is.
 func BenchmarkGPUCounts(b *testing.B) {
 	for _, p := range modelProblems {
-		b.Run(fmt.Sprintf("%s:%d", p.name, p.small), func(b *testing.B) {
-			a := must(p.make(p.small))
-			c, n := countOnSim(b, a), rows(a)
-			_, onHost := setUp(b, testenv.Host(b), a, solver.Config{}).converge(b, ones(a))
-			setUp, solve := total(c.setUp), total(c.solve)
-			for unit, count := range map[string]float64{
-				"setup-B/row": setUp.bytes() / float64(n), "setup-instructions/row": float64(setUp.instructions) / float64(n),
-				"setup-launches": float64(setUp.launches), "stores/sector": c.storesPerSector,
-				"iteration-B/row": solve.bytes() / float64(n*c.iterations), "iteration-launches": float64(solve.launches) / float64(c.iterations),
-				"iterations": float64(c.iterations), "host-iterations": float64(onHost.Iterations), "ns/op": 0,
-			} {
-				b.ReportMetric(count, unit)
-			}
-			if testing.Verbose() {
-				logKernels(b, "set-up", c.setUp, n)
-				logKernels(b, "an iteration", c.solve, n*c.iterations)
-			}
-		})
+		b.Run(fmt.Sprintf("%s:%d", p.name, p.small), func(b *testing.B) { reportCounts(b, must(p.make(p.small)), ops.MaxWindow) })
 	}
+	b.Run("poisson3d:32,MIS-2", func(b *testing.B) { reportCounts(b, poisson3D(32), 1) })
+}
+
+func TestAGPUsProductsStoreEachSectorAtMostTwice(t *testing.T) {
+	t.Parallel()
+	require.LessOrEqual(t, countOnSim(t, poisson3D(10), ops.MaxWindow).storesPerSector, 2.0)
 }

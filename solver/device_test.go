@@ -76,7 +76,7 @@ func nearTheHost(t *testing.T, a *sparse.CSR, b []float64, c solver.Config) {
 	_, onGPU := first.converge(t, b)
 	t.Logf("%d rows: %d iterations on the host and %d on the GPU, with operator complexity %.2f",
 		rows(a), onHost.Iterations, onGPU.Iterations, first.Hierarchy().OperatorComplexity())
-	assert.LessOrEqual(t, onGPU.Iterations, 2*onHost.Iterations)
+	assert.LessOrEqual(t, 5*onGPU.Iterations, 6*onHost.Iterations, "over a fifth more iterations than on the host")
 
 	d := testenv.Fast(t)
 	if strings.HasPrefix(d.Info().Name, "sim") {

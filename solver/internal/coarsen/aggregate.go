@@ -8,11 +8,6 @@ import (
 	"github.com/weir/weir/solver/internal/work"
 )
 
-// majority is the share of its neighbours that must be unaggregated for a point that
-// MIS-2 has left over to become a root. Random roots leave wide gaps, and the
-// aggregates around a gap would grow too large if they had to fill it.
-const majority = 0.5
-
 // sparseCandidates is the number of points for each candidate root from which it
 // pays to copy the part of the graph around the candidates.
 const sparseCandidates = 16
@@ -43,12 +38,15 @@ func symmetricStrength(e *local.Env, a dist.Matrix, dense int, theta float64) op
 // them, and each point left over joins the neighbour to which it is most strongly connected.
 func aggregate(e *local.Env, g ops.Graph, s *dist.Halo) *labels {
 	l := newLabels(e, s)
-	if e.OnHost {
+	if device, ok := e.Stages.(ops.Aggregator); ok {
+		l.count = device.Aggregate(e.Scope, l.own(), g, ops.MaxWindow, dist.FirstLabel(e.Comm.Rank()))
+		dist.Exchange(e, s, l.now)
+	} else {
 		h := e.FetchGraph(g)
 		l.edit(func(label []float64) { greedyAggregate(e.Scope, &h, label, l.fresh) })
 	}
 	if l.mis2(g, ops.Mutual, 1) {
-		l.mis2(g, ops.Mutual, majority)
+		l.mis2(g, ops.Mutual, ops.Majority)
 	}
 	l.join(g, ops.Strong, ops.Vec{})
 	l.join(g, ops.Strong, ops.Vec{})

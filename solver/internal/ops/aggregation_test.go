@@ -4,6 +4,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/work"
 )
@@ -64,6 +66,72 @@ func TestMIS2(t *testing.T) {
 			}
 			l.MIS2Select(dl, dg, m, l.vec(key), l.vec(best))
 			l.expect("MIS2Select", dl, won...)
+		}
+	})
+}
+
+// sweep returns the root that each point gets from the windows of an Aggregator, or −1.
+func (g graph) sweep(window int) []int {
+	n := len(g.rows)
+	owner, links, cut := slices.Repeat([]int{-1}, n), 0, 0
+	for i := range n {
+		near := g.neighbours(i, ops.Mutual)
+		own := those(near, func(e entry) bool { return e.j < n })
+		inside := those(own, func(e entry) bool { return e.j/window == i/window })
+		links, cut = links+len(own), cut+len(own)-len(inside)
+		may := len(near) > 0 && len(own) == len(near) && 2*len(inside) >= len(near) || g.hub(i) && !g.fixed(i)
+		if members := append(inside, entry{j: i}); may && !slices.ContainsFunc(members, func(e entry) bool { return owner[e.j] >= 0 }) {
+			for _, e := range members {
+				owner[e.j] = i
+			}
+		}
+	}
+	if float64(cut) > ops.MaxCut*float64(links) {
+		return slices.Repeat([]int{-1}, n)
+	}
+	return owner
+}
+
+func checkAggregates(l *lab, g graph, window int, label []float64, count int) {
+	n, members := len(g.rows), make([][]int, count)
+	for i, a := range label {
+		if a != ops.Undecided {
+			members[int(a)-100] = append(members[int(a)-100], i)
+		}
+	}
+	for i, root := range g.sweep(window) {
+		require.True(l.t, root < 0 || label[root] >= 0 && label[i] == label[root], "point %d is not with %d", i, root)
+	}
+	root := -1
+	for a, points := range members { // each has a root, later than the last one's, whose neighbours the others are
+		at := slices.IndexFunc(points, func(i int) bool {
+			near := g.neighbours(i, ops.Mutual)
+			return i > root && len(those(near, func(e entry) bool { return e.j < n && label[e.j] == label[i] })) == len(points)-1
+		})
+		require.GreaterOrEqual(l.t, at, 0, "aggregate %d is %v", a, points)
+		root = points[at]
+	}
+	for i := range n {
+		near := g.neighbours(i, ops.Mutual)
+		free := those(near, func(e entry) bool { return e.j < n && label[e.j] == ops.Undecided })
+		may := len(near) > 0 && len(free) == len(near) || g.hub(i) && !g.fixed(i)
+		require.False(l.t, may && label[i] == ops.Undecided, "point %d could still be a root", i)
+	}
+}
+
+func TestAggregate(t *testing.T) {
+	shapes(t, func(l *lab, a matrix) {
+		device, ok := l.Stages.(ops.Aggregator)
+		require.NotEqual(l.t, l.device.Info().Host, ok)
+		if !ok {
+			return
+		}
+		g := pivots(a).markSymmetric()
+		dg := l.graph(g)
+		for _, window := range []int{1, 5 * 23, ops.MaxWindow} { // rounds alone; five lines of the grid; a sweep alone
+			label := l.blank(len(a.rows))
+			count := device.Aggregate(l.scope, label, dg, window, 100)
+			checkAggregates(l, g, window, get[float64](l, label.Ptr, label.Len), count)
 		}
 	})
 }

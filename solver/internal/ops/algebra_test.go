@@ -78,7 +78,7 @@ func TestSumsAndProducts(t *testing.T) {
 func TestLongRowsOfAProduct(t *testing.T) {
 	everywhere(t, func(l *lab) {
 		const n, wide = 600, 6000
-		long := map[int]int{3: 12, 4: 13, 40: 48, 41: 49, 100: 200, 200: 384, 201: 385, 300: 800, n - 1: wide}
+		long := map[int]int{3: 12, 4: 13, 40: 48, 41: 49, 100: 200, 200: 384, 201: 385, 300: 800, 400: 1536, 401: 1537, n - 1: wide}
 		b := scattered(l.Rand, n, wide, func(i int) int { return max(long[i], 1) })
 		a := matrix{n, tabulate(n, func(i int) []entry { return []entry{{j: i, v: 2}} })}
 		a.rows[0] = scattered(l.Rand, 1, n, func(int) int { return n }).rows[0]

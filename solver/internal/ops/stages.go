@@ -215,6 +215,29 @@ type Aggregation interface {
 	SmoothProlongator(s *work.Scope, g Graph, t Matrix, omega float64) Matrix
 }
 
+// The constants of aggregation.
+const (
+	// Majority is the share of its neighbours that must be unaggregated for a point that
+	// MIS-2 has left over to become a root. Random roots leave wide gaps, and the
+	// aggregates around a gap would grow too large if they had to fill it.
+	Majority = 0.5
+	// MaxWindow is the most rows in a window of an Aggregator, and MaxCut the largest share of the links that its
+	// windows may cut. Thinner windows make flat aggregates, which are worse than random ones.
+	MaxWindow, MaxCut = 1 << 16, 0.125
+)
+
+// Aggregator is an optional ability of Stages, for a device on which one greedy sweep over all the rows would be slow.
+type Aggregator interface {
+	// Aggregate makes aggregates along the Mutual links, wherever no ghost is involved, and waits to return how many.
+	// It numbers them from first on, in the order of their roots, and labels the other rows Undecided.
+	//
+	// Unless that cuts more than MaxCut of the links, it first sweeps each window of so many rows, in order. A point
+	// becomes a root if at least half of its neighbours are in the window and those are all free, and takes them.
+	// Rounds of MIS-2 then make a root of each point whose neighbours are all free and, if there was any, of
+	// each that has a Majority free. A dense row, which has no links, is a root unless it is a Dirichlet point.
+	Aggregate(s *work.Scope, label Vec, g Graph, window int, first float64) int
+}
+
 // Splitting is the stages of classical coarsening. strong is the strength matrix S,
 // whose row i lists the points that i depends on, and strongT is Sᵀ, whose row i lists
 // those that it influences. An undecided point's state is its measure, which is

@@ -57,22 +57,23 @@ KERNEL join_aggregates(Rows rows, Graph g, unsigned mark, double *next, const do
     });
 }
 
-KERNEL smooth_prolongator(Build build, Graph g, Matrix t, double omega) {
+// The lists of smooth_prolongator are the row's own of t, and then one for each entry of g.
+LARGE_KERNEL smooth_prolongator(Build build, Graph g, Matrix t, double omega) {
     build_rows(build, [=](Accumulator &row, unsigned i) {
-        const unsigned own = t.length(i);
-        if (own == 0) return;
-        const bool dense_row = g.is_dense_row(i), lumps = own == 1 && !row.counting();
-        row.add(t, i, [=] { return dense_row ? 1 : 1 - omega; });
-        if (dense_row) return;
-        const double step = -omega / g.diagonal[i];
-        ROW_ENTRIES(k, g, i, row) {
-            const unsigned j = g.columns[k];
-            if (g.has(k, STRONG)) {
-                row.add(t, j, [=] { return step * g.values[k]; });
-            } else if (lumps && j != i && t.length(j) == 1) {
-                if (row.leads()) row.values[0] += step * g.values[k] * t.values[t.offsets[j]];
-                row.sync();
-            }
-        }
+        const unsigned own = t.length(i), begin = g.offsets[i], length = g.offsets[i + 1] - begin;
+        const bool dense_row = length > g.dense_row, lumps = own == 1 && !row.counting;
+        const double step = row.counting ? 0 : -omega / g.diagonal[i];
+        double weak = 0;
+        row.add(t, own == 0 ? 0 : dense_row ? 1 : 1 + length, [&](unsigned u) {
+            const unsigned k = begin + u - 1, j = u == 0 ? i : g.columns[k];
+            const bool kept = u == 0 || g.has(k, STRONG);
+            if (!kept && (!lumps || j == i)) return List{};
+            const List list = list_of(t, j, u == 0 ? (dense_row ? 1 : 1 - omega) : row.counting ? 0 : step * g.values[k]);
+            if (!kept && list.end - list.begin == 1) weak += list.factor * t.values[list.begin];
+            return kept ? list : List{};
+        });
+        if (!lumps || row.full()) return;
+        weak = row.sum(weak);
+        if (row.leads()) row.at(0) += weak;
     });
 }

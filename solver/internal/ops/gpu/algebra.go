@@ -47,13 +47,16 @@ func (k *kernels) transpose(s *work.Scope, a ops.Matrix) ops.Matrix {
 
 func (k *kernels) SpAdd(s *work.Scope, a, b ops.Matrix) ops.Matrix {
 	return k.byScalars(s, a.Block, a, b, func(s *work.Scope, a, b ops.Matrix) ops.Matrix {
-		return k.build(s, "spadd", a.Rows, a.Cols, meanLen(a)/2, meanLen(a)+meanLen(b), func(l *launch) { l.matrix(a).matrix(b) })
+		return k.build(s, "spadd", a.Rows, a.Cols, (meanLen(a)+meanLen(b))/4, func(l *launch) { l.matrix(a).matrix(b) })
 	})
 }
 
+// productLanes sizes the teams of AB: most of a row of b at a time, and room for nearly as many entries as a row of a has.
+func productLanes(a, b ops.Matrix) int { return max(meanLen(b)*3/4, meanLen(a)/8) }
+
 func (k *kernels) SpGEMM(s *work.Scope, a, b ops.Matrix) ops.Matrix {
 	return k.byScalars(s, a.Block.Times(b.Block), a, b, func(s *work.Scope, a, b ops.Matrix) ops.Matrix {
-		return k.build(s, "spgemm", a.Rows, b.Cols, meanLen(b), meanLen(a), func(l *launch) { l.matrix(a).matrix(b) })
+		return k.build(s, "spgemm", a.Rows, b.Cols, productLanes(a, b), func(l *launch) { l.matrix(a).matrix(b) })
 	})
 }
 

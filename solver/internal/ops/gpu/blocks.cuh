@@ -42,7 +42,7 @@ INLINE double frobenius(const double *block, unsigned stride, unsigned n) {
     return largest * sqrt(squares);
 }
 
-KERNEL block_norms(Rows rows, Matrix a, Block block, double *values) {
+LARGE_KERNEL block_norms(Rows rows, Matrix a, Block block, double *values) {
     each_row(rows, a, [=](const Row &row) {
         const Node node(a.offsets, block, row.i);
         double rest = 0, diagonal = 0;
@@ -68,7 +68,7 @@ KERNEL kronecker(Rows rows, Matrix a, Block block, double *values) {
 }
 
 // In orthonormalize each lane keeps to its own columns, so the team shares only its sums.
-KERNEL orthonormalize(Rows rows, Matrix a, Block block, double *factors) {
+LARGE_KERNEL orthonormalize(Rows rows, Matrix a, Block block, double *factors) {
     each_item(rows, [=](const Team &team, unsigned i) {
         const Node node(a.offsets, block, i);
         const unsigned n = block.rows;

@@ -10,10 +10,12 @@ import (
 
 const (
 	scanTile = 4 * threads // THREADS·SCAN_RUN in scan.cuh
-	// laneBits is the logarithm of the slots that each lane brings to a table in shared memory.
-	laneBits = 4
-	// tableBudget bounds the slots of all the tables in global memory, unless one row needs more.
-	tableBudget = 1 << 23
+	// laneBits is the logarithm of the slots that each lane brings to its team's first table.
+	laneBits = 3
+	// sharedSlots is SHARED_SLOTS in build.cuh. Larger tables lie in global memory.
+	sharedSlots = 2048
+	// tableBudget bounds the slots of all those, unless one row needs more.
+	tableBudget = 1 << 22
 )
 
 // scan turns counts, which are all but the last of v, into offsets, and sets total.
@@ -46,6 +48,13 @@ func (k *kernels) copyOf(s *work.Scope, v ops.Ints) ops.Ints {
 	return c
 }
 
+// gathered returns the part of list that a kernel fills. run launches that, with the 64-bit counter that it must advance.
+func (k *kernels) gathered(list ops.Ints, run func(count ops.Vec)) ops.Ints {
+	k.Fill(k.sizes, 0)
+	run(k.sizes)
+	return list.Slice(0, int(math.Float64bits(k.readSizes(1)[0])))
+}
+
 // tier is some rows, and the hash tables with which to build them: see build.cuh.
 type tier struct {
 	rows        int
@@ -59,34 +68,37 @@ func (t tier) above(list ops.Ints) tier {
 	return tier{list.Len, list, min(t.shift+2, warpShift), t.bits + 2}
 }
 
-// build returns the matrix that a kernel of build.cuh makes. A row is made of
-// lists of about listLen entries, and has roughly rowLen itself. args adds the
-// arguments that follow Build.
-func (k *kernels) build(s *work.Scope, name string, rows, cols, listLen, rowLen int, args func(*launch)) ops.Matrix {
+// startTier starts the launch of a kernel of build.cuh on t's rows, as far as its tables, which go in s.
+func (k *kernels) startTier(s *work.Scope, name string, t tier) *launch {
+	warps, slots := ceilDiv(t.rows, warp>>t.shift), warp>>t.shift<<t.bits
+	perBlock, tables := sharedSlots/slots, ops.Vec{}
+	if slots > sharedSlots {
+		perBlock, warps = 1, min(warps, max(tableBudget/slots, 1))
+		tables = newVec(s, warps*slots/8*15) // table_words
+	}
+	return k.kernel(name, ceilDiv(warps, perBlock)).pair(t.rows, t.shift).ints(t.list).pair(perBlock, t.bits).vecs(tables)
+}
+
+// build returns the matrix that a kernel of build.cuh makes, with teams of at least so many lanes. A lane
+// takes one entry of a list at a time, and has room for six of the row's. args adds the arguments that follow Build.
+func (k *kernels) build(s *work.Scope, name string, rows, cols, lanes int, args func(*launch)) ops.Matrix {
 	tmp := s.Sub()
 	defer tmp.Close()
-	run := func(t tier, to ops.Matrix, spilled ops.Ints) {
+	run := func(t tier, to ops.Matrix, spilled ops.Ints, spills ops.Vec) {
 		scratch := tmp.Sub()
 		defer scratch.Close()
-		teams, tables := t.rows, ops.Ints{}
-		if t.bits > t.shift+laneBits {
-			teams = min(teams, max(tableBudget>>t.bits, 1))
-			tables = newInts(scratch, 2*teams<<t.bits)
-		}
-		l := k.kernel(name, ceilDiv(teams, threads>>t.shift)).pair(t.rows, t.shift).ints(t.list).pair(teams, t.bits)
-		args(l.ints(tables).matrix(to).ints(spilled).vecs(k.sizes))
+		l := k.startTier(scratch, name, t)
+		args(l.matrix(to).ints(spilled).vecs(spills))
 		l.run()
 	}
 
 	counts := ops.Matrix{Offsets: newInts(s, rows+1)}
-	shift := min(bits.Len(uint(max(listLen*2/3, rowLen/8, 1)-1)), warpShift)
+	shift := min(bits.Len(uint(max(lanes, 1)-1)), warpShift)
 	var tiers []tier
 	for t := (tier{rows: rows, shift: shift, bits: shift + laneBits}); t.rows > 0; {
 		tiers = append(tiers, t)
 		spilled := newInts(tmp, t.rows)
-		k.Fill(k.sizes, 0)
-		run(t, counts, spilled)
-		t = t.above(spilled.Slice(0, int(math.Float64bits(k.readSizes(1)[0]))))
+		t = t.above(k.gathered(spilled, func(spills ops.Vec) { run(t, counts, spilled, spills) }))
 		if t.rows > 0 && t.bits > 31 {
 			s.CheckEntries(math.MaxInt)
 		}
@@ -94,7 +106,7 @@ func (k *kernels) build(s *work.Scope, name string, rows, cols, listLen, rowLen 
 	out := k.fromCounts(s, cols, counts.Offsets, ops.Block{})
 	if out.Columns.Len > 0 {
 		for _, t := range tiers {
-			run(t, out, ops.Ints{})
+			run(t, out, ops.Ints{}, ops.Vec{})
 		}
 	}
 	return k.result(out)

@@ -50,13 +50,18 @@ struct Interpolation {
         return g.has(k, STRONG) && label[j] < 0 && !g.is_dirichlet(j) && !g.is_dense_row(j);
     }
 
-    // add_interpolatory gives the row a zero for each Strong coarse neighbour of j.
-    INLINE void add_interpolatory(unsigned j) const {
+    // add_interpolatory gives the row a zero for each point of the interpolatory set, if i is fine. The whole warp must call it.
+    INLINE void add_interpolatory() const {
+        const unsigned begin = g.offsets[i], lists = label[i] >= 0 ? 0 : extended ? 1 + g.length(i) : 1;
+        const auto list = [&](unsigned u) {
+            if (u > 0 && !is_distributed(begin + u - 1)) return List{};
+            return list_of(g, u == 0 ? i : g.columns[begin + u - 1], 0);
+        };
         const auto column = [&](unsigned k) {
             const double c = g.has(k, STRONG) ? label[g.columns[k]] : UNDECIDED;
             return c < 0 ? NONE : unsigned(c);
         };
-        row.merge(g.offsets[j], g.offsets[j + 1], column, [](unsigned) { return 0.0; });
+        row.merge(lists, list, column, [](unsigned, double) { return 0.0; });
     }
 
     // distribute spreads aᵢⱼ over the interpolatory set, and returns the part that falls to i's diagonal.
@@ -81,11 +86,7 @@ struct Interpolation {
         return scale * back;
     }
 
-    INLINE void make() const {
-        add_interpolatory(i);
-        if (extended) ROW_ENTRIES(k, g, i, row) if (is_distributed(k)) add_interpolatory(g.columns[k]);
-        if (row.counting()) return;
-
+    INLINE void set_weights() const {
         const Row own = row_of(i);
         double diagonal = 0;
         ENTRIES(k, own) {
@@ -96,17 +97,21 @@ struct Interpolation {
         }
         row.sync();
         diagonal = g.diagonal[i] + row.sum(diagonal);
-        ROW_ENTRIES(k, g, i, row) if (is_distributed(k)) diagonal += distribute(g.columns[k], g.values[k]);
+        LOOP (unsigned k = own.begin; k < own.end; k++)
+            if (is_distributed(k)) diagonal += distribute(g.columns[k], g.values[k]);
         if (!(diagonal / g.diagonal[i] > 1e-3)) diagonal = g.diagonal[i]; // the weak connections have cancelled it
         const double scale = -1 / diagonal;
-        LOOP (unsigned p = row.lane; p < row.count; p += row.lanes) row.values[p] *= scale;
+        LOOP (unsigned p = row.lane; p < row.count; p += row.lanes) row.at(p) *= scale;
     }
 };
 
-KERNEL interpolate(Build build, Graph g, const double *label, unsigned extended) {
+LARGE_KERNEL interpolate(Build build, Graph g, const double *label, unsigned extended) {
     build_rows(build, [&](Accumulator &row, unsigned i) {
-        if (label[i] < 0) Interpolation{g, label, row, i, extended != 0}.make();
-        else row.merge(0, 1, [=](unsigned) { return unsigned(label[i]); }, [](unsigned) { return 1.0; });
+        const Interpolation interpolation{g, label, row, i, extended != 0};
+        const double own = label[i];
+        row.merge(own >= 0, [](unsigned) { return List{0, 1}; }, [=](unsigned) { return unsigned(own); }, [](unsigned, double) { return 1.0; });
+        interpolation.add_interpolatory();
+        if (own < 0 && !row.counting && !row.full()) interpolation.set_weights();
     });
 }
 

@@ -38,7 +38,7 @@ func (k *kernels) JoinAggregates(next ops.Vec, g ops.Graph, m ops.Mark, label, k
 }
 
 func (k *kernels) SmoothProlongator(s *work.Scope, g ops.Graph, t ops.Matrix, omega float64) ops.Matrix {
-	return k.build(s, "smooth_prolongator", g.Rows, t.Cols, meanLen(t), meanLen(g.Matrix)*meanLen(t)/3, func(l *launch) {
+	return k.build(s, "smooth_prolongator", g.Rows, t.Cols, meanLen(t)*min(ceilDiv(meanLen(g.Matrix), 4), 4), func(l *launch) {
 		l.graph(g).matrix(t).num(omega)
 	})
 }
@@ -56,7 +56,7 @@ func (k *kernels) PMISMarkFine(dst ops.Scalar, next ops.Vec, strong ops.Matrix, 
 }
 
 func (k *kernels) Interpolate(s *work.Scope, g ops.Graph, rows, cols int, label ops.Vec, extended bool) ops.Matrix {
-	return k.build(s, "interpolate", rows, cols, meanLen(g.Matrix)/4, 2*meanLen(g.Matrix), func(l *launch) {
+	return k.build(s, "interpolate", rows, cols, meanLen(g.Matrix)/3, func(l *launch) {
 		l.graph(g).vecs(label).flag(extended)
 	})
 }
@@ -79,7 +79,7 @@ func (k *kernels) CoarseEdgeWeights(s *work.Scope, r, w, t ops.Matrix) ops.Matri
 	tmp := s.Sub()
 	defer tmp.Close()
 	product := func(s *work.Scope, a, b ops.Matrix, outer bool) ops.Matrix {
-		return k.build(s, "coarse_edge_weights", a.Rows, b.Cols, meanLen(b), meanLen(a), func(l *launch) { l.matrix(a).matrix(b).flag(outer) })
+		return k.build(s, "coarse_edge_weights", a.Rows, b.Cols, productLanes(a, b), func(l *launch) { l.matrix(a).matrix(b).flag(outer) })
 	}
 	return product(s, r, product(tmp, w, t, false), true)
 }

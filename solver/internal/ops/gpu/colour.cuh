@@ -4,12 +4,6 @@
 #include "reduce.cuh"
 #include "rows.cuh"
 
-// priority is a fixed shuffle of the 32-bit numbers, so there are no ties.
-INLINE unsigned priority(unsigned i) {
-    i *= 0x9e3779b1u;
-    return (i ^ i >> 15) * 0x85ebca6bu;
-}
-
 struct Or {
     template <class T> static INLINE T of(T a, T b) { return a | b; }
 };

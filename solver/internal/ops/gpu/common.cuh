@@ -2,6 +2,8 @@
 #pragma once
 
 #define KERNEL extern "C" __global__ __launch_bounds__(THREADS) void
+// A LARGE_KERNEL may have 64 registers. Left to itself, ptxas would spill some of them to fit more blocks.
+#define LARGE_KERNEL extern "C" __global__ __launch_bounds__(THREADS, 4) void
 // No function has internal linkage: nvcc would put a hash of this folder's path in the PTX.
 #define INLINE __device__ __forceinline__
 #define LOOP _Pragma("unroll 1") for
@@ -55,6 +57,24 @@ INLINE double hash_random(unsigned long long i) {
     z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
     z = (z ^ z >> 27) * 0x94d049bb133111eb;
     return double((z ^ z >> 31) >> 11 | 1) * 0x1p-53;
+}
+
+// priority is a fixed shuffle of the 32-bit numbers, so there are no ties.
+INLINE unsigned priority(unsigned i) {
+    i *= 0x9e3779b1u;
+    return (i ^ i >> 15) * 0x85ebca6bu;
+}
+
+// lower_lanes has a bit for each lane of the warp below this one.
+INLINE unsigned lower_lanes() { return (1u << threadIdx.x % WARP) - 1; }
+
+// sum_through adds to v those of every lower lane that is a multiple of stride away. The whole warp must call it.
+INLINE unsigned sum_through(unsigned v, unsigned stride = 1) {
+    for (unsigned step = stride; step < WARP; step *= 2) {
+        const unsigned lower = __shfl_up_sync(ALL_LANES, v, step);
+        if (threadIdx.x % WARP >= step) v += lower;
+    }
+    return v;
 }
 
 struct Sum {

@@ -57,7 +57,7 @@ template <class Op> INLINE double fold_magnitudes(const double *x, unsigned n) {
     return s;
 }
 
-KERNEL invert_diagonal(unsigned nodes, Matrix a, Block block, double *inverse, double *scratch, unsigned l1, Totals totals) {
+LARGE_KERNEL invert_diagonal(unsigned nodes, Matrix a, Block block, double *inverse, double *scratch, unsigned l1, Totals totals) {
     const unsigned n = block.rows;
     double defect = 0;
     EACH(i, nodes) {

@@ -51,7 +51,7 @@ const (
 	mailboxLen = 512
 )
 
-// kernels implements ops.Kernels, ops.Stages and ops.CUDAGrapher.
+// kernels implements ops.Kernels, ops.Stages, ops.Aggregator and ops.CUDAGrapher.
 type kernels struct {
 	job     *work.Job
 	scope   *work.Scope

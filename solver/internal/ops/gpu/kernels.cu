@@ -21,5 +21,6 @@ using Real = double; // what a vector holds
 #include "factor.cuh"
 #include "strength.cuh"
 #include "aggregate.cuh"
+#include "roots.cuh"
 #include "classical.cuh"
 #include "matching.cuh"

@@ -34,7 +34,7 @@ struct Team {
         }
         const unsigned votes = __ballot_sync(mask, wants) & mask;
         count += __popc(votes);
-        return first + __popc(votes & ((1u << threadIdx.x % WARP) - 1));
+        return first + __popc(votes & lower_lanes());
     }
 };
 
@@ -69,7 +69,9 @@ struct Row : Team {
 constexpr unsigned LONG_ROW = 64; // entries for each lane
 
 // each_row calls body with each of the rows in list or, if that is null, with the first rows.n.
-template <class Body> INLINE void each_row(Rows rows, const unsigned *offsets, const unsigned *list, Body body) {
+// Before each turn the whole warp calls prepare, with the rows that its teams are about to have.
+template <class Body, class Prepare>
+INLINE void each_row(Rows rows, const unsigned *offsets, const unsigned *list, Body body, Prepare prepare) {
     const auto load = [=](unsigned r, unsigned shift) {
         const unsigned i = list ? list[r] : r;
         return Row{Team(shift), i, offsets[i], offsets[i + 1]};
@@ -79,6 +81,7 @@ template <class Body> INLINE void each_row(Rows rows, const unsigned *offsets, c
           first += gridDim.x * per_block) {
         const unsigned r = first + (threadIdx.x % WARP >> rows.shift);
         Row row = load(min(r, rows.n - 1), rows.shift);
+        prepare(row);
         const bool is_long = row.end - row.begin > LONG_ROW * row.lanes;
         unsigned waiting = __ballot_sync(ALL_LANES, r < rows.n && is_long && row.leads());
         LOOP (bool live = r < rows.n && !is_long;; live = true) {
@@ -90,6 +93,10 @@ template <class Body> INLINE void each_row(Rows rows, const unsigned *offsets, c
             waiting &= waiting - 1;
         }
     }
+}
+
+template <class Body> INLINE void each_row(Rows rows, const unsigned *offsets, const unsigned *list, Body body) {
+    each_row(rows, offsets, list, body, [](const Row &) {});
 }
 
 template <class Body> INLINE void each_row(Rows rows, const Matrix &a, Body body) {

@@ -4,7 +4,7 @@
 #pragma once
 #include "reduce.cuh"
 
-constexpr unsigned SCAN_RUN = 4; // neighbouring counts that one thread takes at a time
+constexpr unsigned SCAN_RUN = 4; // neighbouring counts that one thread takes at a time, as an aligned uint4
 
 // The sums are doubles, so that one too large for 32 bits shows in the total.
 KERNEL scan_sums(unsigned n, unsigned stretch, const unsigned *counts, Totals totals) {
@@ -26,21 +26,22 @@ KERNEL scan_apply(unsigned n, unsigned stretch, unsigned *counts, const double *
     const unsigned end = min(n + 1, (blockIdx.x + 1) * stretch), lane = threadIdx.x % WARP;
     LOOP (unsigned tile = blockIdx.x * stretch; tile < end; tile += THREADS * SCAN_RUN) {
         const unsigned first = tile + threadIdx.x * SCAN_RUN;
-        unsigned own[SCAN_RUN], run = 0;
-        for (unsigned u = 0; u < SCAN_RUN; u++) run += own[u] = first + u < n ? counts[first + u] : 0;
-        unsigned through = run;
-        for (unsigned step = 1; step < WARP; step *= 2) {
-            const unsigned lower = __shfl_up_sync(ALL_LANES, through, step);
-            if (lane >= step) through += lower;
-        }
+        const bool whole = first + SCAN_RUN <= n;
+        uint4 *four = reinterpret_cast<uint4 *>(counts + first);
+        const auto count = [=](unsigned u) { return first + u < n ? counts[first + u] : 0; };
+        const uint4 own = whole ? *four : make_uint4(count(0), count(1), count(2), 0);
+        const unsigned run = own.x + own.y + own.z + own.w, through = sum_through(run);
         if (lane == WARP - 1) warps[threadIdx.x / WARP] = through;
         __syncthreads();
         unsigned sum = start + through - run;
         LOOP (unsigned w = 0; w < threadIdx.x / WARP; w++) sum += warps[w];
-        for (unsigned u = 0; u < SCAN_RUN; sum += own[u++])
-            if (first + u < end) counts[first + u] = sum;
+        const unsigned sums[] = {sum, sum + own.x, sum + own.x + own.y, sum + run - own.w};
+        if (whole) *four = make_uint4(sums[0], sums[1], sums[2], sums[3]);
+        else
+            for (unsigned u = 0; u < SCAN_RUN; u++)
+                if (first + u <= n) counts[first + u] = sums[u];
         __syncthreads();
-        if (threadIdx.x == THREADS - 1) start = sum;
+        if (threadIdx.x == THREADS - 1) start = sum + run;
     }
 }
 

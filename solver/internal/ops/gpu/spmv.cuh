@@ -43,12 +43,13 @@ template <class X> INLINE double row_times(const Row &row, const Matrix &a, cons
     return row.sum(strided(a.columns, a.values, Operands<X, 1>{x}, row.begin + row.lane, row.end, row.lanes).of[0]);
 }
 
-enum Layout { ROWS, SLICES, BLOCKS };
+enum Layout { ROWS, SLICES, SORTED_SLICES, BLOCKS };
 
 // Sell is a matrix whose entries are values·scale. With BLOCKS, it leaves out the columns from cols on.
 template <class V, Layout LAYOUT> struct Sell {
     const unsigned *offsets, *columns;
     const V *values;
+    const unsigned char *places; // with SORTED_SLICES
     double scale;
     Block block;
     unsigned long long cols;
@@ -58,10 +59,23 @@ template <class V, Layout LAYOUT> struct Sell {
         const auto finish_all = [&](unsigned i, const Sums<N> &s) {
             for (unsigned n = 0; n < N; n++) finish(i, n, sizeof(V) < sizeof(double) ? scale * s.of[n] : s.of[n]);
         };
+        const auto sliced_row = [&](unsigned r) {
+            const unsigned *slice = offsets + r / WARP;
+            return strided(columns, values, in, __ldg(slice) + r % WARP, __ldg(slice + 1), WARP);
+        };
         if constexpr (LAYOUT == SLICES) {
-            EACH(i, rows.n) {
-                const unsigned *slice = offsets + i / WARP;
-                finish_all(i, strided(columns, values, in, __ldg(slice) + i % WARP, __ldg(slice + 1), WARP));
+            EACH(i, rows.n) finish_all(i, sliced_row(i));
+        } else if constexpr (LAYOUT == SORTED_SLICES) {
+            // The sums go back to their rows through shared memory, so that the vectors are read and written in order.
+            __shared__ double sums[N][THREADS];
+            LOOP (unsigned i = blockIdx.x * THREADS + threadIdx.x; i - threadIdx.x < rows.n; i += gridDim.x * THREADS) {
+                const unsigned place = i < rows.n ? __ldg(places + i) : 0;
+                Sums<N> s = i < rows.n ? sliced_row(i) : Sums<N>{};
+                for (unsigned n = 0; n < N; n++) sums[n][threadIdx.x] = s.of[n];
+                __syncthreads();
+                for (unsigned n = 0; n < N; n++) s.of[n] = sums[n][place];
+                __syncthreads();
+                if (i < rows.n) finish_all(i, s);
             }
         } else if constexpr (LAYOUT == ROWS) {
             each_row(rows, offsets, nullptr, [&](const Row &row) {
@@ -134,6 +148,8 @@ SPMV_KERNELS(rows64, double, ROWS)
 SPMV_KERNELS(rows32, float, ROWS)
 SPMV_KERNELS(slices64, double, SLICES)
 SPMV_KERNELS(slices32, float, SLICES)
+SPMV_KERNELS(sorted64, double, SORTED_SLICES)
+SPMV_KERNELS(sorted32, float, SORTED_SLICES)
 SPMV_KERNELS(blocks64, double, BLOCKS)
 SPMV_KERNELS(blocks32, float, BLOCKS)
 

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/weir/weir/device"
 	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/work"
 )
@@ -23,8 +24,9 @@ const (
 type layout struct {
 	store          ops.Matrix // its offsets are those of the slices, if sliced, and its values float32, if single
 	sliced, single bool
-	scale          float64 // a power of two, by which the stored values are too small
-	shift          int     // of a row's team
+	places         device.Ptr // if the rows are sorted
+	scale          float64    // a power of two, by which the stored values are too small
+	shift          int        // of a row's team
 	names          spmvNames
 }
 
@@ -33,12 +35,15 @@ type spmvNames struct{ spmv, spmvDot, relax, spmm string }
 func (k *kernels) ToSELL(s *work.Scope, a ops.Matrix, cols int, single bool) ops.SELL {
 	tmp := s.Sub()
 	defer tmp.Close()
-	count := ceilDiv(a.Rows, warp)
-	byRow, bySlice := newInts(tmp, a.Rows+1), newInts(tmp, count+1)
-	k.overRows("row_lengths", a).size(cols).ints(byRow).run()
-	k.overItems("slice_sizes", count).size(a.Rows).ints(byRow).ints(bySlice).run()
-	k.scan(k.sizes.At(0), byRow)
-	k.scan(k.sizes.At(1), bySlice)
+	byRow := a.Offsets
+	if cols >= a.Cols {
+		k.Fill(k.sizes.Slice(0, 1), float64(a.Columns.Len))
+	} else {
+		byRow = newInts(tmp, a.Rows+1)
+		k.overRows("row_lengths", a).size(cols).ints(byRow).run()
+		k.scan(k.sizes.At(0), byRow)
+	}
+	bySlice := k.sliceOffsets(tmp, k.sizes.At(1), a.Rows, byRow, 0)
 	measured := ops.Vec{}
 	if single {
 		measured = a.Values
@@ -47,15 +52,24 @@ func (k *kernels) ToSELL(s *work.Scope, a ops.Matrix, cols int, single bool) ops
 	sizes := k.readSizes(4)
 
 	l, offsets, entries := &layout{scale: 1}, byRow, int(sizes[0])
-	mean := ceilDiv(entries, max(a.Rows, 1))
+	mean, limit := ceilDiv(entries, max(a.Rows, 1)), min(maxPadding*sizes[0], math.MaxInt32)
 	kind, width := "rows", 8
 	switch {
 	case !a.Block.IsScalar():
 		kind, offsets, entries, l.shift = "blocks", a.Offsets, a.Columns.Len, teamShift(2*mean*a.Block.Cols())
-	case sizes[1] <= min(maxPadding*sizes[0], math.MaxInt32) && (mean <= shortRow || a.Rows >= manyRows):
+	case mean > shortRow && a.Rows < manyRows:
+		l.shift = teamShift(mean)
+	case sizes[1] <= limit:
 		kind, offsets, entries, l.sliced = "slices", bySlice, int(sizes[1]), true
 	default:
-		l.shift = teamShift(mean)
+		places := tmp.DeviceBytes(a.Rows)
+		bySlice = k.sliceOffsets(tmp, k.sizes.At(0), a.Rows, byRow, places)
+		if padded := k.readSizes(1)[0]; padded <= limit {
+			kind, offsets, entries, l.sliced, l.places = "sorted", bySlice, int(padded), true, s.DeviceBytes(a.Rows)
+			k.Memcpy(l.places, places, a.Rows)
+		} else {
+			l.shift = teamShift(mean)
+		}
 	}
 	l.scale, l.single = singleScale(sizes[2], 1/sizes[3])
 	if l.single {
@@ -74,6 +88,14 @@ func (k *kernels) ToSELL(s *work.Scope, a ops.Matrix, cols int, single bool) ops
 		return ops.SELL{}
 	}
 	return p
+}
+
+// sliceOffsets returns where the slices of so many rows start, and sets their total. Unless places is absent, the rows are sorted into those.
+func (k *kernels) sliceOffsets(s *work.Scope, total ops.Scalar, rows int, byRow ops.Ints, places device.Ptr) ops.Ints {
+	offsets := newInts(s, ceilDiv(rows, warp)+1)
+	k.kernel("slice_sizes", ceilDiv(rows, threads)).size(rows).ints(byRow).ints(offsets).ptr(places).run()
+	k.scan(total, offsets)
+	return offsets
 }
 
 // singleScale returns the power of two that brings all the magnitudes from least
@@ -96,7 +118,7 @@ func layoutOf(p ops.SELL) *layout {
 func (k *kernels) UpdateSELL(p ops.SELL, a ops.Matrix) {
 	l := layoutOf(p)
 	if a.Block.IsScalar() {
-		k.overRows("to_sell", a).size(p.Cols).matrix(l.store).num(1 / l.scale).flag(l.sliced).flag(l.single).run()
+		k.overRows("to_sell", a).size(p.Cols).matrix(l.store).ptr(l.places).num(1 / l.scale).flag(l.sliced).flag(l.single).run()
 		return
 	}
 	k.Memcpy(l.store.Columns.Ptr, a.Columns.Ptr, 4*a.Columns.Len)
@@ -110,7 +132,7 @@ func (k *kernels) UpdateSELL(p ops.SELL, a ops.Matrix) {
 // overSELL starts the launch of a product whose result is like y.
 func (k *kernels) overSELL(name string, y ops.Vec, a ops.SELL) *launch {
 	l := layoutOf(a)
-	return k.overTeams(name, a.Rows, l.shift).of(y).matrix(l.store).num(l.scale).block(l.store.Block).size(l.store.Cols)
+	return k.overTeams(name, a.Rows, l.shift).of(y).matrix(l.store).ptr(l.places).num(l.scale).block(l.store.Block).size(l.store.Cols)
 }
 
 func (l *launch) product(p ops.Product) *launch {

@@ -16,10 +16,10 @@ KERNEL longest(unsigned n, const unsigned *counts, Totals totals) {
 
 // scatter starts with next equal to the new offsets, and notes each entry's new row in owner.
 KERNEL scatter(Rows rows, Matrix a, Matrix to, unsigned *next, unsigned *owner) {
-    each_row(rows, a, [=](const Row &row) {
+    each_staged_row(rows, a, [=](const Row &row, const Entries &e) {
         ENTRIES(k, row) {
-            const unsigned j = a.columns[k], p = atomicAdd(next + j, 1);
-            to.columns[p] = row.i, to.values[p] = a.values[k], owner[p] = j;
+            const unsigned j = e.column(k), p = atomicAdd(next + j, 1);
+            to.columns[p] = row.i, to.values[p] = e.value(k), owner[p] = j;
         }
     });
 }

@@ -1,7 +1,7 @@
 // Kernels that check a matrix, and read its diagonal and its symmetry.
 #pragma once
 #include "reduce.cuh"
-#include "rows.cuh"
+#include "staged.cuh"
 
 // The numbers and the encoding of ops.Defect.
 enum Defect { BAD_OFFSETS = 1, BAD_COLUMN, BAD_ORDER, BAD_VALUE, BAD_DIAGONAL, DEFECT_KINDS = 8 };
@@ -13,18 +13,18 @@ constexpr double SYMMETRY_TOLERANCE = 1e-11;
 struct RowSums {
     double own = 0, rest = 0;
 
-    INLINE RowSums(const Row &row, const Matrix &a) {
+    INLINE RowSums(const Row &row, const Entries &e) {
         ENTRIES(k, row) {
-            if (a.columns[k] == row.i) own = a.values[k];
-            else rest += fabs(a.values[k]);
+            if (e.column(k) == row.i) own = e.value(k);
+            else rest += fabs(e.value(k));
         }
         own = row.sum(own), rest = row.sum(rest);
     }
 };
 
 KERNEL diagonal(Rows rows, Matrix a, double *d, unsigned l1) {
-    each_row(rows, a, [=](const Row &row) {
-        const RowSums s(row, a);
+    each_staged_row(rows, a, [=](const Row &row, const Entries &e) {
+        const RowSums s(row, e);
         if (row.leads()) d[row.i] = !l1 ? s.own : s.own < 0 ? s.own - s.rest : s.own + s.rest;
     });
 }
@@ -86,9 +86,13 @@ INLINE unsigned count_below(const unsigned *x, unsigned lo, unsigned hi, unsigne
     return lo - first;
 }
 
-INLINE double entry_at(const Matrix &a, unsigned i, unsigned j) {
-    const unsigned begin = a.offsets[i], end = a.offsets[i + 1], k = begin + count_below(a.columns, begin, end, j);
-    return k < end && a.columns[k] == j ? a.values[k] : 0;
+// mirror_entry is aⱼᵢ, where aᵢⱼ has the given place in its row. In a symmetric stencil it is as far from the other end of its own.
+INLINE double mirror_entry(const Matrix &a, unsigned i, unsigned j, unsigned place) {
+    const unsigned begin = a.offsets[j], end = a.offsets[j + 1];
+    unsigned k = end - 1 - place;
+    if (place < end - begin && a.columns[k] == i) return a.values[k];
+    k = begin + count_below(a.columns, begin, end, i);
+    return k < end && a.columns[k] == i ? a.values[k] : 0;
 }
 
 INLINE bool has_off_diagonal(const Matrix &a, unsigned i) {
@@ -99,19 +103,19 @@ INLINE bool has_off_diagonal(const Matrix &a, unsigned i) {
 
 KERNEL count_rows(Rows rows, Matrix a, Totals totals) {
     unsigned counts[4] = {}; // in the order of ops.Asymmetric and the rest
-    each_row(rows, a, [&](const Row &row) {
+    each_staged_row(rows, a, [&](const Row &row, const Entries &e) {
         double largest = 0;
-        ENTRIES(k, row) largest = fmax(largest, fabs(a.values[k]));
+        ENTRIES(k, row) largest = fmax(largest, fabs(e.value(k)));
         largest = row.most(largest);
         bool differs = false, skewed = false;
         ENTRIES(k, row) {
-            const unsigned j = a.columns[k];
-            const double v = a.values[k];
+            const unsigned j = e.column(k);
+            const double v = e.value(k);
             if (j == row.i) {
                 counts[2] += v > 0, counts[3] += v < 0;
                 continue;
             }
-            const double back = entry_at(a, j, row.i);
+            const double back = mirror_entry(a, row.i, j, k - row.begin);
             if (back == v) continue;
             differs |= fabs(v - back) > SYMMETRY_TOLERANCE * largest;
             skewed = skewed || (fabs(v) > largest / 20 && back / v < 0.5 && has_off_diagonal(a, j));
