@@ -24,6 +24,7 @@ linters:
         - name: indent-error-flow
         - name: package-comments
         - name: unused-parameter
+          arguments: [{allowRegex: "^_"}] # a function that cgo exports cannot have two named _
   exclusions:
     rules:
       # Examples are read more than run: a checked Close on every line would bury them.

@@ -3,13 +3,13 @@
 PLATFORMS := linux/amd64 linux/arm64 darwin/arm64 windows/amd64
 
 # What .ci/run leaves out: checks that are slow, and that few changes affect.
-RELEASE_CHECKS := spills binding pages install-check no-cgo cross nvcc-check gpu-bundle mpich race-all
+RELEASE_CHECKS := spills binding pages install-check no-cgo cross nvcc-check gpu-bundle clients mpich race-all
 
 # Where goroutines share state.
 CONCURRENT := ./device ./stream ./buffer ./scalar ./ipc ./internal/core/... ./mr/... ./comm/... ./sim ./solver/internal/work ./examples/service
 
 .PHONY: test tools race plain mpi interop stress mutants lint tidy-check ptx ptx-check api api-check \
-	release-check $(RELEASE_CHECKS) bench gpu-bench dist
+	release-check $(RELEASE_CHECKS) bench gpu-bench c dist
 
 release-check:
 	.ci/run $(RELEASE_CHECKS)
@@ -44,7 +44,16 @@ mpi:
 	go test -vet=off -tags $(MPI_TAGS) -run MPI $$(git grep -l --untracked '^//go:build mpi' -- '*_test.go' | sed 's|[^/]*$$||; s|^|./|' | sort -u)
 
 mpich:
-	scripts/with-mpich $(MAKE) mpi MPI_TAGS=mpi,mpicc
+	scripts/with-mpich $(MAKE) mpi clients MPI_TAGS=mpi,mpicc
+
+# libamgxsh uses the MPI of the compiler wrapper in CC, or else pkg-config's. "make c C_TAGS=" leaves MPI out.
+C_TAGS = $(shell case '$(CC)' in (*mpicc*) echo mpi,mpicc ;; (*) pkg-config --exists mpi 2>/dev/null && echo mpi ;; esac)
+c:
+	scripts/c build '$(C_TAGS)'
+
+clients:
+	scripts/c build/clients $(MPI_TAGS)
+	WEIR_C_PREFIX=$(CURDIR)/build/clients go test -vet=off -count=1 -tags $(MPI_TAGS) ./capi
 
 interop:
 	interop/check test -vet=off
@@ -57,14 +66,14 @@ mutants:
 	go -C tools build -o ../build/ ./mutants
 	build/mutants $(ARGS)
 
-# Only comm/mpi has files that build without the mpi tag alone. The linter's cache
+# Only comm/mpi and capi/amgxsh have files that build without the mpi tag alone. The linter's cache
 # holds full paths, so one that another checkout has filled gives false findings.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/build/lint
 lint:
 	go vet -tags mpi ./...
-	go vet ./comm/mpi
+	go vet ./comm/mpi ./capi/amgxsh
 	go -C tools vet ./...
-	linter=$$(scripts/tool golangci-lint) && "$$linter" run --build-tags mpi ./... && "$$linter" run ./comm/mpi && cd tools && "$$linter" run ./...
+	linter=$$(scripts/tool golangci-lint) && "$$linter" run --build-tags mpi ./... && "$$linter" run ./comm/mpi ./capi/amgxsh && cd tools && "$$linter" run ./...
 	interop/check vet
 	interop/check lint
 	git grep -lz --untracked -E '^#!.*[/ ](ba)?sh$$' -- ':!*.md' ':!*.go' | xargs -0 shellcheck

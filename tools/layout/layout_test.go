@@ -42,7 +42,7 @@ func TestThePoolLinksNoSolverSimulatorOrCommandLine(t *testing.T) {
 
 // The tiers of docs/architecture.md, from the top. A package is in the tier of the longest path that leads to it.
 var tiers = [][]string{
-	{"cmd", "examples", "stress", "mr/inspect", "mr/mrtest", "solver/internal/gpubench"},
+	{"cmd", "capi", "examples", "stress", "mr/inspect", "mr/mrtest", "solver/internal/gpubench"},
 	{"internal/report", "internal/trace"},
 	{"solver/amgx"},
 	{"solver"},
@@ -92,6 +92,14 @@ func TestImportsPointDown(t *testing.T) {
 				assert.False(t, imported == module+"/sim" && own > 0, "%s links the simulator", pkg)
 			}
 		}
+	}
+}
+
+func TestTheCLibrariesUseOnlyThePublicAPI(t *testing.T) {
+	imports := strings.Fields(string(goCommand(t, "list", "-tags", "mpi", "-f", `{{join .Imports " "}}`, "./capi/...")))
+	require.Contains(t, imports, module+"/mr")
+	for _, imported := range imports {
+		assert.False(t, strings.HasPrefix(imported, module+"/internal/"), "capi imports %s", imported)
 	}
 }
 

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.16)
+project(client CXX)
+find_package(Weir REQUIRED)
+add_executable(client client.cpp)
+target_link_libraries(client Weir::amgxsh Weir::weir)
