@@ -148,13 +148,12 @@ func (pl *planner) addDefinite(aggregation *Config, why string) {
 	pl.addFGMRES(aggregation, why)
 }
 
-// addSchur has two ways with the approximate Schur complement. For Stokes flow the true one is
-// like a mass matrix, and its diagonal serves best. For Darcy flow it is a Laplacian.
+// addSchur first leaves the fields' solvers to the split, and then tries multigrid on both.
 func (pl *planner) addSchur() {
 	const why = "some rows have no diagonal, or one of the other sign, as in a saddle-point system"
-	for _, second := range []Method{Jacobi, AMG} {
-		split := &FieldSplitConfig{By: ByDiagonal, Composition: Schur, Solvers: []Config{{Method: AMG}, {Method: second}}}
-		pl.add(Config{Method: FGMRES, Restart: 2 * pl.config.Restart, Preconditioner: &Config{Method: FieldSplit, FieldSplit: split}}, why)
+	for _, solvers := range [][]Config{nil, {{Method: AMG}, {Method: AMG}}} {
+		split := &FieldSplitConfig{By: ByDiagonal, Composition: Schur, Solvers: solvers}
+		pl.add(Config{Method: FGMRES, Restart: min(2*pl.config.Restart, maxRestart), Preconditioner: &Config{Method: FieldSplit, FieldSplit: split}}, why)
 	}
 }
 

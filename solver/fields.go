@@ -23,7 +23,8 @@ type FieldSplitConfig struct {
 	Components [][]int `json:"components,omitzero"`
 	// Composition defaults to Multiplicative, but to Schur for ByDiagonal.
 	Composition Composition `json:"composition,omitzero"`
-	// Solvers has the method for each field in turn. One that is left out is a cycle of AMG, but Jacobi for the Schur complement.
+	// Solvers has the method for each field in turn. One that is left out is a cycle of AMG. But the Schur
+	// complement gets Jacobi, as suits Stokes flow, unless the first field is like a mass matrix, as in Darcy flow.
 	Solvers []Config `json:"solvers,omitzero"`
 }
 
@@ -171,14 +172,19 @@ func (b *builder) fieldSplit(c FieldSplitConfig, a *linop.Assembled) method.Fact
 	}
 
 	how := map[Composition]split.Composition{Additive: split.Additive, Schur: split.Schur}[c.Composition]
+	// If A₀₀ is near its diagonal, the approximate Schur complement is near the true one. If not, only its diagonal is of use.
+	nearDiagonal := false
 	return split.New(e, a, fields, how, func(f int, part *linop.Assembled) split.Solver {
+		if _, given := operators[1]; f == 0 && c.Composition == Schur && len(c.Solvers) < 2 && !given {
+			nearDiagonal = part.Properties().Positive+part.Properties().Negative == part.GlobalRows && part.JacobiSpread() >= narrowSpectrum
+		}
 		solver := resolvedInner(Config{Method: AMG})
 		switch user, ok := operators[f]; {
 		case ok:
 			return user.preconditioner(part.Rows)
 		case f < len(c.Solvers):
 			solver = &c.Solvers[f]
-		case f == 1 && c.Composition == Schur:
+		case f == 1 && c.Composition == Schur && !nearDiagonal:
 			solver = resolvedInner(Config{Method: Jacobi})
 		}
 		return b.preconditioner(solver, matrixProblem(part))

@@ -49,7 +49,7 @@ func (r *run) iterate() {
 			continue
 		}
 		if len(r.stages) > 1 {
-			r.pace = newPace(next.config, r.now)
+			r.pace = newPace(next, r.now)
 		}
 		if !r.drive() {
 			return
@@ -59,7 +59,7 @@ func (r *run) iterate() {
 		}
 	}
 	if best != nil && !r.directPays(math.Log(r.now/m.Target)/bestGain/best.cost) && r.change(best) {
-		r.pace = newPace(best.config, r.now)
+		r.pace = newPace(best, r.now)
 		r.pace.wanders = true
 		if !r.drive() || !r.takingOver {
 			return

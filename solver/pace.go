@@ -23,6 +23,8 @@ const (
 	// A method is too slow if, at its pace over the last paceWindow iterations,
 	// it would need more than paceHorizon to finish.
 	paceWindow, paceHorizon = 30, 300
+	// jacobiHorizon is that for Jacobi's method, which was chosen in the hope that it would be quick.
+	jacobiHorizon = 100
 	// After each forecastWindow iterations, the rest of them are weighed against a factorisation.
 	forecastWindow = 15
 	// CG has diverged if its residual is runaway times its smallest, which was over patience iterations ago.
@@ -57,8 +59,9 @@ func affordableFlops(e *local.Env, a *linop.Assembled, cost float64) float64 {
 
 // pace follows a method's progress, and decides when Auto gives up on it.
 type pace struct {
-	// wanders is for CG on multigrid, whose residual can rise for hundreds of iterations and still arrive.
+	// wanders is for CG, whose residual can rise for hundreds of iterations and still arrive.
 	wanders      bool
+	horizon      float64
 	iterations   int
 	long, recent window
 	least        float64 // the smallest residual so far
@@ -86,8 +89,12 @@ func (w *window) remaining(target float64) float64 {
 	return math.Log(w.from/target) / max(w.rate, math.SmallestNonzeroFloat64)
 }
 
-func newPace(c Config, residual float64) *pace {
-	p := &pace{wanders: c.Method == CG && (c.Preconditioner == nil || c.Preconditioner.Method != Jacobi)}
+func newPace(st *stage, residual float64) *pace {
+	c := st.config
+	p := &pace{wanders: c.Method == CG, horizon: paceHorizon}
+	if st.why != "" && c.Preconditioner.Method == Jacobi {
+		p.wanders, p.horizon = false, jacobiHorizon
+	}
 	p.long.length, p.recent.length = max(paceWindow, c.Restart), forecastWindow
 	p.restart(residual)
 	return p
@@ -111,7 +118,7 @@ func (p *pace) judge(residual, target float64) (_ method.Stop, forecast float64)
 		forecast = p.recent.remaining(target)
 	}
 	switch {
-	case !p.wanders && p.long.ends(p.iterations, residual) && p.long.remaining(target) > paceHorizon:
+	case !p.wanders && p.long.ends(p.iterations, residual) && p.long.remaining(target) > p.horizon:
 		return method.Stalled, forecast
 	case p.wanders && p.leastAt > 0 && p.iterations > p.leastAt+patience && residual > runaway*p.least:
 		return method.Diverged, forecast

@@ -33,6 +33,7 @@ var solvingStories = []story{
 	{"there may be fewer rows than ranks", fewRows},
 	{"a constant null space needs no pinned row", constantNullSpace},
 	{"buffers give the same bits as slices", buffersOnRanks},
+	{"factorisations and field splits work on unequal shares", factorisationsAndSplitsOnRanks},
 }
 
 func TestRanksSolveLong(t *testing.T) { tellInProcess(t, solvingStories) }

@@ -8,8 +8,8 @@ import (
 const (
 	// largestGuess is the largest block size that GuessBlockSize tries.
 	largestGuess = 8
-	// maxPadding is the most values that the blocks may have for each entry. Scalar stencils need twice, or more.
-	maxPadding = 1.25
+	// maxPadding is the most values that the blocks may have for each entry. Most scalar stencils need twice.
+	maxPadding = 1.15
 	// The sample is so many runs of rows on each rank. It ends after two if they show no sign of blocks.
 	sampleRuns, sampleRows = 12, 24
 )

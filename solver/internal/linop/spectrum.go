@@ -2,8 +2,11 @@ package linop
 
 import (
 	"math"
+	"slices"
 
-	lapack "gonum.org/v1/gonum/lapack/gonum"
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/lapack"
+	"gonum.org/v1/gonum/lapack/gonum"
 
 	"github.com/weir/weir/solver/internal/dist"
 	"github.com/weir/weir/solver/internal/local"
@@ -23,14 +26,27 @@ func (a *Assembled) JacobiRadius() float64 {
 		e := a.env.Sub()
 		defer e.Close()
 		a.radius = 1 // the eigenvalues average 1, so the largest is no less
-		lo, hi := Spectrum(e, a, d.Preconditioner(e, e.Vec(a.Rows), 1), StepsForMax)
-		if hi > 1 {
-			a.radius = hi
+		m := d.Preconditioner(e, e.Vec(a.Rows), 1)
+		if !a.Properties().MayBeDefinite() {
+			if growth := powerMethod(e, a, m, StepsForMax+2); growth > 1 {
+				a.radius = growth
+			}
+			return a.radius
 		}
-		a.lowest = lo
+		values, shares := lanczos(e, a, m, StepsForMax)
+		for k, v := range slices.Backward(values) {
+			a.radius = max(a.radius, v)
+			if shares[k] > outlierShare {
+				a.lowest = v
+			}
+		}
 	}
 	return a.radius
 }
+
+// outlierShare is the share of the eigenvalues that a Ritz value must stand for, if it is to count in JacobiSpread.
+// A few stray ones cost CG only a few iterations each.
+const outlierShare = 3e-4
 
 // JacobiSpread is the smallest of JacobiRadius's Ritz values over the largest, or zero if a is not symmetric.
 func (a *Assembled) JacobiSpread() float64 {
@@ -47,7 +63,9 @@ func Spectrum(e *local.Env, a Op, m Preconditioner, steps int) (lo, hi float64) 
 	if !ok || !matrix.Properties().MayBeDefinite() {
 		return 0, powerMethod(e, a, m, steps+2)
 	}
-	lo, hi = lanczos(e, matrix, m, steps)
+	if values, _ := lanczos(e, matrix, m, steps); len(values) > 0 {
+		lo, hi = values[0], values[len(values)-1]
+	}
 	if -lo > hi {
 		return hi, lo
 	}
@@ -69,9 +87,9 @@ func powerMethod(e *local.Env, a Op, m Preconditioner, steps int) (growth float6
 	return growth
 }
 
-// lanczos returns the extreme Ritz values. It runs in the inner product of M⁻¹, in
-// which AM⁻¹ is symmetric. rₖ is βₖ times the k-th Lanczos vector.
-func lanczos(e *local.Env, a *Assembled, m Preconditioner, steps int) (lo, hi float64) {
+// lanczos returns the Ritz values, rising, and about what share of the eigenvalues each stands for: its weight in
+// Gauss's quadrature. It runs in the inner product of M⁻¹, in which AM⁻¹ is symmetric. rₖ is βₖ times the k-th Lanczos vector.
+func lanczos(e *local.Env, a *Assembled, m Preconditioner, steps int) (values, shares []float64) {
 	previous, w := e.Vec(a.Rows), e.Vec(a.Rows)
 	a.diagonal(w)
 	r := Random(e, a.Layout(), 0, w) // every row has the same say, however it is scaled
@@ -101,8 +119,10 @@ func lanczos(e *local.Env, a *Assembled, m Preconditioner, steps int) (lo, hi fl
 		}
 		r, previous, w = w, r, previous
 	}
-	if len(alphas) == 0 || !(lapack.Implementation{}).Dsterf(len(alphas), alphas, betas[1:]) {
-		return 0, 0
+	n := len(alphas)
+	vectors := make([]float64, n*n)
+	if n == 0 || !(gonum.Implementation{}).Dsteqr(lapack.EVTridiag, n, alphas, betas[1:], vectors, n, make([]float64, 2*n)) {
+		return nil, nil
 	}
-	return alphas[0], alphas[len(alphas)-1]
+	return alphas, floats.MulTo(vectors[:n], vectors[:n], vectors[:n])
 }
