@@ -54,7 +54,8 @@ func aggregate(e *local.Env, g ops.Graph, s *dist.Halo) *labels {
 	return l
 }
 
-// greedyAggregate makes aggregates in the order of the rows, wherever no ghost is involved.
+// greedyAggregate makes aggregates in the order of the rows. They leave out the ghosts, so a point
+// is no root if a third or more of its neighbours are such.
 func greedyAggregate(s *work.Scope, g *csr.Graph, label []float64, fresh func() float64) {
 points:
 	for i := 0; i < len(label) && !s.Poll(i); i++ {
@@ -62,41 +63,46 @@ points:
 			continue
 		}
 		columns, _, marks := g.MarkedRow(i)
-		isRoot := g.IsDenseRow(i) && !g.IsDirichlet(i)
+		own, ghosts := 0, 0
 		for k, j := range columns {
-			if marks[k]&ops.Mutual != 0 {
-				if int(j) >= len(label) || label[j] != ops.Undecided {
-					continue points
-				}
-				isRoot = true
+			switch {
+			case marks[k]&ops.Mutual == 0:
+			case int(j) >= len(label):
+				ghosts++
+			case label[j] != ops.Undecided:
+				continue points
+			default:
+				own++
 			}
 		}
-		if !isRoot {
+		if lone := own+ghosts == 0 && g.IsDenseRow(i) && !g.IsDirichlet(i); own <= 2*ghosts && !lone {
 			continue
 		}
 		label[i] = fresh()
 		for k, j := range columns {
-			if marks[k]&ops.Mutual != 0 {
+			if marks[k]&ops.Mutual != 0 && int(j) < len(label) {
 				label[j] = label[i]
 			}
 		}
 	}
 }
 
-// mis2 makes aggregates until no point can be a root, and reports whether any could. In each round
+// mis2 makes aggregates until no point can be a root, and reports whether many could. In each round
 // the roots are the candidates with the largest key within distance 2 (Bell, Dalton and Olson, 2012).
-func (l *labels) mis2(g ops.Graph, m ops.Mark, share float64) (some bool) {
+func (l *labels) mis2(g ops.Graph, m ops.Mark, share float64) (many bool) {
 	e := l.e.Sub()
 	defer e.Close()
-	for key, narrowed := e.Vec(l.now.Len), false; ; some = true {
+	for key, narrowed := e.Vec(l.now.Len), false; ; {
 		e.Stages.MIS2Candidates(e.Scratch, key, g, m, l.now, share, l.halo.First())
 		candidates := dist.Count(e)
 		if candidates == 0 {
-			return some
+			return many
 		}
+		few := candidates < l.halo.GlobalLen()/sparseCandidates
+		many = many || !few
 		best := l.next
 		dist.Exchange(e, l.halo, key)
-		if e.OnHost && !narrowed && candidates < l.halo.GlobalLen()/sparseCandidates {
+		if e.OnHost && !narrowed && few {
 			// A point that is no candidate now never will be, so the rounds to come need only some of the rows.
 			g, narrowed = e.PlaceGraph(e.Scope, csr.Neighbourhood(e.Scope, e.FetchGraph(g), e.FetchVec(key))), true
 		}

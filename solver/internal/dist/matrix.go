@@ -2,6 +2,7 @@ package dist
 
 import (
 	"cmp"
+	"slices"
 	"sort"
 
 	"github.com/weir/weir/solver/internal/local"
@@ -34,7 +35,7 @@ func (a Matrix) With(m ops.Matrix) Matrix { return Matrix{Matrix: m, Layout: a.L
 // NewMatrix takes over a, which is this rank's rows of a square matrix. Column j
 // of a is column names[j] of the whole, or if there are no names, column j.
 func NewMatrix(e *local.Env, a ops.Matrix, rows Layout, names []int64) Matrix {
-	if e.Alone() && names == nil {
+	if e.Alone() && (names == nil || len(names) == rows.LocalLen()) { // then column j is column j
 		return Matrix{Matrix: a, Layout: rows, Halo: rows.NoGhosts()}
 	}
 	n := columnMap{global: func(j int32) int64 { return int64(j) }}
@@ -72,7 +73,11 @@ func firstRows(long, short ops.Matrix) ops.Matrix {
 func Agglomerate(e *local.Env, p Matrix, whole bool) (_ Matrix, move func(to *local.Env, v ops.Vec, width int) ops.Vec) {
 	from := p.Halo.Layout
 	grouped := from.agglomerated(whole, fewestRows(e))
-	if !e.Alone() {
+	switch {
+	case e.Alone():
+	case slices.Equal(from.starts, grouped.starts):
+		p.Halo = newHalo(e, from, p.Halo.ghosts)
+	default:
 		long := compressColumns(e, *cmp.Or(p.withGhostRows, &p.Matrix), p.Layout, grouped, p.Halo.columnMap(grouped))
 		p.Cols, p.Halo = long.Cols, long.Halo
 		if p.withGhostRows != nil {

@@ -137,6 +137,24 @@ func Overlap(e *local.Env, a Matrix) Matrix {
 	return Matrix{Matrix: e.Stages.Splice(e.Scope, h.Len(), a.Matrix, wider, at, rows), Layout: a.Layout, Halo: h}
 }
 
+// CountRows is ops.Algebra.CountRows for the rows of all ranks.
+func CountRows(e *local.Env, a Matrix) (counts [ops.RowKinds]float64) {
+	e = e.Sub()
+	defer e.Close()
+	own := e.Doubles(len(counts))
+	if quick, ok := e.Stages.(ops.Balancer); !ok || e.Alone() || !cancels(e, quick.Imbalance(own, a.Matrix, a.Layout.First(), a.Halo.Global)) {
+		e.Stages.CountRows(own, Overlap(e, a).Matrix, a.Rows)
+	}
+	AllReduce(e, own)
+	e.Kernels.Read(counts[:], own)
+	return counts
+}
+
+// cancels reports whether the ranks' hashes add up to zero.
+func cancels(e *local.Env, hash uint64) bool {
+	return uint64(SumInt(e, int(hash>>32)))<<32+uint64(SumInt(e, int(uint32(hash)))) == 0
+}
+
 // A combiner makes each row of its result out of those rows of parts that the same row of pick has a 1 for.
 type combiner func(e *local.Env, pick, parts ops.Matrix) ops.Matrix
 

@@ -39,11 +39,7 @@ func Examine(e *local.Env, a dist.Matrix) Properties {
 	e = e.Sub()
 	defer e.Close()
 	a = a.Scalar(e)
-	var n [ops.RowKinds]float64
-	counts := e.Vec(len(n))
-	e.Stages.CountRows(counts, dist.Overlap(e, a).Matrix, a.Rows)
-	dist.AllReduce(e, counts)
-	e.Kernels.Read(n[:], counts)
+	n := dist.CountRows(e, a)
 	return Properties{
 		Symmetric: n[ops.Asymmetric] == 0,
 		Positive:  int(n[ops.Positive]),

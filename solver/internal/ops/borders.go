@@ -42,3 +42,10 @@ type Borders interface {
 	// from rises, and has all the foreign labels.
 	Relabel(label Vec, lo, hi float64, from, to Vec)
 }
+
+// Balancer is an optional ability of Stages, by which ranks find that a matrix is exactly symmetric without trading rows.
+type Balancer interface {
+	// Imbalance returns a hash whose sum over the ranks is zero if the matrix is exactly symmetric, and sets
+	// dst as CountRows then would. first is the global index of row 0, and ghost gives that of any other rank's column.
+	Imbalance(dst Vec, a Matrix, first int64, ghost func(int32) int64) uint64
+}

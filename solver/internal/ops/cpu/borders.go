@@ -31,26 +31,41 @@ func (st stages) Renumber(list ops.Ints, by ops.Renumbering) {
 }
 
 func renumber(dst, src []int32, by *ops.Renumbering) {
-	first, count, shift := int32(by.Own.Lo), uint32(by.Own.Hi-by.Own.Lo), int32(by.Shift)
-	dst = dst[:len(src)]
-	for k, j := range src {
-		if uint32(j-first) < count {
-			dst[k] = j + shift
+	from, to, near := ints(by.From), ints(by.To), 0
+	for k := shiftOwn(dst, src, by); k < len(src); k += 1 + shiftOwn(dst[k+1:], src[k+1:], by) {
+		if from == nil {
+			near = int(src[k]) - by.Own.Hi
 		} else {
-			dst[k] = lookUp(j, by)
+			near = searchNear(from, near, src[k])
+		}
+		dst[k] = int32(near)
+		if to != nil {
+			dst[k] = to[near]
 		}
 	}
 }
 
-func lookUp(j int32, by *ops.Renumbering) int32 {
-	k := int(j) - by.Own.Hi
-	if by.From.Len > 0 {
-		k, _ = slices.BinarySearch(ints(by.From), j)
+// shiftOwn renumbers until it meets an index that is not in by.Own, and returns how many it has done.
+func shiftOwn(dst, src []int32, by *ops.Renumbering) int {
+	first, count, shift := int32(by.Own.Lo), uint32(by.Own.Hi-by.Own.Lo), int32(by.Shift)
+	dst = dst[:len(src)]
+	for k, j := range src {
+		if uint32(j-first) >= count {
+			return k
+		}
+		dst[k] = j + shift
 	}
-	if by.To.Len > 0 {
-		return ints(by.To)[k]
+	return len(src)
+}
+
+// searchNear finds j in a rising list. It is no farther from any place than its value is from the one there.
+func searchNear(list []int32, near int, j int32) int {
+	far := min(max(near+int(j-list[near]), 0), len(list)-1)
+	if list[far] == j {
+		return far
 	}
-	return int32(k)
+	k, _ := slices.BinarySearch(list[min(near, far):max(near, far)], j)
+	return min(near, far) + k
 }
 
 // copyRows copies the values of the rows of from between lo and hi to those of to from at on, and returns the columns of both.

@@ -13,51 +13,60 @@ import (
 // one which is exactly symmetric; looking up each entry's reverse costs several times as much.
 func (st stages) CountRows(dst ops.Vec, m ops.Matrix, rows int) {
 	a := matrix(m)
-	var totals [ops.RowKinds]atomic.Int64
-	var imbalance atomic.Uint64
-	st.Split(rows, rowCost(m), func(_, lo, hi int) {
-		sum, positive, negative := balance(&a, lo, hi, rows)
-		imbalance.Add(sum)
-		totals[ops.Positive].Add(positive)
-		totals[ops.Negative].Add(negative)
-	})
-	if imbalance.Load() != 0 {
-		st.Split(rows, rowCost(m), func(_, lo, hi int) {
-			var asymmetric, skewed int64
+	var asymmetric, skewed atomic.Int64
+	m.Rows = rows
+	if st.Imbalance(dst, m, 0, func(j int32) int64 { return int64(j) }) != 0 {
+		st.each(m, func(lo, hi int) {
+			var differing, skew int64
 			for i := lo; i < hi; i++ {
-				differs, skew := classifyRow(&a, i)
-				asymmetric, skewed = asymmetric+differs, skewed+skew
+				differs, skews := classifyRow(&a, i)
+				differing, skew = differing+differs, skew+skews
 			}
-			totals[ops.Asymmetric].Add(asymmetric)
-			totals[ops.Skewed].Add(skewed)
+			asymmetric.Add(differing)
+			skewed.Add(skew)
 		})
 	}
-	for k := range totals {
-		st.store(dst.At(k), float64(totals[k].Load()))
+	st.store(dst.At(ops.Asymmetric), float64(asymmetric.Load()))
+	st.store(dst.At(ops.Skewed), float64(skewed.Load()))
+}
+
+// Imbalance implements ops.Balancer.
+func (st stages) Imbalance(dst ops.Vec, m ops.Matrix, first int64, ghost func(int32) int64) uint64 {
+	a := matrix(m)
+	var total atomic.Uint64
+	var positive, negative atomic.Int64
+	st.each(m, func(lo, hi int) {
+		sum, plus, minus := balance(&a, lo, hi, first, ghost)
+		total.Add(sum)
+		positive.Add(plus)
+		negative.Add(minus)
+	})
+	for kind, count := range [ops.RowKinds]int64{ops.Positive: positive.Load(), ops.Negative: negative.Load()} {
+		st.store(dst.At(kind), float64(count))
 	}
+	return total.Load()
 }
 
 // balance counts the signs on the diagonal. It adds a 64-bit hash of each entry above
 // that and takes away one of each below, so that an entry and an equal reverse cancel.
-// The reverse of an entry in a column from own on is in another rank's row, and is looked up.
-func balance(a *csr.Matrix, lo, hi, own int) (sum uint64, positive, negative int64) {
+func balance(a *csr.Matrix, lo, hi int, first int64, ghost func(int32) int64) (sum uint64, positive, negative int64) {
 	for i := lo; i < hi; i++ {
 		columns, values := a.Row(i)
 		values = values[:len(columns)]
-		k := 0
-		for ; k < len(columns) && int(columns[k]) < i; k++ {
-			sum -= hash(uint64(columns[k]), uint64(i), values[k])
-		}
-		if k < len(columns) && int(columns[k]) == i {
-			positive, negative = positive+int64(when(values[k] > 0)), negative+int64(when(values[k] < 0))
-			k++
-		}
-		for ; k < len(columns) && int(columns[k]) < own; k++ {
-			sum += hash(uint64(i), uint64(columns[k]), values[k])
-		}
-		for ; k < len(columns); k++ {
-			j := columns[k]
-			sum += hash(uint64(i), uint64(j), values[k]) - hash(uint64(i), uint64(j), entry(a, int(j), int32(i)))
+		row := uint64(first) + uint64(i)
+		for k, j := range columns {
+			column := uint64(first) + uint64(j)
+			if int(j) >= a.Rows {
+				column = uint64(ghost(j))
+			}
+			switch {
+			case column < row:
+				sum -= hash(column, row, values[k])
+			case column > row:
+				sum += hash(row, column, values[k])
+			default:
+				positive, negative = positive+int64(when(values[k] > 0)), negative+int64(when(values[k] < 0))
+			}
 		}
 	}
 	return sum, positive, negative
