@@ -20,16 +20,16 @@ const sparseCandidates = 16
 // the soft row has and nothing to the stiff one. The soft point must then be interpolated
 // from its neighbour, so the connection is strong in that row; but it must not tie two
 // stiff regions into one aggregate, so it is not mutual.
-func symmetricStrength(e *local.Env, a dist.Matrix, dense int, theta float64) ops.Graph {
+func symmetricStrength(e *local.Env, a dist.Matrix, dense int, theta, sameSign float64) ops.Graph {
 	tmp := e.Sub()
 	defer tmp.Close()
 	scale, scaled, plain := tmp.Vec(a.Cols), tmp.Vec(a.Cols), tmp.Vec(a.Cols)
 	g := newGraph(e, a, dense, scale)
 	dist.Exchange(e, a.Halo, scale)
-	e.Stages.Thresholds(scaled, plain, g, scale, theta)
+	e.Stages.Thresholds(scaled, plain, g, scale, theta, sameSign)
 	dist.Exchange(e, a.Halo, scaled)
 	dist.Exchange(e, a.Halo, plain)
-	e.Stages.SymmetricStrength(g, scale, scaled, plain)
+	e.Stages.SymmetricStrength(g, scale, scaled, plain, sameSign)
 	return g
 }
 

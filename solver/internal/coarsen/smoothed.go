@@ -13,6 +13,8 @@ import (
 // Smoothed is smoothed aggregation.
 type Smoothed struct {
 	Threshold float64
+	// Signed discounts the connections that have the diagonal's own sign.
+	Signed bool
 	// Unsmoothed leaves the prolongator tentative.
 	Unsmoothed bool
 	// Note, unless nil, tells the user of a change of plan.
@@ -25,6 +27,14 @@ var Plain = Smoothed{Threshold: 0.25, Unsmoothed: true}
 // crowded is the share of a level's rows that the next may have before its aggregates count as too small for their vectors.
 const crowded = 0.75
 
+// sameSign is the factor on the strength of a connection that has the diagonal's sign. Smooth errors need not be alike across one.
+func (c Smoothed) sameSign() float64 {
+	if c.Signed {
+		return 0.125
+	}
+	return 1
+}
+
 // Prolongator implements Coarsener.
 func (c Smoothed) Prolongator(out, e *local.Env, a *linop.Assembled, depth int) (dist.Matrix, linop.NearNullSpace) {
 	// ω = 4/(3ρ(D⁻¹A))
@@ -34,13 +44,13 @@ func (c Smoothed) Prolongator(out, e *local.Env, a *linop.Assembled, depth int) 
 	}
 	nodes := dist.Nodal(e, a.CSR)
 	dense := denseRow(e, nodes)
-	g := symmetricStrength(e, nodes, dense, c.Threshold)
+	g := symmetricStrength(e, nodes, dense, c.Threshold, c.sameSign())
 	aggregates := aggregate(e, g, nodes.Halo)
 	if k := a.NearNullSpace.Count; k > a.BlockSize() && c.Threshold > 0 && float64(k*dist.SumInt(e, aggregates.count)) > crowded*float64(a.GlobalRows) {
 		if c.Note != nil {
 			c.Note(fmt.Sprintf("at a strength threshold of %v, level %d has aggregates too small for %d vectors; every link counts there", c.Threshold, depth, k/a.Parts))
 		}
-		aggregates = aggregate(e, symmetricStrength(e, nodes, dense, 0), nodes.Halo)
+		aggregates = aggregate(e, symmetricStrength(e, nodes, dense, 0, 1), nodes.Halo)
 	}
 	if c.Unsmoothed {
 		return tentative(out, aggregates, a)

@@ -185,8 +185,8 @@ func (r *rig) stages() {
 	r.kernel("CountRows", 0, size(a), func() { r.CountRows(ops.Vec{Ptr: device.Ptr(r.total), Len: ops.RowKinds}, a, a.Rows) })
 	r.kernel("Diagonal", 1, size(a), func() { r.Diagonal(r.z, a, false) })
 	r.kernel("FilterDiagonal", 2, size(a), func() { r.FilterDiagonal(g, r.w) })
-	r.kernel("Thresholds", 3, size(a), func() { r.Thresholds(r.y, r.z, g, r.w, 0.25) })
-	r.kernel("SymmetricStrength", 3, size(a)+entries, func() { r.SymmetricStrength(g, r.w, r.y, r.z) })
+	r.kernel("Thresholds", 3, size(a), func() { r.Thresholds(r.y, r.z, g, r.w, 0.25, 1) })
+	r.kernel("SymmetricStrength", 3, size(a)+entries, func() { r.SymmetricStrength(g, r.w, r.y, r.z, 1) })
 
 	pattern := size(a) - 7*entries // columns and marks
 	r.Fill(r.w, ops.Undecided)

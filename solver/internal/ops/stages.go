@@ -168,18 +168,19 @@ type Strength interface {
 	// FilterDiagonal writes g.Diagonal. Unless scale is absent, it sets
 	// scaleᵢ = 1/√|aᵢᵢ|, or zero for a Dirichlet point or a dense row.
 	FilterDiagonal(g Graph, scale Vec)
-	// Thresholds finds each row's thresholds for SymmetricStrength. Over j ≠ i with scaleⱼ ≠ 0,
+	// Thresholds finds each row's thresholds for SymmetricStrength. A connection weighs wᵢⱼ = |aᵢⱼ|,
+	// times sameSign if it has the sign of aᵢᵢ. Over j ≠ i with scaleⱼ ≠ 0,
 	//
-	//	scaledᵢ = θ·max |aᵢⱼ|/√|aᵢᵢaⱼⱼ|,   plainᵢ = θ·max |aᵢⱼ|.
-	Thresholds(scaled, plain Vec, g Graph, scale Vec, theta float64)
+	//	scaledᵢ = θ·max wᵢⱼ/√|aᵢᵢaⱼⱼ|,   plainᵢ = θ·max wᵢⱼ.
+	Thresholds(scaled, plain Vec, g Graph, scale Vec, theta, sameSign float64)
 	// SymmetricStrength writes g.Marks. Between two points of nonzero scale, consider
 	//
-	//	(1) |aᵢⱼ|/√|aᵢᵢaⱼⱼ| ≥ min(scaledᵢ, scaledⱼ)
-	//	(2) |aᵢⱼ| ≥ OneSidedFactor·plainᵢ
-	//	(3) |aᵢⱼ| ≥ MutualFactor·max(plainᵢ, plainⱼ).
+	//	(1) wᵢⱼ/√|aᵢᵢaⱼⱼ| ≥ min(scaledᵢ, scaledⱼ)
+	//	(2) wᵢⱼ ≥ OneSidedFactor·plainᵢ
+	//	(3) wᵢⱼ ≥ MutualFactor·max(plainᵢ, plainⱼ).
 	//
 	// aᵢⱼ is Strong if (1) or (2) holds, and Mutual too if (1) and (3) hold.
-	SymmetricStrength(g Graph, scale, scaled, plain Vec)
+	SymmetricStrength(g Graph, scale, scaled, plain Vec, sameSign float64)
 	// ClassicalStrength writes g.Marks. With the signs of a positive diagonal, and
 	// without the Dirichlet points, aᵢⱼ < 0 is Strong if −aᵢⱼ ≥ θ·max(−aᵢₖ).
 	// Dirichlet points and dense rows have no strong connections. Nor, if maxRowSum

@@ -37,14 +37,24 @@ func pivots(a matrix) graph {
 	return g
 }
 
+const sameSign = 0.125
+
+// weight is wᵢⱼ of Thresholds.
+func (g graph) weight(i int, e entry) float64 {
+	if e.v < 0 == (g.diagonal[i] < 0) {
+		return sameSign * magnitude(e)
+	}
+	return magnitude(e)
+}
+
 func (g graph) bars() (weight, size []float64) {
 	weight, size = make([]float64, g.cols), make([]float64, g.cols)
 	for i := range g.cols {
 		weight[i], size[i] = 0.05, float64(i%3)
 		if i < len(g.rows) {
 			links := those(g.rows[i], func(e entry) bool { return e.j != i && g.scale[e.j] != 0 })
-			weight[i] = theta * largest(links, func(e entry) float64 { return magnitude(e) * g.scale[e.j] }) * g.scale[i]
-			size[i] = theta * largest(links, magnitude)
+			weight[i] = theta * largest(links, func(e entry) float64 { return g.weight(i, e) * g.scale[e.j] }) * g.scale[i]
+			size[i] = theta * largest(links, func(e entry) float64 { return g.weight(i, e) })
 		}
 	}
 	return weight, size
@@ -56,7 +66,7 @@ func (g graph) markSymmetric() graph {
 		if e.j == i || g.scale[i] == 0 || g.scale[e.j] == 0 {
 			return
 		}
-		v := magnitude(*e)
+		v := g.weight(i, *e)
 		heavy := v*g.scale[e.j]*g.scale[i] >= min(weight[i], weight[e.j])
 		if heavy || v >= ops.OneSidedFactor*size[i] {
 			e.mark = ops.Strong
@@ -121,12 +131,12 @@ func TestStrength(t *testing.T) {
 
 		weight, size := g.bars()
 		scale := l.vec(g.scale)
-		l.Thresholds(out, other, dg, scale, theta)
+		l.Thresholds(out, other, dg, scale, theta, sameSign)
 		l.expect("Thresholds' weight", out, weight[:n]...)
 		l.expect("Thresholds' size", other, size[:n]...)
 
 		symmetric := g.markSymmetric()
-		l.expectMarks("SymmetricStrength", symmetric, func(dg ops.Graph) { l.SymmetricStrength(dg, scale, l.vec(weight), l.vec(size)) })
+		l.expectMarks("SymmetricStrength", symmetric, func(dg ops.Graph) { l.SymmetricStrength(dg, scale, l.vec(weight), l.vec(size), sameSign) })
 		for _, maxRowSum := range []float64{0, 0.4, 1} {
 			l.expectMarks("ClassicalStrength", g.markClassical(maxRowSum), func(dg ops.Graph) { l.ClassicalStrength(dg, theta, maxRowSum) })
 		}

@@ -21,6 +21,7 @@ type graphArgs struct {
 	diagonal, scale, scaled, plain []float64
 	tentative                      []tentativeRow
 	factor, keep                   float64 // θ; or ω and 1 − ω
+	sameSign                       float64
 	longest                        int
 }
 
@@ -56,22 +57,22 @@ func markAVX2(r *graphArgs, lo, hi int, oneSided, mutual float64)
 func smoothAVX2(r *graphArgs, lo, hi int, counts, columns []int32, values []float64) (next, entries int)
 
 // thresholdsSIMD does Thresholds for rows from lo on, and returns where it stopped.
-func thresholdsSIMD(g *csr.Graph, lo, hi int, scale, scaled, plain []float64, theta float64) int {
+func thresholdsSIMD(g *csr.Graph, lo, hi int, scale, scaled, plain []float64, theta, sameSign float64) int {
 	hi = wholeFours(g, lo, hi)
 	if lo < hi {
 		r := argsOf(g)
-		r.scale, r.scaled, r.plain, r.factor = scale, scaled, plain, theta
+		r.scale, r.scaled, r.plain, r.factor, r.sameSign = scale, scaled, plain, theta, sameSign
 		thresholdsAVX2(&r, lo, hi)
 	}
 	return hi
 }
 
 // markSIMD is thresholdsSIMD for SymmetricStrength.
-func markSIMD(g *csr.Graph, lo, hi int, scale, scaled, plain []float64) int {
+func markSIMD(g *csr.Graph, lo, hi int, scale, scaled, plain []float64, sameSign float64) int {
 	hi = wholeFours(g, lo, hi)
 	if lo < hi {
 		r := argsOf(g)
-		r.scale, r.scaled, r.plain = scale, scaled, plain
+		r.scale, r.scaled, r.plain, r.sameSign = scale, scaled, plain, sameSign
 		markAVX2(&r, lo, hi, ops.OneSidedFactor, ops.MutualFactor)
 	}
 	return hi

@@ -1,7 +1,7 @@
 // Three stages of smoothed aggregation in AVX2, four entries of a row at a time.
 //
 //	AX  the graphArgs   CX  the entry      R8  offsets   R10  values   Y15  zero
-//	BX  the row       DX  the row's end  R9  columns   Y13  the row's number   Y14  all but the sign
+//	BX  the row       DX  the row's end  R9  columns   Y13  the row's number
 
 #include "textflag.h"
 #include "go_asm.h"
@@ -23,7 +23,7 @@ GLOBL lowBytes<>(SB), RODATA|NOPTR, $32
 
 #define START \
 	MOVQ graphArgs_offsets(AX), R8; MOVQ graphArgs_columns(AX), R9; MOVQ graphArgs_values(AX), R10; \
-	VPXOR Y15, Y15, Y15; VPCMPEQQ Y14, Y14, Y14; VPSRLQ $1, Y14, Y14
+	VPXOR Y15, Y15, Y15
 
 #define ROW MOVL (R8)(BX*4), CX; MOVL 4(R8)(BX*4), DX; SPREAD(BX, X13, Y13)
 
@@ -41,6 +41,14 @@ GLOBL lowBytes<>(SB), RODATA|NOPTR, $32
 	VMOVSD (base)(SI*8), X; VMOVHPD (base)(DI*8), X, X; \
 	VMOVSD (base)(R11*8), X7; VMOVHPD (base)(R12*8), X7, X7; VINSERTF128 $1, X7, Y, Y
 
+// SIGN sets Y14 to the sign bit of the row's diagonal. It spoils SI.
+#define SIGN \
+	MOVQ r+0(FP), SI; MOVQ graphArgs_diagonal(SI), SI; \
+	VBROADCASTSD (SI)(BX*8), Y14; VPSRLQ $63, Y14, Y14; VPSLLQ $63, Y14, Y14
+
+// WEIGHTS sets Y0 to the weights of four entries, given sameSign in Y6. It spoils Y7.
+#define WEIGHTS VXORPD (R10)(CX*8), Y14, Y0; VMULPD Y6, Y0, Y7; VSUBPD Y0, Y15, Y0; VMAXPD Y7, Y0, Y0
+
 // FOLD combines the lanes of Y in its first. It spoils X7.
 #define FOLD(OP, X, Y) VEXTRACTF128 $1, Y, X7; OP X7, X, X; VUNPCKHPD X, X, X7; OP X7, X, X
 
@@ -49,12 +57,14 @@ TEXT ·thresholdsAVX2(SB), NOSPLIT, $0-24
 	MOVQ r+0(FP), AX
 	MOVQ lo+8(FP), BX
 	START
+	VBROADCASTSD graphArgs_sameSign(AX), Y6
 	MOVQ graphArgs_scale(AX), R13
 	MOVQ $4, SI
 	SPREAD(SI, X12, Y12)
 
 row:
 	ROW
+	SIGN
 	COUNT(X11, Y11)
 	VPXOR Y8, Y8, Y8 // the heaviest
 	VPXOR Y9, Y9, Y9 // the largest
@@ -66,7 +76,7 @@ four:
 	VCMPPD   $0, Y15, Y2, Y4
 	VORPD    Y1, Y4, Y4
 	VANDNPD  Y3, Y4, Y4 // the connections that count
-	VANDPD   (R10)(CX*8), Y14, Y0
+	WEIGHTS
 	VMULPD   Y0, Y2, Y2
 	VANDPD   Y4, Y0, Y0
 	VANDPD   Y4, Y2, Y2
@@ -97,6 +107,7 @@ TEXT ·markAVX2(SB), NOSPLIT, $0-40
 	MOVQ r+0(FP), AX
 	MOVQ lo+8(FP), BX
 	START
+	VBROADCASTSD graphArgs_sameSign(AX), Y6
 	MOVQ graphArgs_scale(AX), R13
 	MOVQ graphArgs_scaled(AX), R14
 	MOVQ graphArgs_plain(AX), R15
@@ -105,6 +116,7 @@ TEXT ·markAVX2(SB), NOSPLIT, $0-40
 
 row:
 	ROW
+	SIGN
 	VBROADCASTSD (R13)(BX*8), Y8
 	VBROADCASTSD (R14)(BX*8), Y9
 	VBROADCASTSD (R15)(BX*8), Y10
@@ -116,7 +128,7 @@ four:
 	GATHER(R13, X2, Y2)
 	GATHER(R14, X3, Y3)
 	GATHER(R15, X4, Y4)
-	VANDPD (R10)(CX*8), Y14, Y0
+	WEIGHTS
 	VMINPD Y8, Y2, Y5
 	VCMPPD $0, Y15, Y5, Y5
 	VORPD  Y5, Y1, Y1 // no connection

@@ -17,6 +17,6 @@ func spmvSIMD(_ *sell, _ *ops.Product, _ epilogue, lo, _ int) (int, float64) { r
 func nodesSIMD(_ *nodeSums, _ *compressed, _ []ops.Product, lo, _ int) int   { return lo }
 func toSingle(single []float32, values []float64) bool                       { return toSinglePlain(single, values) }
 
-func thresholdsSIMD(_ *csr.Graph, lo, _ int, _, _, _ []float64, _ float64) int { return lo }
-func markSIMD(_ *csr.Graph, lo, _ int, _, _, _ []float64) int                  { return lo }
-func smoothSIMD(*work.Scope, *csr.Graph, *csr.Matrix, float64) csr.FastRows    { return nil }
+func thresholdsSIMD(_ *csr.Graph, lo, _ int, _, _, _ []float64, _, _ float64) int { return lo }
+func markSIMD(_ *csr.Graph, lo, _ int, _, _, _ []float64, _ float64) int          { return lo }
+func smoothSIMD(*work.Scope, *csr.Graph, *csr.Matrix, float64) csr.FastRows       { return nil }

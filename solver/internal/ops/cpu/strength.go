@@ -36,15 +36,23 @@ func (st stages) FilterDiagonal(on ops.Graph, scales ops.Vec) {
 	})
 }
 
-func (st stages) Thresholds(scaledOut, plainOut ops.Vec, on ops.Graph, scales ops.Vec, theta float64) {
+// weight is wᵢⱼ of ops.Strength.Thresholds.
+func weight(aij, aii, sameSign float64) float64 {
+	if aij < 0 == (aii < 0) {
+		return sameSign * math.Abs(aij)
+	}
+	return math.Abs(aij)
+}
+
+func (st stages) Thresholds(scaledOut, plainOut ops.Vec, on ops.Graph, scales ops.Vec, theta, sameSign float64) {
 	g, scaled, plain, scale := graph(on), floats(scaledOut), floats(plainOut), floats(scales)
 	st.each(on.Matrix, func(lo, hi int) {
-		for i := thresholdsSIMD(&g, lo, hi, scale, scaled, plain, theta); i < hi; i++ {
+		for i := thresholdsSIMD(&g, lo, hi, scale, scaled, plain, theta, sameSign); i < hi; i++ {
 			var heaviest, largest uint64 // the bits of numbers that are not negative order as they do, with no branch
 			columns, values := g.Row(i)
 			for k, j := range columns {
 				if s := scale[j]; int(j) != i && s != 0 {
-					v := math.Abs(values[k])
+					v := weight(values[k], g.Diagonal[i], sameSign)
 					heaviest, largest = max(heaviest, math.Float64bits(v*s)), max(largest, math.Float64bits(v))
 				}
 			}
@@ -53,14 +61,14 @@ func (st stages) Thresholds(scaledOut, plainOut ops.Vec, on ops.Graph, scales op
 	})
 }
 
-func (st stages) SymmetricStrength(on ops.Graph, scales, scaledIn, plainIn ops.Vec) {
+func (st stages) SymmetricStrength(on ops.Graph, scales, scaledIn, plainIn ops.Vec, sameSign float64) {
 	g, scale, scaled, plain := graph(on), floats(scales), floats(scaledIn), floats(plainIn)
 	st.each(on.Matrix, func(lo, hi int) {
-		for i := markSIMD(&g, lo, hi, scale, scaled, plain); i < hi; i++ {
+		for i := markSIMD(&g, lo, hi, scale, scaled, plain, sameSign); i < hi; i++ {
 			columns, values, marks := g.MarkedRow(i)
 			own, threshold, oneSided, mutual := scale[i], scaled[i], ops.OneSidedFactor*plain[i], ops.MutualFactor*plain[i]
 			for k, j := range columns {
-				v := math.Abs(values[k])
+				v := weight(values[k], g.Diagonal[i], sameSign)
 				w := v * scale[j] * own
 				heavy := when(w >= threshold) | when(w >= scaled[j])
 				isMutual := heavy & when(v >= mutual) & when(v >= ops.MutualFactor*plain[j])

@@ -9,12 +9,12 @@ func (k *kernels) FilterDiagonal(g ops.Graph, scale ops.Vec) {
 	k.overGraph("filter_diagonal", g).vecs(scale).run()
 }
 
-func (k *kernels) Thresholds(scaled, plain ops.Vec, g ops.Graph, scale ops.Vec, theta float64) {
-	k.overGraph("thresholds", g).vecs(scale, scaled, plain).num(theta).run()
+func (k *kernels) Thresholds(scaled, plain ops.Vec, g ops.Graph, scale ops.Vec, theta, sameSign float64) {
+	k.overGraph("thresholds", g).vecs(scale, scaled, plain).num(theta).num(sameSign).run()
 }
 
-func (k *kernels) SymmetricStrength(g ops.Graph, scale, scaled, plain ops.Vec) {
-	k.overGraph("symmetric_strength", g).vecs(scale, scaled, plain).run()
+func (k *kernels) SymmetricStrength(g ops.Graph, scale, scaled, plain ops.Vec, sameSign float64) {
+	k.overGraph("symmetric_strength", g).vecs(scale, scaled, plain).num(sameSign).run()
 }
 
 func (k *kernels) ClassicalStrength(g ops.Graph, theta, maxRowSum float64) {

@@ -14,13 +14,16 @@ KERNEL filter_diagonal(Rows rows, Graph g, double *scale) {
     });
 }
 
-KERNEL thresholds(Rows rows, Graph g, const double *scale, double *scaled, double *plain, double theta) {
+INLINE double link_weight(double aij, double aii, double same_sign) { return (aij < 0 == aii < 0 ? same_sign : 1) * fabs(aij); }
+
+KERNEL thresholds(Rows rows, Graph g, const double *scale, double *scaled, double *plain, double theta, double same_sign) {
     each_staged_row(rows, g, [=](const Row &row, const Entries &e) {
+        const double d = g.diagonal[row.i];
         double heaviest = 0, largest = 0;
         ENTRIES(k, row) {
             const unsigned j = e.column(k);
             if (j == row.i || scale[j] == 0) continue;
-            const double v = fabs(e.value(k));
+            const double v = link_weight(e.value(k), d, same_sign);
             heaviest = fmax(heaviest, v * scale[j]), largest = fmax(largest, v);
         }
         heaviest = row.most(heaviest), largest = row.most(largest);
@@ -28,14 +31,14 @@ KERNEL thresholds(Rows rows, Graph g, const double *scale, double *scaled, doubl
     });
 }
 
-KERNEL symmetric_strength(Rows rows, Graph g, const double *scale, const double *scaled, const double *plain) {
+KERNEL symmetric_strength(Rows rows, Graph g, const double *scale, const double *scaled, const double *plain, double same_sign) {
     each_staged_row(rows, g, [=](const Row &row, const Entries &e) {
-        const double own_scale = scale[row.i], own_scaled = scaled[row.i], own_plain = plain[row.i];
+        const double d = g.diagonal[row.i], own_scale = scale[row.i], own_scaled = scaled[row.i], own_plain = plain[row.i];
         ENTRIES(k, row) {
             const unsigned j = e.column(k);
             Mark mark = ANY_ENTRY;
             if (j != row.i && own_scale != 0 && scale[j] != 0) {
-                const double v = fabs(e.value(k));
+                const double v = link_weight(e.value(k), d, same_sign);
                 const bool heavy = v * scale[j] * own_scale >= fmin(own_scaled, scaled[j]);
                 if (heavy || v >= ONE_SIDED_FACTOR * own_plain) mark = STRONG;
                 if (heavy && v >= MUTUAL_FACTOR * fmax(own_plain, plain[j])) mark = Mark(STRONG | MUTUAL);
