@@ -69,7 +69,7 @@ func (a *compressed) multiply(products []ops.Product, withDot bool, lo, hi int) 
 
 const (
 	// productsAtOnce is how many products share each load of a block. Their sums fill the vector registers.
-	productsAtOnce = 3
+	productsAtOnce = 4
 	// sumsAtOnce is how many elements of Ax are made before they are finished. No block has more rows.
 	sumsAtOnce = 256
 	sumsLen    = sumsAtOnce + 2 // the vector code writes rows in threes

@@ -3,46 +3,47 @@
 #include "textflag.h"
 #include "go_asm.h"
 
-// A pass takes three scalar rows of a node and four columns of each of its blocks, for one x or three.
+// A pass takes three scalar rows of a node and four columns of each of its blocks, for one x or four.
 //
-//	AX  the nodeArgs       R8..R10  the rows             Y0..Y8     their sums, three for each x
-//	BX  the next block     R11      the place in them    Y12..Y14   their values     Y15  the mask for x
-//	CX  the blocks' end    R12      a block's width in the rows, and R13 in x
-//	DI  the sums           SI, R14, R15   each x, from the pass's first column
+//	AX  the nodeArgs       R8..R10  the rows             Y0..Y11    their sums, three for each x
+//	BX  the next block     R11      the place in them    Y12..Y14   their values
+//	CX  the blocks' end    R12      a block's width      Y15        the mask for an x, and then its values
+//	DI  the sums           SI, R13..R15   each x, from the pass's first column
 
-#define X64(X) VMASKMOVPD (X)(DX*1), Y15, Y11
-#define X32(X) VMASKMOVPS (X)(DX*1), X15, X11; VCVTPS2PD X11, Y11
-#define TIMES(A, B, C) VFMADD231PD Y12, Y11, A; VFMADD231PD Y13, Y11, B; VFMADD231PD Y14, Y11, C
+#define X64(X) VMOVUPD mask-72(SP), Y15; VMASKMOVPD (X)(DX*1), Y15, Y15
+#define X32(X) VMOVUPS mask-72(SP), X15; VMASKMOVPS (X)(DX*1), X15, X15; VCVTPS2PD X15, Y15
+#define TIMES(A, B, C) VFMADD231PD Y12, Y15, A; VFMADD231PD Y13, Y15, B; VFMADD231PD Y14, Y15, C
 #define ONE(X) X(SI); TIMES(Y0, Y1, Y2)
-#define THREE(X) ONE(X); X(R14); TIMES(Y3, Y4, Y5); X(R15); TIMES(Y6, Y7, Y8)
+#define FOUR(X) ONE(X); X(R13); TIMES(Y3, Y4, Y5); X(R14); TIMES(Y6, Y7, Y8); X(R15); TIMES(Y9, Y10, Y11)
 
 #define LOOP(VECTORS, X, LOAD, loop, skip) \
 loop: \
 	MOVL (BX), DX; CMPQ DX, nodeArgs_cols(AX); JCC skip; \
-	IMULQ R13, DX; LOAD (R8)(R11*1), Y12; LOAD (R9)(R11*1), Y13; LOAD (R10)(R11*1), Y14; VECTORS(X); \
+	IMULQ xWidth-80(SP), DX; LOAD (R8)(R11*1), Y12; LOAD (R9)(R11*1), Y13; LOAD (R10)(R11*1), Y14; VECTORS(X); \
 skip: \
 	ADDQ R12, R11; ADDQ $4, BX; CMPQ BX, CX; JNE loop; JMP passed
 
-#define PASS(X, LOAD, one, three, skipOne, skipThree) \
-	CMPQ nodeArgs_count(AX), $1; JNE three; \
-	LOOP(ONE, X, LOAD, one, skipOne); LOOP(THREE, X, LOAD, three, skipThree)
+#define PASS(X, LOAD, one, four, skipOne, skipFour) \
+	CMPQ nodeArgs_count(AX), $1; JNE four; \
+	LOOP(ONE, X, LOAD, one, skipOne); LOOP(FOUR, X, LOAD, four, skipFour)
 
 #define ZERO(A, B, C) VXORPD A, A, A; VXORPD B, B, B; VXORPD C, C, C
 #define FROM(n, X) MOVQ (nodeArgs_x+8*n)(AX), X; ADDQ DX, X
 
 #define STORE(n, A, B, C) \
-	VHADDPD B, A, Y12; VHADDPD C, C, Y13; VEXTRACTF128 $1, Y12, X11; VEXTRACTF128 $1, Y13, X14; \
-	VADDPD X11, X12, X12; VADDSD X14, X13, X13; \
+	VHADDPD B, A, Y12; VHADDPD C, C, Y13; VEXTRACTF128 $1, Y12, X15; VEXTRACTF128 $1, Y13, X14; \
+	VADDPD X15, X12, X12; VADDSD X14, X13, X13; \
 	VMOVUPD X12, (8*n*const_sumsLen)(DI); VMOVSD X13, (8*n*const_sumsLen+16)(DI)
 
 // func nodesAVX2(r *nodeArgs, sums *nodeSums, lo, hi int)
-TEXT ·nodesAVX2(SB), NOSPLIT, $40-32
+TEXT ·nodesAVX2(SB), NOSPLIT, $80-32
 	MOVQ r+0(FP), AX
 	MOVQ sums+8(FP), DI
 	MOVQ nodeArgs_width(AX), R12
 	MOVQ R12, R13
 	IMULQ nodeArgs_valueSize(AX), R12
 	IMULQ nodeArgs_xSize(AX), R13
+	MOVQ R13, xWidth-80(SP)
 	MOVQ lo+16(FP), BX
 
 node:
@@ -74,6 +75,7 @@ three: // a row past the node's last repeats the first
 	ZERO(Y0, Y1, Y2)
 	ZERO(Y3, Y4, Y5)
 	ZERO(Y6, Y7, Y8)
+	ZERO(Y9, Y10, Y11)
 	XORQ R11, R11
 	TESTQ DX, DX
 	JZ   summed
@@ -104,29 +106,31 @@ pass:
 	SHLQ $5, DX
 	ADDQ nodeArgs_masks(AX), DX
 	VMOVDQU (DX), Y15
+	VMOVDQU Y15, mask-72(SP)
 	MOVQ R11, DX
 	IMULQ nodeArgs_xSize(AX), DX
 	FROM(0, SI)
-	FROM(1, R14)
-	FROM(2, R15)
+	FROM(1, R13)
+	FROM(2, R14)
+	FROM(3, R15)
 	IMULQ nodeArgs_valueSize(AX), R11
 	MOVQ first-32(SP), BX
 	CMPQ nodeArgs_xSize(AX), $4
 	JEQ  singleX
 	CMPQ nodeArgs_valueSize(AX), $4
 	JEQ  mixed
-	PASS(X64, VMOVUPD, doubles1, doubles3, skip0, skip1)
+	PASS(X64, VMOVUPD, doubles1, doubles4, skip0, skip1)
 
 mixed:
-	PASS(X64, VCVTPS2PD, mixed1, mixed3, skip2, skip3)
+	PASS(X64, VCVTPS2PD, mixed1, mixed4, skip2, skip3)
 
 singleX:
 	CMPQ nodeArgs_valueSize(AX), $4
 	JEQ  singles
-	PASS(X32, VMOVUPD, wide1, wide3, skip4, skip5)
+	PASS(X32, VMOVUPD, wide1, wide4, skip4, skip5)
 
 singles:
-	PASS(X32, VCVTPS2PD, singles1, singles3, skip6, skip7)
+	PASS(X32, VCVTPS2PD, singles1, singles4, skip6, skip7)
 
 passed:
 	MOVQ column-40(SP), R11
@@ -140,6 +144,7 @@ summed:
 	JEQ  stored
 	STORE(1, Y3, Y4, Y5)
 	STORE(2, Y6, Y7, Y8)
+	STORE(3, Y9, Y10, Y11)
 
 stored:
 	ADDQ $24, DI
