@@ -3,6 +3,7 @@ package solver
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -11,7 +12,9 @@ import (
 	"github.com/weir/weir/solver/internal/eigen"
 	"github.com/weir/weir/solver/internal/linop"
 	"github.com/weir/weir/solver/internal/local"
+	"github.com/weir/weir/solver/internal/method"
 	"github.com/weir/weir/solver/internal/ops"
+	"github.com/weir/weir/solver/internal/sparselu"
 )
 
 // maxEigenpairs bounds EigenOptions.Count. An iteration's work grows with its square.
@@ -57,7 +60,7 @@ type EigenResult[T float64 | complex128] struct {
 // do not, it matches ErrNotConverged or the context's error, and the result has the best pairs so far.
 func Eigen[T float64 | complex128](ctx context.Context, a *Matrix, o EigenOptions) (result EigenResult[T], err error) {
 	o.Count, o.Tolerance, o.MaxIterations = cmp.Or(o.Count, 1), cmp.Or(o.Tolerance, 1e-8), cmp.Or(o.MaxIterations, 1000)
-	s := eigenSearch{EigenOptions: o, r: a.resources(), a: a, scalar: typeOf[T]()}
+	s := eigenSearch{EigenOptions: o, r: a.resources(), a: a, scalar: typeOf[T](), factorAt: 25}
 	result.Status = Failed
 	if err := s.r.do(ctx, "finding eigenpairs", s.examine); err != nil {
 		return result, err
@@ -113,7 +116,9 @@ type eigenSearch struct {
 	a      *Matrix
 	scalar ops.Type
 	invert *Matrix // the matrix whose default solver is to be the preconditioner, or nil
-	notes  []string
+	// factorAt is the iteration at which a slow search next weighs a factorisation of the matrix.
+	factorAt int
+	notes    []string
 }
 
 func (s *eigenSearch) check() error {
@@ -235,6 +240,9 @@ func (s *eigenSearch) search(e *local.Env) eigen.Pairs {
 			s.invert, p.M = nil, nil
 			s.notes = append(s.notes, "the matrix is not definite, so its inverse is no preconditioner; give one for a shifted matrix")
 		}
+		if s.invert == s.a && iteration == s.factorAt && residual > math.Sqrt(s.Tolerance) {
+			s.tryFactoring(e, p)
+		}
 		if s.Progress != nil {
 			e.Fail(s.r.lend(func() error {
 				s.Progress(Progress{Iteration: iteration, Residual: residual, Relative: residual, Target: s.Tolerance})
@@ -243,4 +251,23 @@ func (s *eigenSearch) search(e *local.Env) eigen.Pairs {
 		}
 	}
 	return eigen.LOBPCG(e, p)
+}
+
+// tryFactoring makes a sparse factorisation the preconditioner, if that takes no longer than twice the search so far.
+func (s *eigenSearch) tryFactoring(e *local.Env, p *eigen.Problem) {
+	held := e.As(ops.F64)
+	a, vectors := s.a.assembled.In(held), float64(s.Count+2)
+	cost := 2 * float64(s.factorAt) * vectors * (10*float64(a.GlobalEntries) + 30*vectors*float64(a.GlobalRows))
+	var lu *sparselu.LU
+	err := e.Scope.Try(func() { lu = sparselu.Factor(held, a, max(affordableFlops(e, a, cost), 1)) })
+	switch {
+	case errors.Is(err, sparselu.ErrOverBudget):
+		held.Close()
+		s.factorAt *= 3
+	case err != nil || e.Failed():
+		e.Fail(err)
+	default:
+		p.M = method.Unmonitored(e, a, lu.New(e)).Preconditioner(e, 1)
+		s.notes = append(s.notes, fmt.Sprintf("the search was slow after %s; changed the preconditioner to %s", iterations(s.factorAt), SparseLU))
+	}
 }

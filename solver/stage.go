@@ -9,6 +9,7 @@ import (
 	"github.com/weir/weir/solver/internal/amg"
 	"github.com/weir/weir/solver/internal/linop"
 	"github.com/weir/weir/solver/internal/local"
+	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/sparselu"
 )
 
@@ -104,11 +105,13 @@ func (s *Solver) setUpFirst(p *prepared, refreshing bool) {
 	}
 }
 
-// makeFirstColumn gets ready for a solve, if the type of its vectors is known.
+// makeFirstColumn gets ready for a solve whose vectors have the matrix's type.
 func (s *Solver) makeFirstColumn(p *prepared) {
-	if t := s.system.matrix.scalar; !t.Single() {
-		s.columnFor(p, columnKey{scalar: t})
+	t := s.system.matrix.scalar
+	if s.system.hasOperators() {
+		t &^= ops.F32
 	}
+	s.columnFor(p, columnKey{scalar: t})
 }
 
 // setUpLate sets up a stage that is first needed now, or returns why it cannot be used. The stage is kept for later solves.

@@ -12,7 +12,7 @@ import (
 // Interval is a part of the spectrum, on one side of zero, with Min nearer to it.
 type Interval struct{ Min, Max float64 }
 
-// A recurrence takes one step of a three-term iteration, as pointJacobi.step does.
+// A recurrence takes one step of a three-term iteration, as jacobiStepper.step does.
 type recurrence interface {
 	step(b ops.Vec, x *method.Iterate, keep, old, scale float64)
 }
@@ -31,7 +31,7 @@ func Chebyshev(e *local.Env, a linop.Op, m linop.Preconditioner, degree int, on 
 
 // Chebyshev is the function Chebyshev with j as M.
 func (j Jacobi) Chebyshev(e *local.Env, degree int, on Interval) method.Stepper {
-	return &chebyshev{j.recurrence(e), on, degree}
+	return &chebyshev{j.stepper(e), on, degree}
 }
 
 // Step follows Saad's Iterative Methods for Sparse Linear Systems, section 12.3.
@@ -84,7 +84,7 @@ func (p *preconditioned) step(b ops.Vec, x *method.Iterate, keep, old, scale flo
 }
 
 type polynomial struct {
-	pointJacobi
+	*jacobiStepper
 	steps []float64
 }
 
@@ -92,7 +92,7 @@ type polynomial struct {
 // roots of the Chebyshev polynomial T_{2·degree+1} in the variable √λ, moved so
 // that the lowest would be at zero and the end of their range at A's row-sum bound. It has no work vectors.
 func Polynomial(e *local.Env, a *linop.Assembled, degree int) method.Stepper {
-	p := &polynomial{pointJacobi: pointJacobi{e, Jacobi{a, linop.Diagonal{Points: e.Filled(a.Rows, 1)}, 1}}}
+	p := &polynomial{jacobiStepper: Jacobi{a, linop.Diagonal{Points: e.Filled(a.Rows, 1)}, 1}.stepper(e)}
 	bound := a.RowSumBound()
 	if bound == 0 {
 		return p

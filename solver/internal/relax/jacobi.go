@@ -18,34 +18,44 @@ type Jacobi struct {
 
 // New is a method.Factory.
 func (j Jacobi) New(e *local.Env) method.Stepper {
-	if j.D.Blocks != nil {
-		return method.Correction(e, j.A, j.Omega, j.D.Preconditioner(e, e.Vec(j.A.Rows), 1))
-	}
-	return &pointJacobi{e, j}
+	return j.stepper(e)
 }
 
-func (j Jacobi) recurrence(e *local.Env) recurrence {
+func (j Jacobi) stepper(e *local.Env) *jacobiStepper {
+	s := &jacobiStepper{e: e, Jacobi: j}
 	if j.D.Blocks != nil {
-		return &preconditioned{e, j.A, j.D.Preconditioner(e, e.Vec(j.A.Rows), j.Omega), e.Vec(j.A.Rows)}
+		s.r = e.Vec(j.A.Rows)
 	}
-	return &pointJacobi{e, j}
+	return s
 }
 
-// pointJacobi has no blocks, and so takes one kernel for each step.
-type pointJacobi struct {
+type jacobiStepper struct {
 	e *local.Env
 	Jacobi
+	r ops.Vec // for blocks; without them a step is one kernel
 }
 
-func (j *pointJacobi) Step(b ops.Vec, x *method.Iterate) { j.step(b, x, 1, 0, 1) }
+func (j *jacobiStepper) Step(b ops.Vec, x *method.Iterate) { j.step(b, x, 1, 0, 1) }
 
-// step sets x to keep·x + old·(the x before) + scale·ω·D∘(b − Ax), in one pass
+// step sets x to keep·x + old·(the x before) + scale·ω·D(b − Ax), in one pass
 // over the matrix, or none if x is zero. It leaves the former x in x.Spare.
-func (j *pointJacobi) step(b ops.Vec, x *method.Iterate, keep, old, scale float64) {
-	if x.Zero {
-		j.D.Mul(j.e, x.Spare, scale*j.Omega, b)
-	} else {
-		j.A.Relax(x.Spare, keep, old, scale*j.Omega, j.D.Points, b, x.Vec)
+func (j *jacobiStepper) step(b ops.Vec, x *method.Iterate, keep, old, scale float64) {
+	switch k := scale * j.Omega; {
+	case x.Zero:
+		j.D.Mul(j.e, x.Spare, k, b)
+	case j.D.Blocks == nil:
+		j.A.Relax(x.Spare, keep, old, k, j.D.Points, b, x.Vec)
+	default:
+		kept := x.Vec
+		if old != 0 {
+			j.e.Kernels.Axpby(x.Spare, ops.Const(keep), x.Vec, ops.Const(old), x.Spare)
+			kept = x.Spare
+		} else if keep != 1 {
+			j.e.Scale(x.Spare, ops.Const(keep), x.Vec)
+			kept = x.Spare
+		}
+		j.A.Apply(j.r, b, -1, x.Vec)
+		j.D.Blocks.Apply(x.Spare, kept, k, j.r)
 	}
 	x.Swap()
 }
