@@ -65,6 +65,16 @@ func TestBlockSmoothersAreExactWhereTheyShouldBe(t *testing.T) {
 	})
 }
 
+func TestLargeBlocks(t *testing.T) {
+	t.Parallel()
+	r := open(t, testenv.Host(t), solver.Options{})
+	for size, m := range map[int]mode{7: complex64Mode, 17: float32Mode, sparse.MaxBlockSize: complex128Mode} {
+		for _, c := range []solver.Config{deep, classical} {
+			m.setUp(t, r, lattice(2+17/size, size, general, m.isComplex), c).converge(t, 2)
+		}
+	}
+}
+
 func TestBadBlocksAreErrorsThatNameThePlace(t *testing.T) {
 	t.Parallel()
 	testenv.Each(t, func(t *testing.T, d *device.Device) {

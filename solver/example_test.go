@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"math"
 	"slices"
 	"sync"
 
@@ -281,4 +282,119 @@ func ExampleResources_NewOperator() {
 	_, err = s.Solve(ctx, b, x)
 	fmt.Printf("%.0f %v\n", x, errors.Join(err, r.Close(), d.Close()))
 	// Output: [1 2 3 4 5 6 7] <nil>
+}
+
+// onHost returns an instance on the CPU, and the function that closes it.
+func onHost(ctx context.Context) (*solver.Resources, func()) {
+	d, err := device.Open("host")
+	if err != nil {
+		log.Fatal(err)
+	}
+	r, err := solver.NewResources(ctx, d, solver.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	return r, func() {
+		if err := errors.Join(r.Close(), d.Close()); err != nil {
+			log.Fatal(err)
+		}
+	}
+}
+
+// defaultSolver returns one that is set up for a.
+func defaultSolver(ctx context.Context, r *solver.Resources, a sparse.Matrix) *solver.Solver {
+	m, err := r.NewMatrix(ctx, a)
+	if err != nil {
+		log.Fatal(err)
+	}
+	s, err := r.NewSolver(solver.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := s.Setup(ctx, m); err != nil {
+		log.Fatal(err)
+	}
+	return s
+}
+
+func Example_blocks() {
+	ctx := context.Background()
+	r, done := onHost(ctx)
+	defer done()
+
+	// Two nodes of two unknowns. Each block is stored by rows.
+	offsets, columns := []int32{0, 1, 2}, []int32{1, 0}
+	links := []float32{-1, 0, 0, -1, -1, 0, 0, -1}
+	diagonal := []float32{4, 1, 0, 3, 4, 1, 0, 3}
+	a, err := sparse.NewBSR(2, 2, offsets, columns, links, diagonal)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	x := make([]float32, 4)
+	if _, err := solver.Solve(ctx, defaultSolver(ctx, r, a), []float32{5, 4, 5, 4}, x); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%.3f\n", x)
+	// Output: [1.000 2.000 1.000 2.000]
+}
+
+func ExampleSolve() {
+	ctx := context.Background()
+	r, done := onHost(ctx)
+	defer done()
+
+	a, err := sparse.NewBSR(1, 2, []int32{0, 2, 4}, []int32{0, 1, 0, 1}, []complex128{2, 1i, -1i, 2}, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	s := defaultSolver(ctx, r, a)
+	b, x := []complex128{1 + 3i, 3 + 1i}, make([]complex128, 2)
+	result, err := solver.Solve(ctx, s, b, x)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%s %.1f\n", result.Status, x)
+	// Output: converged [(1.0+1.0i) (1.0+1.0i)]
+}
+
+func ExampleSolveMany() {
+	ctx := context.Background()
+	r, done := onHost(ctx)
+	defer done()
+	a, err := gallery.Poisson2D(30)
+	if err != nil {
+		log.Fatal(err)
+	}
+	s, n := defaultSolver(ctx, r, a), 30*30
+
+	b := [][]float64{slices.Repeat([]float64{1}, n), slices.Repeat([]float64{math.NaN()}, n)}
+	x := [][]float64{make([]float64, n), make([]float64, n)}
+	results, err := solver.SolveMany(ctx, s, b, x)
+	fmt.Println(results[0].Status, results[1].Status)
+	fmt.Println(err)
+	// Output:
+	// converged failed
+	// right-hand side 1: solver: b is not finite at element 0
+}
+
+func ExampleEigen() {
+	ctx := context.Background()
+	r, done := onHost(ctx)
+	defer done()
+	a, err := gallery.Poisson2D(30)
+	if err != nil {
+		log.Fatal(err)
+	}
+	m, err := r.NewMatrix(ctx, a)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	modes, err := solver.Eigen[float64](ctx, m, solver.EigenOptions{Count: 4})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%.6f\n", modes.Values)
+	// Output: [0.020523 0.051201 0.051201 0.081880]
 }

@@ -42,7 +42,7 @@ func WithMaxIterations(n int) SolveOption {
 }
 
 // WithProgress calls fn after each monitored iteration, on the goroutine that
-// called Solve. fn may call the instance, but not use this solver or change its
+// called Solve, or for several right-hand sides on coroutines of that one. fn may call the instance, but not use this solver or change its
 // matrix. To stop the solve, cancel its context.
 func WithProgress(fn func(Progress)) SolveOption {
 	return func(o *solveOptions) { o.progress = fn }

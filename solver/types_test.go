@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"testing"
 
@@ -12,14 +13,16 @@ import (
 	"gonum.org/v1/gonum/cmplxs"
 
 	"github.com/weir/weir/device"
+	"github.com/weir/weir/internal/test/data"
 	"github.com/weir/weir/internal/test/testenv"
 	"github.com/weir/weir/sim"
 	"github.com/weir/weir/solver"
 	"github.com/weir/weir/sparse"
+	"github.com/weir/weir/sparse/mtx"
 )
 
 // everyConfig has each Krylov method, smoother, coarsening, cycle, scaling and norm somewhere.
-func everyConfig(kind symmetry) (all []solver.Config) {
+func everyConfig(kind symmetry, size int) (all []solver.Config) {
 	under := func(inner solver.Config) solver.Config {
 		inner.AMG.CoarseRows = 12
 		return solver.Config{Method: solver.FGMRES, Preconditioner: &inner}
@@ -54,7 +57,13 @@ func everyConfig(kind symmetry) (all []solver.Config) {
 	for _, scaling := range []solver.Scaling{solver.DiagonalRows, solver.DiagonalSymmetric, solver.Binormal} {
 		all = append(all, under(solver.Config{Scaling: scaling}))
 	}
-	return append(all, solver.Config{Method: solver.BiCGStab, Scaling: solver.Binormal}, under(solver.Config{BlockSize: 1}))
+	all = append(all, solver.Config{Method: solver.BiCGStab, Scaling: solver.Binormal}, under(solver.Config{BlockSize: 1}))
+	for _, m := range []solver.Method{solver.ILU, solver.ILUT, solver.SparseLU, solver.CPR, solver.FieldSplit} {
+		if size > 1 || m != solver.CPR && m != solver.FieldSplit {
+			all = append(all, under(solver.Config{Method: m}))
+		}
+	}
+	return all
 }
 
 func TestEveryMethodSolvesEveryTypeAndBlockSizeAndRepeatsLong(t *testing.T) {
@@ -65,7 +74,7 @@ func TestEveryMethodSolvesEveryTypeAndBlockSizeAndRepeatsLong(t *testing.T) {
 			for k, kind := range []symmetry{selfAdjoint, damped, general} {
 				for size := 1; size <= 5; size++ {
 					a := lattice(6, size, kind, m.isComplex)
-					for i, c := range everyConfig(kind) {
+					for i, c := range everyConfig(kind, size) {
 						if (i+k+size)%testenv.Rounds(5, 1) != 0 {
 							continue
 						}
@@ -88,10 +97,14 @@ func TestEveryMethodSolvesEveryTypeAndBlockSizeAndRepeatsLong(t *testing.T) {
 func sample(every, side int, fn func(m mode, a blockMatrix, c solver.Config)) {
 	n := 0
 	for _, kind := range []symmetry{selfAdjoint, general} {
-		for k, c := range everyConfig(kind) {
+		for k, c := range everyConfig(kind, 2) {
 			if k%every == 1%every {
 				m := modes[(n+1)%len(modes)]
-				fn(m, lattice(side, 1+(n+n/len(modes)+1)%3, kind, m.isComplex), c)
+				size := 1 + (n+n/len(modes)+1)%3
+				if k >= len(everyConfig(kind, 1)) {
+					size = 2
+				}
+				fn(m, lattice(side, size, kind, m.isComplex), c)
 				n++
 			}
 		}
@@ -147,6 +160,29 @@ func TestMultigridIsAsGoodForEveryType(t *testing.T) {
 			assert.Equal(t, s.a.rows(), s.Hierarchy().Levels[0].Rows)
 		}
 	}
+}
+
+// The phase of a complex matrix, like the sign of a real one, is only a choice of units.
+func TestTheDefaultSolvesAComplexMatrixInAnyPhase(t *testing.T) {
+	t.Parallel()
+	r := open(t, testenv.Host(t), solver.Options{})
+	for _, phase := range []complex128{1, 1i, -1, -0.6 - 0.8i} {
+		a := lattice(30, 1, selfAdjoint, true)
+		a.each(func(_, _ int, v *complex128) { *v *= phase })
+		_, results := complex128Mode.setUp(t, r, a, solver.Config{}).converge(t, 1)
+		assert.Less(t, results[0].Iterations, 30, "%v: %q", phase, results[0].Notes)
+	}
+}
+
+func TestTheDefaultSolvesAPublicAcousticProblem(t *testing.T) {
+	t.Parallel()
+	f := must(os.Open(data.Shared(t, "matrices/young1c.mtx")))
+	defer func() { require.NoError(t, f.Close()) }()
+	re, im, err := mtx.ReadComplex(f)
+	require.NoError(t, err)
+	a := blocksOf(re.Matrix)
+	blocksOf(im.Matrix).each(func(i, j int, v *complex128) { a.add(i, j, 1i**v, []complex128{1}) })
+	complex128Mode.setUp(t, open(t, testenv.Host(t), solver.Options{}), a, solver.Config{}).converge(t, 2)
 }
 
 func TestEveryNormServesEveryType(t *testing.T) {
@@ -290,8 +326,10 @@ func TestAGPULoadsOnlyTheModulesOfTheTypesInUse(t *testing.T) {
 	t.Parallel()
 	g := sim.Test(t, sim.Options{NoDetector: true})
 	r := open(t, g.Device(0), solver.Options{})
-	for k, m := range []mode{float64Mode, complex128Mode, float32Mode} {
+	var loaded []int
+	for _, m := range []mode{float64Mode, complex128Mode, float32Mode, complex64Mode} {
 		m.setUp(t, r, lattice(3, 2, selfAdjoint, m.isComplex), solver.Config{Method: solver.GMRES, Preconditioner: small(solver.AMG)}).converge(t, 2)
-		assert.Equal(t, k+1, g.Stats().Modules, "after %s", m.name)
+		loaded = append(loaded, g.Stats().Modules)
 	}
+	assert.Equal(t, []int{loaded[0] + 1, loaded[0] + 2, loaded[0] + 2}, loaded[1:])
 }

@@ -9,8 +9,8 @@ import (
 
 // Several right-hand sides are solved as coroutines. Each runs the ordinary code for one, with
 // vectors of its own, until it comes to a product with a matrix, and waits there. Once all are
-// waiting, those at one matrix are multiplied in one pass over it. So no method knows of the others,
-// and each solve stops, restarts or changes its method by itself.
+// waiting, those at one matrix, with vectors of one type, are multiplied in one pass over it. So no
+// method knows of the others, and each solve stops, restarts or changes its method by itself.
 
 // A Multiplier is a matrix that can do several products at once.
 type Multiplier interface {
@@ -49,31 +49,30 @@ func (e *Env) Together(fns []func()) {
 		t.call.Task = t
 		advance(t)
 	}
-	products := make([]ops.Product, 0, len(tasks))
-	for a := smallest(tasks); a != nil; a = smallest(tasks) {
-		products = products[:0]
+	ready, products := make([]*Task, 0, len(tasks)), make([]ops.Product, 0, len(tasks))
+	for first := next(tasks); first != nil; first = next(tasks) {
+		a, scalar := first.matrix, first.product.X.Type
+		ready, products = ready[:0], products[:0]
 		for k := range tasks {
-			if tasks[k].matrix == a {
-				products = append(products, tasks[k].product)
+			if t := &tasks[k]; t.matrix == a && t.product.X.Type == scalar {
+				ready, products = append(ready, t), append(products, t.product)
 			}
 		}
 		a.MultiplyAll(products)
-		for k := range tasks {
-			if tasks[k].matrix == a {
-				advance(&tasks[k])
-			}
+		for _, t := range ready {
+			advance(t)
 		}
 	}
 }
 
-// smallest is the smallest matrix that some task waits for. Tasks that have got out of step thus meet again at the largest.
-func smallest(tasks []Task) (a Multiplier) {
+// next is a task that waits for the smallest matrix. Tasks that have got out of step thus meet again at the largest.
+func next(tasks []Task) (first *Task) {
 	for k := range tasks {
-		if m := tasks[k].matrix; m != nil && (a == nil || m.Size() < a.Size()) {
-			a = m
+		if t := &tasks[k]; t.matrix != nil && (first == nil || t.matrix.Size() < first.matrix.Size()) {
+			first = t
 		}
 	}
-	return a
+	return first
 }
 
 // Share has Together do a product, along with the other tasks'. It returns when that is queued.
