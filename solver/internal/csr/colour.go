@@ -1,6 +1,7 @@
 package csr
 
 import (
+	"math"
 	"slices"
 
 	"github.com/weir/weir/solver/internal/work"
@@ -63,20 +64,20 @@ func Classes[T any](c Colouring, rows func(lo, hi int) T) (classes []T) {
 
 // Triangular is ops.Algebra.Triangular on the host.
 func Triangular(s *work.Scope, a Matrix, colour []int32, nodeRows int, upper bool) Matrix {
-	a.Cols = a.Rows
-	rank := func(i int32) int32 {
-		if nodeRows > 1 {
-			i /= int32(nodeRows)
+	tmp := s.Sub()
+	defer tmp.Close()
+	// The part that is wanted has the entries whose column's turn is after their row's. A ghost's never is.
+	turn := work.Filled[int32](tmp, max(a.Cols, a.Rows), math.MinInt32)
+	s.For(a.Rows, func(_, lo, hi int) {
+		for i := lo; i < hi; i++ {
+			turn[i] = Rank(colour, int32(i)/int32(nodeRows))
+			if !upper {
+				turn[i] = -turn[i]
+			}
 		}
-		return Rank(colour, i)
-	}
-	return Select(s, a, func(i int, k int32) bool {
-		if int(a.Columns[k]) >= a.Rows {
-			return false
-		}
-		own, other := rank(int32(i)), rank(a.Columns[k])
-		return other != own && other > own == upper
 	})
+	a.Cols = a.Rows
+	return Select(s, a, func(i int, k int32) bool { return turn[a.Columns[k]] > turn[i] })
 }
 
 // Rank is the turn of point i in the order of the colours or, if there are none, of the rows.

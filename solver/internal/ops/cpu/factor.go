@@ -132,6 +132,7 @@ type eliminator struct {
 	places    []int32 // by column: its place in the current node, or −1
 	earlier   []int32 // the places of the node's blocks of L
 	column    []float64
+	row       []float64 // by column: the current row of a scalar matrix
 }
 
 // Factor works on scaled in place: a node is eliminated, and then multiplied by its D⁻¹.
@@ -143,7 +144,7 @@ func (st stages) Factor(s *work.Scope, scaled, inverse ops.Vec, m ops.Matrix, c 
 	for w := range all {
 		all[w] = eliminator{
 			newInverter(n), a, withValues(m, scaled), floats(inverse), ints(c.Of), update,
-			work.Filled[int32](tmp, a.Cols, -1), work.Make[int32](tmp, longest), make([]float64, n),
+			work.Filled[int32](tmp, a.Cols, -1), work.Make[int32](tmp, longest), make([]float64, n), work.Filled(tmp, a.Cols*int(when(n == 1)), 0.0),
 		}
 	}
 	for i := 0; c.Classes == nil && i < a.Rows && !s.Poll(i); i++ {
@@ -174,11 +175,21 @@ func (f *eliminator) factor(i int32) {
 		f.rowScale[r] = largestOf(strip.Row(r))
 	}
 	f.equilibrate()
-	if f.update != ops.NoEntries {
+	switch {
+	case f.update == ops.NoEntries:
+	case n == 1:
+		f.eliminateScalars(i, columns, strip.Values)
+	default:
 		f.eliminate(i, columns, strip)
 	}
 	inverse := f.inverse[int(i)*n*n:][:n*n]
 	f.invert(inverse, true)
+	if n == 1 {
+		for k := range strip.Values {
+			strip.Values[k] *= inverse[0]
+		}
+		return
+	}
 	for c := range strip.Stride {
 		for r := range n {
 			f.column[r] = strip.Values[r*strip.Stride+c]
@@ -193,19 +204,53 @@ func (f *eliminator) factor(i int32) {
 	}
 }
 
-// eliminate sets Aᵢⱼ = Aᵢⱼ − Aᵢₖ·Dₖ⁻¹Aₖⱼ for each earlier node k in turn, and each j after k. The diagonal block is in f.m.
-func (f *eliminator) eliminate(i int32, columns []int32, strip csr.Strip) {
-	n, earlier := f.n, f.earlier[:0]
+// lower lists the places of node i's blocks of L, in the order of elimination.
+func (f *eliminator) lower(i int32, columns []int32) []int32 {
+	earlier := f.earlier[:0]
 	for p, j := range columns {
-		if f.update == ops.AllEntries && int(j) < f.a.Rows {
-			f.places[j] = int32(p)
-		}
 		if f.before(j, i) {
 			earlier = append(earlier, int32(p))
 		}
 	}
 	slices.SortStableFunc(earlier, func(p, q int32) int { return int(csr.Rank(f.colour, columns[p]) - csr.Rank(f.colour, columns[q])) })
-	for _, p := range earlier {
+	return earlier
+}
+
+// eliminateScalars is eliminate with no test in its inner loop. It subtracts whole rows from f.row, and
+// takes back only the entries that are on the pattern, each once no row is left to change it.
+func (f *eliminator) eliminateScalars(i int32, columns []int32, values []float64) {
+	row, all := f.row, f.update == ops.AllEntries
+	for p, j := range columns {
+		row[j] = values[p]
+	}
+	row[i] = f.m[0]
+	for _, p := range f.lower(i, columns) {
+		if all {
+			values[p] = row[columns[p]]
+		}
+		multiplier := values[p]
+		others, upper := f.scaled.Row(int(columns[p]))
+		for q, j := range others {
+			row[j] -= multiplier * upper[q]
+		}
+	}
+	f.m[0] = row[i]
+	for p, j := range columns {
+		if all && int(j) < f.a.Rows && f.before(i, j) {
+			values[p] = row[j]
+		}
+	}
+}
+
+// eliminate sets Aᵢⱼ = Aᵢⱼ − Aᵢₖ·Dₖ⁻¹Aₖⱼ for each earlier node k in turn, and each j after k. The diagonal block is in f.m.
+func (f *eliminator) eliminate(i int32, columns []int32, strip csr.Strip) {
+	n := f.n
+	for p, j := range columns {
+		if f.update == ops.AllEntries && int(j) < f.a.Rows {
+			f.places[j] = int32(p)
+		}
+	}
+	for _, p := range f.lower(i, columns) {
 		k := columns[p]
 		others, upper := f.scaled.Node(int(k))
 		for q, j := range others {
