@@ -35,11 +35,14 @@ func eigenCommand(c *console) *cobra.Command {
 		Long: `Eigen finds the smallest or largest eigenvalues of Ax = λx, or with --mass of Ax = λBx, and their vectors.
 It runs LOBPCG with multigrid as the preconditioner, and stops once every pair has
 |Ax - λBx| <= 1e-8 |λBx|. It exits with 1 if it does not get there.
-Built with -tags mpi and started by mpirun, it splits the rows among the ranks.`,
+Given a list of devices, or built with -tags mpi and started by mpirun, it splits the rows among the ranks.`,
 		Example: `  weir eigen --problem poisson2d:200 --count 8
   weir eigen stiffness.mtx --mass mass.mtx --coords nodes.mtx --count 6 --out modes.mtx`,
 	}
-	j.attach(cmd, j.check, j.choices, j.run)
+	j.attach(cmd, j.check, j.choices, func() (*matrixJob, func(context.Context) error) {
+		own := *j
+		return &own.matrixJob, own.run
+	})
 	j.matrixFlags(cmd)
 	f := cmd.Flags()
 	f.StringVar(&j.mass, "mass", "", "B, which must be positive definite, from this `FILE` (default the identity)")
@@ -47,7 +50,7 @@ Built with -tags mpi and started by mpirun, it splits the rows among the ranks.`
 	f.BoolVar(&j.largest, "largest", false, "find the largest eigenvalues, and not the smallest")
 	f.Float64Var(&j.tolerance, "tol", 0, "stop at the relative residual `X` (default 1e-8)")
 	f.IntVar(&j.maxIterations, "max-iters", 0, "stop after `N` iterations (default 1000)")
-	deviceFlag(cmd, &j.device, "auto")
+	j.deviceFlag(cmd)
 	memoryFlag(cmd, &j.memory)
 	f.StringVar(&j.out, "out", "", "write the eigenvectors as the columns of this Matrix Market `FILE`")
 	jsonFlag(cmd, &j.json)
@@ -94,21 +97,30 @@ func (j *eigenJob) readPencil(ctx context.Context) (a, b *matrix, isComplex bool
 	if j.mass == "" {
 		return a, nil, a.im != nil, a.chooseType(a.im != nil, false)
 	}
-	if b, err = j.readMatrixFile(ctx, j.mass); err != nil {
+	if b, err = j.readMatrixFile(ctx, j.mass, func(int, int) int { return j.unit }); err != nil {
 		return nil, nil, false, fmt.Errorf("--mass %w", err)
 	}
 	if b.rows != a.rows {
 		return nil, nil, false, fmt.Errorf("--mass %s: it has %d rows, and the matrix %d", j.mass, b.rows, a.rows)
 	}
 	isComplex = a.im != nil || b.im != nil
-	return a, b, isComplex, errors.Join(j.keepShare(b), a.chooseType(isComplex, false), b.chooseType(isComplex, false))
+	if err := j.moveMatrix(ctx, b); err != nil {
+		return nil, nil, false, err
+	}
+	return a, b, isComplex, errors.Join(a.chooseType(isComplex, false), b.chooseType(isComplex, false))
 }
 
 func (j *eigenJob) searchOn(ctx context.Context, d *device.Device, r *eigenReport) (err error) {
-	host, mass, isComplex, err := j.readPencil(ctx)
-	if err := j.agree(interrupted(err)); err != nil {
+	var host, mass *matrix
+	var isComplex bool
+	err = j.jointly(func() (err error) {
+		host, mass, isComplex, err = j.readPencil(ctx)
+		return interrupted(err)
+	})
+	if err != nil {
 		return err
 	}
+	j.notePlan(&r.jobReport)
 	r.Rows, r.Nonzeros, r.BlockSize = host.rows, host.entries.Nonzeros(), host.blockSize
 
 	start := time.Now()

@@ -65,12 +65,17 @@ func wakeOnCancel(ctx context.Context, f *os.File) (stop func() bool) {
 
 type watchedReader struct {
 	ctx context.Context
-	r   io.Reader
+	f   *os.File
 	bar *progressbar.ProgressBar
 }
 
-func (w *watchedReader) Read(p []byte) (int, error) {
-	n, err := w.r.Read(p)
+func (w *watchedReader) Read(p []byte) (int, error) { return w.watch(w.f.Read(p)) }
+
+func (w *watchedReader) ReadAt(p []byte, at int64) (int, error) { return w.watch(w.f.ReadAt(p, at)) }
+
+func (w *watchedReader) Seek(to int64, whence int) (int64, error) { return w.f.Seek(to, whence) }
+
+func (w *watchedReader) watch(n int, err error) (int, error) {
 	if err := w.ctx.Err(); err != nil {
 		return 0, err
 	}

@@ -15,8 +15,8 @@ import (
 
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/mr/stack"
-	"github.com/weir/weir/sim"
 	"github.com/weir/weir/solver"
+	"github.com/weir/weir/solver/partition"
 	"github.com/weir/weir/sparse"
 )
 
@@ -32,15 +32,22 @@ type matrixJob struct {
 	out, html                string
 	tolerance                float64
 	maxIterations            int
-	json, help               bool
-	wantsOut                 bool // rank 0 has --out
+	json, help, keepOrder    bool
+	plan                     *partition.Plan // nil unless the rows have been repartitioned
+	wantsOut                 bool            // rank 0 has --out
 }
 
 // attach has cmd run as one of a team. check refuses what can be seen to be wrong before any file is read.
-func (j *matrixJob) attach(cmd *cobra.Command, check func(*cobra.Command, []string) error, choices func() []choice, run func(context.Context) error) {
+func (j *matrixJob) attach(cmd *cobra.Command, check func(*cobra.Command, []string) error, choices func() []choice, fork fork) {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		refusal := check(cmd, args)
-		return j.launch(j.console, refusal, choices(), func() error { return run(cmd.Context()) })
+		return j.launch(j.console, refusal, choices(), func() error {
+			if strings.Contains(j.device, ",") {
+				return j.runOnNode(cmd, fork)
+			}
+			_, run := fork()
+			return run(cmd.Context())
+		})
 	}
 	// A rank that has nothing to do joins the others too, since they would wait for it for ever.
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return j.launch(j.console, flagError(cmd, err), nil, nil) })
@@ -64,6 +71,13 @@ func (j *matrixJob) matrixFlags(cmd *cobra.Command) {
 	f.IntVar(&j.blockSize, "block-size", 0, "each `N` rows in turn are the unknowns of one node (default the matrix file's own, else what --coords implies, else 1)")
 	f.StringVar(&j.coords, "coords", "", "a `FILE` with a row for each node and a column for each axis, from which come the rigid-body modes")
 	f.StringVar(&j.nearNullSpace, "near-null-space", "", "a `FILE` whose columns A nearly sends to zero, such as rigid-body modes")
+	f.BoolVar(&j.keepOrder, "keep-order", false, "on several ranks, deal a file's rows in its own order even if that is a poor partition")
+}
+
+// deviceFlag adds --device.
+func (j *matrixJob) deviceFlag(cmd *cobra.Command) {
+	deviceFlag(cmd, &j.device, "auto")
+	cmd.Flag("device").Usage += ", or a list such as cuda:0,cuda:1 to split the rows among them"
 }
 
 // check refuses bad arguments, and bad values of the shared flags. second says where a second file belongs.
@@ -104,6 +118,7 @@ func (j *matrixJob) choices(command string) []choice {
 		{"--problem", strings.ToLower(strings.ReplaceAll(j.problem, " ", ""))},
 		{"whether there is a matrix file", source(j.path)},
 		{"--block-size", fmt.Sprint(j.blockSize)},
+		{"--keep-order", fmt.Sprint(j.keepOrder)},
 		{"--coords", source(j.coords)},
 		{"--near-null-space", source(j.nearNullSpace)},
 		{"--null-space", source(j.nullSpace, "constant")},
@@ -146,7 +161,7 @@ func (j *matrixJob) settleOutputs(inputs []string, guess string) error {
 
 // onDevice runs fn on this rank's device, and completes r with the team's totals. r.Device is empty if fn did not run.
 func (j *matrixJob) onDevice(r *jobReport, fn func(*device.Device) error) error {
-	d, closeDevice, err := openDevice(j.team.device(j.device), sim.Options{})
+	d, closeDevice, err := j.openDevice(j.device)
 	if err := j.agree(err); err != nil {
 		if d != nil {
 			_ = closeDevice() // nothing was made on it
@@ -160,7 +175,9 @@ func (j *matrixJob) onDevice(r *jobReport, fn func(*device.Device) error) error 
 }
 
 func (j *matrixJob) newResources(ctx context.Context, d *device.Device, memory string) (*solver.Resources, error) {
-	if j.world.Size() > 1 && len(stack.LogPaths(memory)) > 0 {
+	if logs := len(stack.LogPaths(memory)) > 0; logs && j.node != nil {
+		return nil, errors.New("a log layer cannot serve a list of devices, which would all write one file")
+	} else if logs && j.world.Size() > 1 {
 		j.say("warning: every rank writes a log, so each needs a path of its own")
 	}
 	resources, err := solver.NewResources(ctx, d, solver.Options{MemorySpec: memory, Comm: j.world})
@@ -174,7 +191,7 @@ const manyNonzeros = 1 << 20
 // from its own copy, so the host's would only add to set-up's peak.
 func upload(ctx context.Context, resources *solver.Resources, m *matrix) (*solver.Matrix, error) {
 	a, err := resources.NewMatrix(ctx, m.entries, m.options...)
-	*m = matrix{name: m.name}
+	*m = matrix{name: m.name, moved: m.moved}
 	if err == nil && a.Nonzeros() >= manyNonzeros {
 		debug.FreeOSMemory() // the solver's memory is not Go's, so nothing else would start one
 	}

@@ -21,6 +21,7 @@ type matrix struct {
 	blockSize  int           // the file's own, until the flags have been heard
 	re, im     sparse.Matrix // im is nil if it is real
 	rhs, guess vectors       // the file's own, if any
+	moved      bool          // the rows have been repartitioned
 
 	// These two are for the solver.
 	entries sparse.Matrix
@@ -29,41 +30,53 @@ type matrix struct {
 
 // blame puts the matrix's name before an error that says that it is invalid.
 func (m *matrix) blame(err error) error {
-	if errors.Is(err, device.ErrInvalid) {
-		return fmt.Errorf("%s: %w", m.name, err)
+	switch {
+	case !errors.Is(err, device.ErrInvalid):
+		return err
+	case m.moved:
+		return fmt.Errorf("%s, as repartitioned (--keep-order keeps the file's row numbers): %w", m.name, err)
 	}
-	return err
+	return fmt.Errorf("%s: %w", m.name, err)
 }
 
 // readMatrix returns this rank's rows of the job's matrix. It settles how the team shares rows.
 func (j *matrixJob) readMatrix(ctx context.Context) (m *matrix, err error) {
-	if j.path != "" {
-		m, err = j.readMatrixFile(ctx, j.path)
-	} else {
-		m, err = j.buildMatrix()
-	}
-	if err != nil {
-		return nil, err
-	}
 	var coords *mtx.Array
 	if j.coords != "" {
 		if coords, err = j.readRealArray(ctx, "--coords", j.coords); err != nil {
 			return nil, err
 		}
 	}
+	if j.path != "" {
+		m, err = j.readMatrixFile(ctx, j.path, func(rows, own int) int { return j.blockSizeFor(rows, own, coords) })
+	} else {
+		m, err = j.buildMatrix()
+	}
+	if err != nil {
+		return nil, err
+	}
 	if err := j.settleBlockSize(m, coords); err != nil {
 		return nil, err
 	}
 	j.unit = m.blockSize
+	lo, hi := j.share(m.rows, j.world.Rank())
+	if whole, ok := m.re.(*sparse.CSR); ok && j.world.Size() > 1 {
+		if m.re, err = whole.Slice(lo, hi); err != nil {
+			return nil, err
+		}
+	}
+	axes := columnsOf(coords, lo/m.blockSize, hi/m.blockSize)
+	if err := j.repartition(ctx, m, axes); err != nil {
+		return nil, err
+	}
 	if m.options, err = j.readSpaces(ctx, m.rows); err != nil {
 		return nil, err
 	}
 	m.options = append(m.options, solver.WithBlockSize(m.blockSize))
 	if coords != nil {
-		lo, hi := j.share(m.rows, j.world.Rank())
-		m.options = append(m.options, solver.WithCoordinates(columnsOf(coords, lo/m.blockSize, hi/m.blockSize)...))
+		m.options = append(m.options, solver.WithCoordinates(axes...))
 	}
-	return m, j.keepShare(m)
+	return m, nil
 }
 
 func (j *matrixJob) buildMatrix() (*matrix, error) {
@@ -79,9 +92,21 @@ func (j *matrixJob) buildMatrix() (*matrix, error) {
 	return &matrix{name: j.problem, rows: rows, blockSize: 1, re: a}, nil
 }
 
-// readMatrixFile reads all of a file.
-func (j *matrixJob) readMatrixFile(ctx context.Context, path string) (*matrix, error) {
+// readMatrixFile reads this rank's rows of a file. unit is as in mtx.ReadShare.
+func (j *matrixJob) readMatrixFile(ctx context.Context, path string, unit func(rows, blockSize int) int) (*matrix, error) {
 	return readFile(ctx, j.console, path, func(r io.Reader) (*matrix, error) {
+		if j.world.Size() > 1 {
+			re, im, err := mtx.ReadShare(ctx, j.world, r, unit)
+			if err != nil {
+				return nil, j.own(err)
+			}
+			m := &matrix{name: path, rows: re.Rows, blockSize: re.BlockSize, re: re.Matrix}
+			m.rhs.re, m.guess.re = oneColumn(re.RHS), oneColumn(re.Guess)
+			if im != nil {
+				m.im, m.rhs.im, m.guess.im = im.Matrix, oneColumn(im.RHS), oneColumn(im.Guess)
+			}
+			return m, nil
+		}
 		re, im, err := mtx.ReadComplex(r)
 		if err != nil {
 			return nil, err
@@ -99,16 +124,23 @@ func (j *matrixJob) readMatrixFile(ctx context.Context, path string) (*matrix, e
 	})
 }
 
-// settleBlockSize takes it from --block-size, else from the matrix's file, else from the number of nodes.
+// blockSizeFor takes it from --block-size, else from the matrix's file, else from the number of nodes.
+func (j *matrixJob) blockSizeFor(rows, own int, coords *mtx.Array) int {
+	if own > sparse.MaxBlockSize {
+		own = 1
+	}
+	if coords != nil && own == 1 && coords.Rows > 0 && rows%coords.Rows == 0 && rows/coords.Rows <= sparse.MaxBlockSize {
+		own = max(rows/coords.Rows, 1)
+	}
+	return cmp.Or(j.blockSize, own)
+}
+
+// settleBlockSize sets and checks m's.
 func (j *matrixJob) settleBlockSize(m *matrix, coords *mtx.Array) error {
 	if j.blockSize == 0 && m.blockSize > sparse.MaxBlockSize {
 		j.warn(m.name, fmt.Sprintf("its blocks of %d rows are over the limit of %d, and are taken as scalars", m.blockSize, sparse.MaxBlockSize))
-		m.blockSize = 1
 	}
-	if coords != nil && m.blockSize == 1 && coords.Rows > 0 && m.rows%coords.Rows == 0 && m.rows/coords.Rows <= sparse.MaxBlockSize {
-		m.blockSize = max(m.rows/coords.Rows, 1)
-	}
-	switch m.blockSize = cmp.Or(j.blockSize, m.blockSize); {
+	switch m.blockSize = j.blockSizeFor(m.rows, m.blockSize, coords); {
 	case m.rows%m.blockSize != 0:
 		return fmt.Errorf("--block-size %d does not divide the %d rows of %s", m.blockSize, m.rows, m.name)
 	case coords != nil && (coords.Cols < 1 || coords.Cols > 3):
@@ -117,21 +149,6 @@ func (j *matrixJob) settleBlockSize(m *matrix, coords *mtx.Array) error {
 		return fmt.Errorf("--coords %s: it has %d nodes, but the matrix has %d rows at a block size of %d", j.coords, coords.Rows, m.rows, m.blockSize)
 	}
 	return nil
-}
-
-// keepShare drops the rows that fall to other ranks.
-func (j *matrixJob) keepShare(m *matrix) (err error) {
-	if j.world.Size() == 1 {
-		return nil
-	}
-	lo, hi := j.share(m.rows, j.world.Rank())
-	for _, part := range []*sparse.Matrix{&m.re, &m.im} {
-		if whole, ok := (*part).(*sparse.CSR); ok && err == nil {
-			*part, err = whole.Slice(lo, hi)
-		}
-	}
-	m.rhs, m.guess = m.rhs.slice(lo, hi), m.guess.slice(lo, hi)
-	return err
 }
 
 // readSpaces reads what the user knows of the matrix's null space.

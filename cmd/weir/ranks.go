@@ -15,14 +15,16 @@ import (
 	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/hostmem"
 	"github.com/weir/weir/mr"
+	"github.com/weir/weir/sim"
 )
 
-// A team is the processes that share a solve: the ranks of an MPI job, or this one alone.
+// A team is the ranks that share a solve: those of an MPI job, those of a node, or this one alone.
 // Its methods take no context, since ranks that have been interrupted must still agree on how to end.
 type team struct {
 	world  comm.Comm
-	onNode int // this rank's place among those on its machine
-	unit   int // the rows of a block, which no share splits; 0 stands for 1
+	node   *node // or nil
+	onNode int   // this rank's place among those on its machine
+	unit   int   // the rows of a block, which no share splits; 0 stands for 1
 }
 
 // A choice is a part of the command line that must be the same on all ranks.
@@ -117,11 +119,30 @@ var errFailed = errors.New("the job failed")
 
 func (failure) Is(target error) bool { return target == errFailed }
 
+// errAnothers stands for the error of another rank, which jointly then supplies.
+var errAnothers = errors.New("another rank failed")
+
+// own takes the rank's number off the error of a collective call inside jointly.
+func (t *team) own(err error) error {
+	if e, ok := errors.AsType[*comm.RankError](err); ok && e.Rank == t.world.Rank() {
+		return e.Err
+	} else if ok {
+		return errAnothers
+	}
+	return err
+}
+
 // agree returns err or, if that is nil, the error of any other rank.
-func (t *team) agree(err error) error {
-	theirs := t.world.Together(context.Background(), func() error { return err }, errFailed, mr.ErrOutOfMemory)
+func (t *team) agree(err error) error { return t.jointly(func() error { return err }) }
+
+// jointly is agree for the error of fn, in which the ranks may talk to each other.
+func (t *team) jointly(fn func() error) (err error) {
+	theirs := t.world.Together(context.Background(), func() error {
+		err = fn()
+		return err
+	}, errFailed, mr.ErrOutOfMemory)
 	switch {
-	case err != nil:
+	case err != nil && !errors.Is(err, errAnothers):
 		return err
 	case errors.Is(theirs, errFailed) || errors.Is(theirs, comm.ErrBroken):
 		return failure{theirs}
@@ -138,6 +159,14 @@ func (t *team) verdict(err error) error {
 		return failure{err}
 	}
 	return errors.New(err.Error())
+}
+
+// openDevice opens this rank's.
+func (t *team) openDevice(name string) (d *device.Device, closeDevice func() error, err error) {
+	if t.node != nil {
+		return t.node.devices[t.world.Rank()], t.node.leave, nil
+	}
+	return openDevice(t.device(name), sim.Options{})
 }
 
 // device turns auto into the GPU that falls to this rank, if its machine has any.

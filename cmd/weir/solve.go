@@ -35,14 +35,17 @@ func solveCommand(c *console) *cobra.Command {
 		Long: `Solve finds x in Ax = b. A comes from a Matrix Market file, real or complex, or is a model problem.
 With no config it chooses a multigrid method to suit the matrix, and stops once
 |b - Ax| <= 1e-8 |b|. It exits with 1 if it does not get there.
-Built with -tags mpi and started by mpirun, it splits the rows among the ranks.`,
+Given a list of devices, or built with -tags mpi and started by mpirun, it splits the rows among the ranks.`,
 		Example: `  weir solve --problem poisson3d:100
   weir solve matrix.mtx --rhs b.mtx --out x.mtx --html solve.html
   weir solve matrix.mtx --config FGMRES_AGGREGATION.json --json
   weir solve beam.mtx --block-size 3 --coords nodes.mtx
   weir solve --config PCG_V.json --print-config`,
 	}
-	j.attach(cmd, j.check, j.choices, j.run)
+	j.attach(cmd, j.check, j.choices, func() (*matrixJob, func(context.Context) error) {
+		own := *j
+		return &own.matrixJob, own.run
+	})
 	j.matrixFlags(cmd)
 	f := cmd.Flags()
 	f.StringVar(&j.nullSpace, "null-space", "", "for a singular A: a `FILE` whose columns it sends to zero, or constant")
@@ -53,7 +56,7 @@ Built with -tags mpi and started by mpirun, it splits the rows among the ranks.`
 	f.StringVar(&j.config, "config", "", "a `FILE` with an AmgX config, or with Weir's own as JSON")
 	f.Float64Var(&j.tolerance, "tol", 0, "stop at tolerance `X` (default the config's, else 1e-8 relative to b, or 1e-4 in float32)")
 	f.IntVar(&j.maxIterations, "max-iters", 0, "stop after `N` iterations (default the config's, else 1000)")
-	deviceFlag(cmd, &j.device, "auto")
+	j.deviceFlag(cmd)
 	memoryFlag(cmd, &j.memory)
 	f.StringVar(&j.out, "out", "", "write x to this Matrix Market `FILE`")
 	f.StringVar(&j.html, "html", "", "draw the convergence, the hierarchy, and where time and memory went, in this `FILE`")
@@ -127,16 +130,19 @@ func (j *solveJob) settings(ctx context.Context) (f amgx.File, err error) {
 }
 
 func (j *solveJob) solveOn(ctx context.Context, d *device.Device, r *solveRecord) (err error) {
-	settings, err := j.settings(ctx)
+	var settings amgx.File
 	var sys system
 	hasMatrix := j.path+j.problem != ""
-	if err == nil && hasMatrix {
-		sys, err = j.readSystem(ctx, settings)
-	}
-	r.end("read")
-	if err := j.agree(interrupted(err)); err != nil {
+	err = j.jointly(func() (err error) {
+		if settings, err = j.settings(ctx); err == nil && hasMatrix {
+			sys, err = j.readSystem(ctx, settings)
+		}
+		return interrupted(err)
+	})
+	if r.end("read"); err != nil {
 		return err
 	}
+	j.notePlan(&r.jobReport)
 	j.warn(j.config, settings.Warnings...)
 
 	start, memory := time.Now(), "device" // printing a config should neither fill a pool nor replace a log

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/weir/weir/solver/partition"
 	"github.com/weir/weir/sparse"
 	"github.com/weir/weir/sparse/mtx"
 )
@@ -139,7 +140,8 @@ func (j *matrixJob) readVectors(ctx context.Context, flag, path string, rows int
 		return vectors{}, fmt.Errorf("%s %s: its size is %d×%d, but the matrix has %d rows", flag, path, re.Rows, re.Cols, rows)
 	}
 	lo, hi := j.share(rows, j.world.Rank())
-	return vectors{columnsOf(re, lo, hi), columnsOf(im, lo, hi)}, nil
+	v := vectors{columnsOf(re, lo, hi), columnsOf(im, lo, hi)}
+	return v, j.move(ctx, (*partition.Plan).Forward, v.re, v.im)
 }
 
 func (j *matrixJob) readRealVectors(ctx context.Context, flag, path string, rows int) ([][]float64, error) {
@@ -152,6 +154,9 @@ func (j *matrixJob) readRealVectors(ctx context.Context, flag, path string, rows
 
 // writeOut has rank 0 write the vectors of which each rank has its share to the file of --out, unless they have been abandoned.
 func (j *matrixJob) writeOut(ctx context.Context, v vectors, rows int, abandoned bool) error {
+	if err := j.move(context.WithoutCancel(ctx), (*partition.Plan).Back, v.re, v.im); err != nil {
+		return unwritten("--out", err)
+	}
 	var parts [2]*mtx.Array
 	for p, columns := range [...][][]float64{v.re, v.im} {
 		if len(columns) > 0 {

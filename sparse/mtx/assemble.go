@@ -25,6 +25,11 @@ func (f *file) all(yield func(entry)) {
 	for _, e := range f.entries {
 		both(e)
 	}
+	for _, piece := range f.pieces {
+		for _, e := range piece {
+			both(e)
+		}
+	}
 	for k, v := range f.diagonal {
 		row := k / f.blockRows
 		yield(entry{int32(row), int32(row - row%f.blockRows + k%f.blockRows), v})
@@ -53,36 +58,49 @@ func (f *file) afford(cells int, what string) error {
 	return nil
 }
 
-// sparse sorts the entries into rows by counting.
 func (f *file) sparse() (*sparse.CSR, error) {
-	if err := f.afford(f.rows, "rows"); err != nil {
+	a, err := f.assemble(0, f.rows)
+	if err != nil {
 		return nil, err
 	}
+	return (*sparse.CSR)(csr.Adopt(a, nil)), nil
+}
+
+// assemble sorts the entries of the rows from lo up to hi into those rows, by counting.
+func (f *file) assemble(lo, hi int) (a csr.Arrays, err error) {
+	if err := f.afford(f.rows, "rows"); err != nil {
+		return a, err
+	}
+	rows := hi - lo
 	// Row i is counted at i+2. Summed, next[i+1] is where it starts, and once it
 	// is filled, where it ends.
-	next, total := make([]int32, f.rows+2), 0
+	next, total := make([]int32, rows+2), 0
 	f.all(func(e entry) {
-		next[int(e.row)+2]++
-		total++
+		if i := int(e.row) - lo; i >= 0 && i < rows {
+			next[i+2]++
+			total++
+		}
 	})
 	if total > sparse.MaxSize {
-		return nil, f.fail("the whole matrix has %d entries, over the limit of %d", total, sparse.MaxSize)
+		return a, f.fail("the whole matrix has %d entries, over the limit of %d", total, sparse.MaxSize)
 	}
 	for i := 2; i < len(next); i++ {
 		next[i] += next[i-1]
 	}
-	a := csr.Arrays{Rows: f.rows, Cols: f.cols, Offsets: next[:f.rows+1], Columns: make([]int32, total), Values: make([]float64, total)}
+	a = csr.Arrays{Rows: rows, Cols: f.cols, Offsets: next[:rows+1], Columns: make([]int32, total), Values: make([]float64, total)}
 	f.all(func(e entry) {
-		k := next[e.row+1]
-		a.Columns[k], a.Values[k], next[e.row+1] = e.col, e.value, k+1
+		if i := int(e.row) - lo; i >= 0 && i < rows {
+			k := next[i+1]
+			a.Columns[k], a.Values[k], next[i+1] = e.col, e.value, k+1
+		}
 	})
 	if !a.Normal() {
 		a.Normalize(nil)
 		if i, k, found := a.NonFinite(); found {
-			return nil, f.overflow(i, int(a.Columns[k]))
+			return a, f.overflow(lo+i, int(a.Columns[k]))
 		}
 	}
-	return (*sparse.CSR)(csr.Adopt(a, nil)), nil
+	return a, nil
 }
 
 func (f *file) dense() (values []float64, err error) {

@@ -2,6 +2,7 @@ package mtx
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -76,6 +77,15 @@ func readNumbers[T int32 | float64 | binaryHeader](in *binaryReader, n int, what
 	return all
 }
 
+// skip passes over n numbers of the given size.
+func (in *binaryReader) skip(n, size int, what string) {
+	if in.err == nil {
+		if _, in.err = in.r.Discard(n * size); errors.Is(in.err, io.EOF) || errors.Is(in.err, io.ErrUnexpectedEOF) {
+			in.err = badBinary("it is truncated: it ends in the %s", what)
+		}
+	}
+}
+
 // values returns the real parts of n values.
 func (in *binaryReader) values(n int, what string) []float64 {
 	parts := 1
@@ -96,7 +106,7 @@ func (in *binaryReader) values(n int, what string) []float64 {
 }
 
 // parseBinary reads what follows the banner.
-func parseBinary(r *bufio.Reader) (*file, error) {
+func parseBinary(r *bufio.Reader, d *dealer) (*file, error) {
 	in := &binaryReader{r: r}
 	h := readNumbers[binaryHeader](in, 1, "header")[0]
 	if in.err == nil {
@@ -110,8 +120,23 @@ func parseBinary(r *bufio.Reader) (*file, error) {
 	f := &file{sign: 1, header: header{
 		complex: in.complex, blockRows: b, blockCols: b, hasDiagonal: h.HasDiagonal == 1, rows: nodes * b, cols: nodes * b, count: int(h.Blocks) * b * b,
 	}}
-	offsets, columns := readNumbers[int32](in, nodes+1, "row offsets"), readNumbers[int32](in, int(h.Blocks), "columns")
-	values := in.values(f.count, "matrix")
+	d.deal(f)
+	offsets := readNumbers[int32](in, nodes+1, "row offsets")
+	if in.err != nil {
+		return nil, in.err
+	}
+	if offsets[0] != 0 || int(offsets[nodes]) != int(h.Blocks) || !slices.IsSorted(offsets) {
+		in.skip(int(h.Blocks), 4, "columns")
+		return nil, cmp.Or(in.err, badBinary("the row offsets do not rise from 0 to the %d blocks", h.Blocks))
+	}
+	lo, hi, blockBytes := f.lo/b, (f.hi+b-1)/b, 8*b*b*int(1+h.Format/complexCSR)
+	before, own, after := int(offsets[lo]), int(offsets[hi]-offsets[lo]), int(offsets[nodes]-offsets[hi])
+	in.skip(before, 4, "columns")
+	columns := readNumbers[int32](in, own, "columns")
+	in.skip(after, 4, "columns")
+	in.skip(before, blockBytes, "matrix")
+	values := in.values(own*b*b, "matrix")
+	in.skip(after, blockBytes, "matrix")
 	f.diagonal = in.values(int(h.HasDiagonal)*f.rows*b, "diagonal")
 	f.rhs = in.values(int(h.HasRHS)*f.rows, "right-hand side")
 	f.guess = in.values(int(h.HasGuess)*f.rows, "first guess")
@@ -125,13 +150,11 @@ func parseBinary(r *bufio.Reader) (*file, error) {
 		return nil, badBinary("the compressed file is truncated")
 	case !errors.Is(err, io.EOF):
 		return nil, err
-	case offsets[0] != 0 || int(offsets[nodes]) != len(columns) || !slices.IsSorted(offsets):
-		return nil, badBinary("the row offsets do not rise from 0 to the %d blocks", len(columns))
 	}
 
-	f.entries = make([]entry, 0, f.count)
-	for i := range nodes {
-		for _, j := range columns[offsets[i]:offsets[i+1]] {
+	f.entries = make([]entry, 0, len(values))
+	for i := lo; i < hi; i++ {
+		for _, j := range columns[int(offsets[i])-before : int(offsets[i+1])-before] {
 			if j < 0 || int(j) >= nodes {
 				return nil, badBinary("row %d has column %d, outside the %d counted from 0", i, j, nodes)
 			}

@@ -80,7 +80,7 @@ func ReadComplexArray(r io.Reader) (re, im *Array, err error) { return read(r, (
 
 // read makes something of each part of a file. If another function is named, it refuses a complex one.
 func read[T any](r io.Reader, convert func(*file) (*T, error), instead string) (re, im *T, err error) {
-	f, err := parse(r)
+	f, err := parse(r, nil)
 	if err != nil {
 		return nil, nil, err
 	}

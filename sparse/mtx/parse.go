@@ -13,7 +13,10 @@ import (
 // A file is a Matrix Market file's contents, as they were listed.
 type file struct {
 	header
+	lo, hi     int       // the rows that are wanted; entries for others may be left out
 	entries    []entry   // of a coordinate file
+	pieces     [][]entry // more of them
+	listed     int       // how many have been read
 	values     []float64 // of an array file
 	diagonal   []float64 // AmgX's separate diagonal blocks, each by rows
 	rhs, guess []float64
@@ -29,7 +32,7 @@ type entry struct {
 	value    float64
 }
 
-func parse(r io.Reader) (*file, error) {
+func parse(r io.Reader, d *dealer) (*file, error) {
 	plain, err := text.Uncompress(r)
 	if err != nil {
 		return nil, err
@@ -39,13 +42,13 @@ func parse(r io.Reader) (*file, error) {
 		return nil, err
 	}
 	if string(start) != binaryBanner {
-		return parseText(plain)
+		return parseText(plain, d)
 	}
 	_, _ = plain.Discard(len(start)) // they are in its buffer
-	return parseBinary(plain)
+	return parseBinary(plain, d)
 }
 
-func parseText(r io.Reader) (*file, error) {
+func parseText(r io.Reader, d *dealer) (*file, error) {
 	lines, err := text.NewLines(r)
 	if err != nil {
 		return nil, err
@@ -54,6 +57,7 @@ func parseText(r io.Reader) (*file, error) {
 	if err := f.readHeader(s); err != nil {
 		return nil, err
 	}
+	d.deal(f)
 	switch {
 	case f.array:
 		// Values side by side could be meant as rows, unless there is only one way to read them.
@@ -108,13 +112,13 @@ func (f *file) imaginaryParts(values []float64) *file {
 
 func (f *file) readEntries(s *scanner) error {
 	var sides triangles
-	for len(f.entries) < f.count {
+	for ; f.listed < f.count; f.listed++ {
 		if !s.nextLine() {
-			return s.truncated(len(f.entries), f.count, "entries")
+			return s.truncated(f.listed, f.count, "entries")
 		}
 		e, err := f.readEntry(s)
-		if err != nil && s.lines.Unfinished() && len(f.entries)+1 < f.count {
-			err = s.truncated(len(f.entries), f.count, "entries")
+		if err != nil && s.lines.Unfinished() && f.listed+1 < f.count {
+			err = s.truncated(f.listed, f.count, "entries")
 		}
 		if err == nil && f.mirror != 0 {
 			err = f.checkSymmetry(s, e, &sides)
@@ -122,7 +126,11 @@ func (f *file) readEntries(s *scanner) error {
 		if err != nil {
 			return err
 		}
-		f.entries = append(grow(f.entries, f.count), e)
+		if f.wants(e) {
+			f.entries = append(grow(f.entries, f.count), e)
+		} else if f.complex {
+			s.imaginary = s.imaginary[:len(f.entries)]
+		}
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ type triangles struct {
 
 func (f *file) checkSymmetry(s *scanner, e entry, sides *triangles) error {
 	row, col := int(e.row)+f.base, int(e.col)+f.base
-	if b, k := f.blockRows, len(f.entries); b > 1 && (int(e.row)%b != k/b%b || int(e.col)%b != k%b) {
+	if b, k := f.blockRows, f.listed; b > 1 && (int(e.row)%b != k/b%b || int(e.col)%b != k%b) {
 		return s.fail("entry (%d, %d) is out of place: a symmetric file lists each %d×%d block whole, by rows", row, col, b, b)
 	}
 	if f.mirror < 0 && row == col && e.value != 0 {
@@ -33,7 +33,7 @@ func (f *file) checkSymmetry(s *scanner, e entry, sides *triangles) error {
 		return nil
 	}
 	sides.lower, sides.upper = sides.lower || row > col, sides.upper || row < col
-	if !sides.lower || !sides.upper {
+	if !sides.lower || !sides.upper || !f.wants(e) {
 		return nil
 	}
 	if sides.listed == nil {

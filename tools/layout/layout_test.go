@@ -44,7 +44,7 @@ func TestThePoolLinksNoSolverSimulatorOrCommandLine(t *testing.T) {
 var tiers = [][]string{
 	{"cmd", "capi", "examples", "stress", "mr/inspect", "mr/mrtest", "solver/internal/gpubench"},
 	{"internal/report", "internal/trace"},
-	{"solver/amgx"},
+	{"solver/amgx", "solver/partition"},
 	{"solver"},
 	{"solver/internal/amg"},
 	{"solver/internal/krylov", "solver/internal/eigen", "solver/internal/coarsen", "solver/internal/relax", "solver/internal/dense", "solver/internal/sparselu", "solver/internal/split"},
@@ -57,7 +57,7 @@ var tiers = [][]string{
 	{"solver/internal/direct"},
 	{"solver/internal/order"},
 	{"solver/internal/work"},
-	{"sparse", "comm"},
+	{"sparse", "comm", "internal/alltoall"},
 	{"ipc"},
 	{"mr/stack", "buffer", "scalar"},
 	{"mr"},
