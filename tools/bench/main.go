@@ -98,6 +98,7 @@ var makers = []maker{
 	{"product", (*bench).productTable},
 	{"systems", (*bench).systemsTable},
 	{"ranks", (*bench).ranksTable},
+	{"c", (*bench).cTable},
 }
 
 func tableNames() (names string) {

@@ -87,7 +87,7 @@ func TestOtherCodeIsQuotedFromExamples(t *testing.T) {
 func publicPackages(t *testing.T) map[string]*doc.Package {
 	t.Helper()
 	set, files := token.NewFileSet(), map[string][]*ast.File{}
-	private := regexp.MustCompile(`^(cmd|examples|tools)/|(^|/)(internal|testdata)/`)
+	private := regexp.MustCompile(`^(cmd|examples|tools|capi/amgxsh|capi/libweir)/|(^|/)(internal|testdata)/`)
 	for name, code := range sources(t, `\.go$`) {
 		if !private.MatchString(name) {
 			file, err := parser.ParseFile(set, name, code, parser.ParseComments)
