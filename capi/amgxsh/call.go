@@ -54,7 +54,7 @@ func (r *resources) call(fn func() error) code {
 	for _, text := range said {
 		show(text)
 	}
-	if err != nil && r.config.flag("exception_handling") {
+	if err != nil && isSet(r.config.value("exception_handling")) {
 		fmt.Fprint(os.Stderr, describe(err))
 		abort(1)
 	}
@@ -135,10 +135,9 @@ func discard[T object](h handle) code {
 	return rcOK
 }
 
-// create stores at out a handle of what build returns, or NULL if that fails.
+// create stores at out a handle of what build returns. If that fails it stores nothing, and programs rely on that.
 func create[T object](out address, build func() (T, error)) error {
 	h := foreign.At[handle]("the place for the handle", out)
-	*h = 0
 	v, err := build()
 	if err == nil {
 		*h = foreign.NewHandle(v)

@@ -16,39 +16,30 @@ import (
 	"github.com/weir/weir/solver/amgx"
 )
 
-// config outlives its handle for as long as resources point to it.
+// config outlives its handle for as long as resources and solvers point to it.
 type config struct {
-	mu       sync.Mutex
-	settings amgx.Settings
+	mu       sync.Mutex // held to add to it
+	settings atomic.Pointer[amgx.Settings]
 	warned   atomic.Bool // of its keys that have no effect
 }
 
 func (*config) kind() (string, code) { return "config", rcBadParameters }
 
-func (c *config) current() amgx.Settings {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.settings
+func newConfig(s amgx.Settings) *config {
+	c := &config{}
+	c.settings.Store(&s)
+	return c
 }
 
-func (c *config) flag(path ...string) bool { return cmp.Or(c.current().Value(path...), "0") != "0" }
-
-// multigrid returns the value of a key of the solver, or else of its preconditioner, if that is AMG.
-func (c *config) multigrid(key string) (value string, ok bool) {
-	s := c.current()
-	if cmp.Or(s.Value("solver"), "AMG") == "AMG" {
-		return s.Value("solver", key), true
-	}
-	return s.Value("solver", "preconditioner", key), cmp.Or(s.Value("solver", "preconditioner"), "AMG") == "AMG"
-}
+// value returns that of a key at the top level.
+func (c *config) value(key string) string { return c.settings.Load().Value(key) }
 
 func (c *config) addString(text string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	next, err := c.settings.WithString(text)
+	next, err := c.settings.Load().WithString(text)
 	if err == nil {
-		c.settings = next
-		c.warned.Store(false)
+		c.settings.Store(&next)
 	}
 	return rcBadConfiguration.wrap(err)
 }
@@ -66,14 +57,14 @@ func readConfig(path string) (*config, error) {
 	case err != nil:
 		return nil, rcBadConfiguration.errorf("%s: %w", path, err)
 	}
-	return &config{settings: settings}, nil
+	return newConfig(settings), nil
 }
 
 //export AMGX_config_create
 func AMGX_config_create(out, text address) code {
 	return call(func() error {
 		return create(out, func() (*config, error) {
-			c := &config{}
+			c := newConfig(amgx.Settings{})
 			return c, c.addString(foreign.String("text", text))
 		})
 	})
@@ -118,7 +109,7 @@ func AMGX_config_get_default_number_of_rings(h handle, out address) code {
 			return err
 		}
 		rings := 1
-		if algorithm, ok := c.multigrid("algorithm"); ok && cmp.Or(algorithm, "CLASSICAL") == "CLASSICAL" {
+		if algorithm, ok := multigridValue(c.settings.Load(), "algorithm"); ok && cmp.Or(algorithm, "CLASSICAL") == "CLASSICAL" {
 			rings = 2
 		}
 		setInt("rings", out, rings)

@@ -113,19 +113,19 @@ func (p partition) read(ranks comm.Comm, total int, wide bool) (places []int32, 
 }
 
 // uploadGlobal is collective. describe, which may fail on one rank alone, returns the partition and completes u.
-func (A *matrix) uploadGlobal(total int32, u *upload, describe func() (partition, error)) error {
+func (m *matrix) uploadGlobal(total int32, u *upload, describe func() (partition, error)) error {
 	var rows blockCSR
 	var l layout
-	err := together(A.r.ranks, func() error {
+	err := together(m.r.ranks, func() error {
 		p, err := describe()
 		if err != nil {
 			return err
 		}
-		if rows, err = u.read(A.resident); err != nil {
+		if rows, err = u.read(m.resident); err != nil {
 			return err
 		}
 		var starts []int64
-		if l, starts, err = newLayout(A.r.ranks, rows); err != nil {
+		if l, starts, err = newLayout(m.r.ranks, rows); err != nil {
 			return err
 		}
 		if l.total != int(total) {
@@ -147,30 +147,30 @@ func (A *matrix) uploadGlobal(total int32, u *upload, describe func() (partition
 	if err != nil {
 		return err
 	}
-	return A.assignGlobal(rows, l)
+	return m.assignGlobal(rows, l)
 }
 
 // assignGlobal is assign for rows that need no maps, and ends the use of any.
-func (A *matrix) assignGlobal(rows blockCSR, l layout) error {
-	A.maps, A.mapped = nil, false
-	return A.assign(rows, l)
+func (m *matrix) assignGlobal(rows blockCSR, l layout) error {
+	m.maps, m.mapped = nil, false
+	return m.assign(rows, l)
 }
 
 // localColumns numbers a rank's own columns from 0, and its halo after them.
-func (A *matrix) localColumns() []int32 {
+func (m *matrix) localColumns() []int32 {
 	switch {
-	case A.local != nil:
-		return A.local
-	case A.ranks.Size() == 1:
-		return A.rows.columns
+	case m.local != nil:
+		return m.local
+	case m.ranks.Size() == 1:
+		return m.rows.columns
 	}
-	first, n := int32(A.first), int32(A.rows.n())
+	first, n := int32(m.first), int32(m.rows.n())
 	isOwn := func(j int32) bool { return j >= first && j < first+n }
-	halo := slices.DeleteFunc(slices.Clone(A.rows.used()), isOwn)
+	halo := slices.DeleteFunc(slices.Clone(m.rows.used()), isOwn)
 	slices.Sort(halo)
 	halo = slices.Compact(halo)
-	local := make([]int32, len(A.rows.columns))
-	for k, j := range A.rows.used() {
+	local := make([]int32, len(m.rows.columns))
+	for k, j := range m.rows.used() {
 		local[k] = j - first
 		if !isOwn(j) {
 			at, _ := slices.BinarySearch(halo, j)
@@ -191,16 +191,16 @@ func AMGX_matrix_upload_all_global_32(h handle, total, n, nnz, bx, by int32, off
 }
 
 func uploadByOwners(h handle, total int32, u upload, owners address) code {
-	return with(h, func(A *matrix) error {
-		return A.uploadGlobal(total, &u, func() (partition, error) { return partition{partitionVector, owners}, nil })
+	return with(h, func(m *matrix) error {
+		return m.uploadGlobal(total, &u, func() (partition, error) { return partition{partitionVector, owners}, nil })
 	})
 }
 
 //export AMGX_matrix_upload_distributed
 func AMGX_matrix_upload_distributed(h handle, total, n, nnz, bx, by int32, offsets, columns, values, diagonal address, dist handle) code {
-	return with(h, func(A *matrix) error {
+	return with(h, func(m *matrix) error {
 		u := upload{n, nnz, bx, by, offsets, columns, values, diagonal, true}
-		return A.uploadGlobal(total, &u, func() (partition, error) {
+		return m.uploadGlobal(total, &u, func() (partition, error) {
 			d, err := lookup[*distribution](dist)
 			if err != nil {
 				return partition{}, err

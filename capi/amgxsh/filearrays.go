@@ -103,7 +103,7 @@ func readArrays(h handle, number int32, path address, p filePartition, out syste
 
 // oneRing returns a rank's maps, and the local number of each block column that it has.
 func (f *systemFile) oneRing(owners []int32, rank int32) (neighbours []neighbour, local []int32) {
-	sends, receives := map[int32][]int32{}, map[int32][]int32{} // each has a key for every neighbour
+	sends, receives := map[int32][]int32{}, map[int32][]int32{}
 	a, next := f.parts[0].Matrix, int32(0)
 	local = make([]int32, f.n)
 	for i, owner := range owners {
@@ -116,14 +116,14 @@ func (f *systemFile) oneRing(owners []int32, rank int32) (neighbours []neighbour
 			switch other := owners[j]; {
 			case other == owner:
 			case owner == rank:
-				receives[other], sends[other] = append(receives[other], j), sends[other]
+				receives[other] = append(receives[other], j)
 			case other == rank:
 				sends[owner] = append(sends[owner], j)
 			}
 		}
 	}
 	distinct := func(v []int32) []int32 { return slices.Compact(slices.Sorted(slices.Values(v))) }
-	for _, other := range slices.Sorted(maps.Keys(sends)) {
+	for _, other := range distinct(slices.AppendSeq(slices.Collect(maps.Keys(sends)), maps.Keys(receives))) {
 		m := neighbour{other, distinct(sends[other]), distinct(receives[other])}
 		for k, i := range m.send {
 			m.send[k] = local[i]

@@ -28,15 +28,15 @@ func optionalVectors(o resident, hb, hx handle) (b, x *vector, err error) {
 }
 
 // read is collective.
-func (A *matrix) read(ranks comm.Comm, hb, hx handle, path address, p filePartition) error {
+func (m *matrix) read(ranks comm.Comm, hb, hx handle, path address, p filePartition) error {
 	var s share
 	var l layout
 	err := together(ranks, func() error {
-		b, x, err := optionalVectors(A.resident, hb, hx)
+		b, x, err := optionalVectors(m.resident, hb, hx)
 		if err != nil {
 			return err
 		}
-		f, err := readSystemFile(A.r.config, A.mode, foreign.String("path", path))
+		f, err := readSystemFile(m.r.config, m.mode, foreign.String("path", path))
 		if err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ func (A *matrix) read(ranks comm.Comm, hb, hx handle, path address, p filePartit
 			return err
 		}
 		s.rows.renumber(places)
-		if f.noGuess && ranks.Size() == 1 {
+		if f.noGuess && ranks == m.r.alone {
 			s.x = nil
 		}
 		if l, _, err = newLayout(ranks, s.rows); err == nil && b != nil {
@@ -64,38 +64,38 @@ func (A *matrix) read(ranks comm.Comm, hb, hx handle, path address, p filePartit
 	if err != nil {
 		return err
 	}
-	return A.assignGlobal(s.rows, l)
+	return m.assignGlobal(s.rows, l)
 }
 
 // write is collective. The partition gives the rows their numbers in the file.
-func (A *matrix) write(hb, hx handle, path address, p filePartition) error {
-	return together(A.ranks, func() error {
-		b, x, err := optionalVectors(A.resident, hb, hx)
+func (m *matrix) write(hb, hx handle, path address, p filePartition) error {
+	return together(m.ranks, func() error {
+		b, x, err := optionalVectors(m.resident, hb, hx)
 		if err != nil {
 			return err
 		}
-		names, err := A.rowNames(p)
+		names, err := m.rowNames(p)
 		if err != nil {
 			return err
 		}
-		matrices, err := A.whole(names)
+		matrices, err := m.whole(names)
 		if err != nil {
 			return err
 		}
-		rhs, err := A.wholeVector("b", b, names)
+		rhs, err := m.wholeVector("b", b, names)
 		if err != nil {
 			return err
 		}
-		guess, err := A.wholeVector("x", x, names)
-		if err != nil || A.ranks.Rank() != 0 {
+		guess, err := m.wholeVector("x", x, names)
+		if err != nil || m.ranks.Rank() != 0 {
 			return err
 		}
 		var parts [2]*mtx.System
-		for k, m := range matrices {
-			parts[k] = &mtx.System{Matrix: m, RHS: rhs[k], Guess: guess[k], BlockSize: A.rows.bx, SeparateDiagonal: A.rows.diagonal != nil}
+		for k, part := range matrices {
+			parts[k] = &mtx.System{Matrix: part, RHS: rhs[k], Guess: guess[k], BlockSize: m.rows.bx, SeparateDiagonal: m.rows.diagonal != nil}
 		}
 		write := mtx.WriteSystem
-		if A.r.config.current().Value("matrix_writer") == "binary" {
+		if m.r.config.value("matrix_writer") == "binary" {
 			write = mtx.WriteBinary
 		}
 		var contents bytes.Buffer // so that a refusal leaves any old file as it is
@@ -107,17 +107,17 @@ func (A *matrix) write(hb, hx handle, path address, p filePartition) error {
 }
 
 // rowNames returns the number that p gives to each row of the layout, or nil if p has no vector.
-func (A *matrix) rowNames(p filePartition) ([]int32, error) {
-	if err := agree(A.ranks, "whether there is a partition vector", int(min(p.vector, 1))); err != nil || p.vector == 0 || A.ranks.Size() == 1 {
+func (m *matrix) rowNames(p filePartition) ([]int32, error) {
+	if err := agree(m.ranks, "whether there is a partition vector", int(min(p.vector, 1))); err != nil || p.vector == 0 || m.ranks.Size() == 1 {
 		return nil, err
 	}
-	owners, err := p.owners(A.ranks, A.total)
+	owners, err := p.owners(m.ranks, m.total)
 	if err != nil {
 		return nil, err
 	}
-	places, starts, err := positions(owners, A.ranks.Size())
-	if rank := A.ranks.Rank(); err != nil || int(starts[rank+1]-starts[rank]) != A.rows.n() {
-		return nil, cmp.Or(err, invalidf("the partition vector does not give this rank its %d rows", A.rows.n()))
+	places, starts, err := positions(owners, m.ranks.Size())
+	if rank := m.ranks.Rank(); err != nil || int(starts[rank+1]-starts[rank]) != m.rows.n() {
+		return nil, cmp.Or(err, invalidf("the partition vector does not give this rank its %d rows", m.rows.n()))
 	}
 	names := make([]int32, len(places))
 	for i, place := range places {
@@ -128,25 +128,25 @@ func (A *matrix) rowNames(p filePartition) ([]int32, error) {
 
 //export AMGX_read_system
 func AMGX_read_system(h, b, x handle, path address) code {
-	return with(h, func(A *matrix) error { return A.read(A.r.alone, b, x, path, filePartition{}) })
+	return with(h, func(m *matrix) error { return m.read(m.r.alone, b, x, path, filePartition{}) })
 }
 
 //export AMGX_read_system_distributed
 func AMGX_read_system_distributed(h, b, x handle, path address, _depth, count int32, _sizes address, length int32, vector address) code {
-	return with(h, func(A *matrix) error { return A.read(A.r.ranks, b, x, path, filePartition{count, length, vector}) })
+	return with(h, func(m *matrix) error { return m.read(m.r.ranks, b, x, path, filePartition{count, length, vector}) })
 }
 
 //export AMGX_write_system
 func AMGX_write_system(h, b, x handle, path address) code {
-	return with(h, func(A *matrix) error {
-		if A.ranks.Size() > 1 {
+	return with(h, func(m *matrix) error {
+		if m.ranks.Size() > 1 {
 			return invalidf("the matrix is distributed: call AMGX_write_system_distributed on every rank")
 		}
-		return A.write(b, x, path, filePartition{})
+		return m.write(b, x, path, filePartition{})
 	})
 }
 
 //export AMGX_write_system_distributed
 func AMGX_write_system_distributed(h, b, x handle, path address, _depth, count int32, _sizes address, length int32, vector address) code {
-	return with(h, func(A *matrix) error { return A.write(b, x, path, filePartition{count, length, vector}) })
+	return with(h, func(m *matrix) error { return m.write(b, x, path, filePartition{count, length, vector}) })
 }

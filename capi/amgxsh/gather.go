@@ -34,20 +34,20 @@ func gather[T any](ranks comm.Comm, mine []T) ([]T, error) {
 	return slices.Concat(pieces...), err
 }
 
-// whole returns, on rank 0, the real and any imaginary part of A as scalars. Block row i
+// whole returns, on rank 0, the real and any imaginary part of m as scalars. Block row i
 // of the layout becomes row names[i], unless that is nil. It runs inside together.
-func (A *matrix) whole(names []int32) (parts []*sparse.CSR, err error) {
-	if err := A.checkSolvable(); err != nil {
+func (m *matrix) whole(names []int32) (parts []*sparse.CSR, err error) {
+	if err := m.checkSolvable(); err != nil {
 		return nil, err
 	}
-	size, t := int32(A.rows.bx), A.mode.matrix
-	n := A.total * int(size)
+	size, t := int32(m.rows.bx), m.mode.matrix
+	n := m.total * int(size)
 	if n > sparse.MaxSize {
 		return nil, invalidf("the matrix has %d rows, and one rank can hold %d", n, sparse.MaxSize)
 	}
 	var rows, columns []int32
 	var values []float64
-	for b := range A.rows.blocks(t, A.first) {
+	for b := range m.rows.blocks(t, m.first) {
 		if names != nil {
 			b.row, b.column = names[b.row], names[b.column]
 		}
@@ -56,10 +56,10 @@ func (A *matrix) whole(names []int32) (parts []*sparse.CSR, err error) {
 		}
 		values = append(values, b.values...)
 	}
-	rows, rowsErr := gather(A.ranks, rows)
-	columns, columnsErr := gather(A.ranks, columns)
-	values, err = gather(A.ranks, values)
-	if err = cmp.Or(rowsErr, columnsErr, err); err != nil || A.ranks.Rank() != 0 {
+	rows, rowsErr := gather(m.ranks, rows)
+	columns, columnsErr := gather(m.ranks, columns)
+	values, err = gather(m.ranks, values)
+	if err = cmp.Or(rowsErr, columnsErr, err); err != nil || m.ranks.Rank() != 0 {
 		return nil, err
 	}
 	for _, values := range splitParts(t, values) {
@@ -73,29 +73,29 @@ func (A *matrix) whole(names []int32) (parts []*sparse.CSR, err error) {
 }
 
 // wholeVector is whole for a vector. One that is nil, or is empty on every rank, has no parts.
-func (A *matrix) wholeVector(name string, v *vector, names []int32) (parts [2][]float64, err error) {
+func (m *matrix) wholeVector(name string, v *vector, names []int32) (parts [2][]float64, err error) {
 	var mine []float64
 	if v != nil {
 		if mine, err = v.get(); err != nil {
 			return parts, err
 		}
 	}
-	lengths, err := allGather(A.ranks, len(mine))
+	lengths, err := allGather(m.ranks, len(mine))
 	if err != nil || slices.Max(lengths) == 0 {
 		return parts, err
 	}
-	if err := A.checkVector(name, cmp.Or(v, &vector{})); err != nil {
+	if err := m.checkVector(name, cmp.Or(v, &vector{})); err != nil {
 		return parts, err
 	}
-	all, err := gather(A.ranks, mine)
-	if err != nil || A.ranks.Rank() != 0 {
+	all, err := gather(m.ranks, mine)
+	if err != nil || m.ranks.Rank() != 0 {
 		return parts, err
 	}
-	named, size := slices.Clone(all), A.rows.bx*A.mode.vector.parts()
+	named, size := slices.Clone(all), m.rows.bx*m.mode.vector.parts()
 	for place, i := range names {
 		copy(named[int(i)*size:], all[place*size:][:size])
 	}
-	copy(parts[:], splitParts(A.mode.vector, named))
+	copy(parts[:], splitParts(m.mode.vector, named))
 	return parts, nil
 }
 

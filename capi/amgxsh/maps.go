@@ -21,16 +21,16 @@ type neighbour struct {
 }
 
 // setMaps is collective. read returns the k-th neighbour's maps.
-func (A *matrix) setMaps(depth, rings, count int32, ranks address, read func(k int) (send, receive []int32, err error)) error {
+func (m *matrix) setMaps(depth, rings, count int32, ranks address, read func(k int) (send, receive []int32, err error)) error {
 	var maps []neighbour
 	var counts []int64
-	err := together(A.r.ranks, func() (err error) {
+	err := together(m.r.ranks, func() (err error) {
 		if max(depth, rings) > 1 {
 			return rcNotImplemented.errorf("maps can have a halo depth and rings of 1, not %d and %d", depth, rings)
 		}
 		for k, rank := range foreign.Copy[int32]("neighbours", ranks, int(count)) {
-			if rank < 0 || int(rank) >= A.r.ranks.Size() {
-				return invalidf("neighbour %d is rank %d, and there are %d ranks", k, rank, A.r.ranks.Size())
+			if rank < 0 || int(rank) >= m.r.ranks.Size() {
+				return invalidf("neighbour %d is rank %d, and there are %d ranks", k, rank, m.r.ranks.Size())
 			}
 			send, receive, err := read(k)
 			if err != nil {
@@ -38,14 +38,14 @@ func (A *matrix) setMaps(depth, rings, count int32, ranks address, read func(k i
 			}
 			maps = append(maps, neighbour{rank, send, receive})
 		}
-		if err := checkMapSizes(A.r.ranks, maps); err != nil {
+		if err := checkMapSizes(m.r.ranks, maps); err != nil {
 			return err
 		}
-		counts, err = allGather(A.r.ranks, len(maps))
+		counts, err = allGather(m.r.ranks, len(maps))
 		return err
 	})
 	if err == nil {
-		A.maps, A.mapped = maps, slices.Max(counts) > 0
+		m.maps, m.mapped = maps, slices.Max(counts) > 0
 	}
 	return err
 }
@@ -107,18 +107,18 @@ func haloColumns(l layout, n int32, maps []neighbour) (map[int32]int32, error) {
 }
 
 // uploadWithMaps is collective.
-func (A *matrix) uploadWithMaps(u upload) error {
+func (m *matrix) uploadWithMaps(u upload) error {
 	var rows blockCSR
 	var l layout
 	var local []int32
-	err := together(A.r.ranks, func() (err error) {
-		if rows, err = u.read(A.resident); err != nil {
+	err := together(m.r.ranks, func() (err error) {
+		if rows, err = u.read(m.resident); err != nil {
 			return err
 		}
-		if l, _, err = newLayout(A.r.ranks, rows); err != nil {
+		if l, _, err = newLayout(m.r.ranks, rows); err != nil {
 			return err
 		}
-		halo, err := haloColumns(l, u.n, A.maps)
+		halo, err := haloColumns(l, u.n, m.maps)
 		if err != nil {
 			return err
 		}
@@ -137,8 +137,8 @@ func (A *matrix) uploadWithMaps(u upload) error {
 	if err != nil {
 		return err
 	}
-	err = A.assign(rows, l)
-	A.local = local
+	err = m.assign(rows, l)
+	m.local = local
 	return err
 }
 
@@ -151,8 +151,8 @@ func AMGX_matrix_comm_from_maps(h handle, depth, rings, count int32, ranks, send
 		}
 		return slices.Clone(foreign.View[int32](name+"_maps", maps, int(ends[1]))[ends[0]:]), nil
 	}
-	return with(h, func(A *matrix) error {
-		return A.setMaps(depth, rings, count, ranks, func(k int) (send, receive []int32, err error) {
+	return with(h, func(m *matrix) error {
+		return m.setMaps(depth, rings, count, ranks, func(k int) (send, receive []int32, err error) {
 			if send, err = part("send", sendPtrs, sendMaps, k); err == nil {
 				receive, err = part("recv", receivePtrs, receiveMaps, k)
 			}
@@ -163,15 +163,15 @@ func AMGX_matrix_comm_from_maps(h handle, depth, rings, count int32, ranks, send
 
 //export AMGX_matrix_comm_from_maps_one_ring
 func AMGX_matrix_comm_from_maps_one_ring(h handle, depth, count int32, ranks, sendSizes, sendMaps, receiveSizes, receiveMaps address) code {
-	return with(h, func(A *matrix) error {
+	return with(h, func(m *matrix) error {
 		part := func(name string, sizes, maps address, k int) ([]int32, error) {
 			size := foreign.View[int32](name+"_sizes", sizes, int(count))[k]
 			if size < 0 {
 				return nil, invalidf("%s_sizes has %d", name, size)
 			}
-			return fetch[int32](A.r, "a "+name+" map", foreign.View[address](name+"_maps", maps, int(count))[k], int(size))
+			return fetch[int32](m.r, "a "+name+" map", foreign.View[address](name+"_maps", maps, int(count))[k], int(size))
 		}
-		return A.setMaps(depth, 1, count, ranks, func(k int) (send, receive []int32, err error) {
+		return m.setMaps(depth, 1, count, ranks, func(k int) (send, receive []int32, err error) {
 			if send, err = part("send", sendSizes, sendMaps, k); err == nil {
 				receive, err = part("recv", receiveSizes, receiveMaps, k)
 			}

@@ -36,57 +36,57 @@ type layout struct {
 
 func (*matrix) kind() (string, code) { return "matrix", rcBadMode }
 
-// assign gives A new rows.
-func (A *matrix) assign(rows blockCSR, l layout) error {
-	A.rows, A.layout, A.local = rows, l, nil
-	return A.unplace()
+// assign gives m new rows.
+func (m *matrix) assign(rows blockCSR, l layout) error {
+	m.rows, m.layout, m.local = rows, l, nil
+	return m.unplace()
 }
 
-func (A *matrix) unplace() error {
-	placed := A.placed
-	A.placed = nil
+func (m *matrix) unplace() error {
+	placed := m.placed
+	m.placed = nil
 	return placed.Close()
 }
 
-func (A *matrix) release() error {
-	if A.users--; A.users > 0 {
+func (m *matrix) release() error {
+	if m.users--; m.users > 0 {
 		return nil
 	}
-	return A.unplace()
+	return m.unplace()
 }
 
-func (A *matrix) checkSolvable() error {
-	if A.total == 0 {
+func (m *matrix) checkSolvable() error {
+	if m.total == 0 {
 		return invalidf("the matrix has not been uploaded")
 	}
-	return A.rows.checkSquare(A.total)
+	return m.rows.checkSquare(m.total)
 }
 
-// place sets A.placed. It is collective.
-func (A *matrix) place() error {
-	if A.placed != nil {
+// place sets m.placed. It is collective.
+func (m *matrix) place() error {
+	if m.placed != nil {
 		return nil
 	}
 	var rows sparse.Matrix
-	err := together(A.ranks, func() (err error) {
-		if err = A.checkSolvable(); err == nil {
-			rows, err = A.mode.matrix.rows(A.rows, A.first, A.total)
+	err := together(m.ranks, func() (err error) {
+		if err = m.checkSolvable(); err == nil {
+			rows, err = m.mode.matrix.rows(m.rows, m.first, m.total)
 		}
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	instance, err := A.r.instance(A.site, A.ranks)
+	instance, err := m.r.instance(m.site, m.ranks)
 	if err == nil {
-		A.placed, err = instance.NewMatrix(ctx, rows)
+		m.placed, err = instance.NewMatrix(ctx, rows)
 	}
 	return err
 }
 
 // checkVector returns an error unless v has an element for each of this rank's rows.
-func (A *matrix) checkVector(name string, v *vector) error {
-	if rows := A.rows.n() * A.rows.bx; v.len() != rows {
+func (m *matrix) checkVector(name string, v *vector) error {
+	if rows := m.rows.n() * m.rows.bx; v.len() != rows {
 		return invalidf("%s has %d elements, and the matrix %d rows", name, v.len(), rows)
 	}
 	return nil
@@ -104,28 +104,28 @@ func AMGX_matrix_destroy(h handle) code { return destroy(h, (*matrix).release) }
 
 //export AMGX_matrix_upload_all
 func AMGX_matrix_upload_all(h handle, n, nnz, bx, by int32, offsets, columns, values, diagonal address) code {
-	return with(h, func(A *matrix) error {
+	return with(h, func(m *matrix) error {
 		u := upload{n, nnz, bx, by, offsets, columns, values, diagonal, false}
-		if A.mapped {
-			return A.uploadWithMaps(u)
+		if m.mapped {
+			return m.uploadWithMaps(u)
 		}
 		if n < 1 {
 			return invalidf("a matrix cannot have %d rows", n)
 		}
-		rows, err := u.read(A.resident)
+		rows, err := u.read(m.resident)
 		if err != nil {
 			return err
 		}
-		return A.assign(rows, layout{A.r.alone, 0, rows.n()})
+		return m.assign(rows, layout{m.r.alone, 0, rows.n()})
 	})
 }
 
 //export AMGX_matrix_replace_coefficients
 func AMGX_matrix_replace_coefficients(h handle, n, nnz int32, values, diagonal address) code {
-	return with(h, func(A *matrix) error {
-		next := A.rows
+	return with(h, func(m *matrix) error {
+		next := m.rows
 		var update sparse.Matrix
-		err := together(A.ranks, func() (err error) {
+		err := together(m.ranks, func() (err error) {
 			switch {
 			case int(n) != next.n() || int(nnz) != len(next.columns):
 				return invalidf("the matrix has %d rows and %d blocks, not %d and %d", next.n(), len(next.columns), n, nnz)
@@ -133,57 +133,57 @@ func AMGX_matrix_replace_coefficients(h handle, n, nnz int32, values, diagonal a
 				return invalidf("there is a diagonal, and the matrix was uploaded without one")
 			}
 			if values != 0 {
-				next.values, err = fetch[byte](A.r, "values", values, len(next.values))
+				next.values, err = fetch[byte](m.r, "values", values, len(next.values))
 			}
 			if diagonal != 0 && err == nil {
-				next.diagonal, err = fetch[byte](A.r, "diagonal", diagonal, len(next.diagonal))
+				next.diagonal, err = fetch[byte](m.r, "diagonal", diagonal, len(next.diagonal))
 			}
-			if A.placed != nil && err == nil {
-				update, err = A.mode.matrix.rows(next, A.first, A.total)
+			if m.placed != nil && err == nil {
+				update, err = m.mode.matrix.rows(next, m.first, m.total)
 			}
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		if A.placed != nil {
-			if err := A.placed.Update(ctx, update); err != nil {
-				return errors.Join(err, A.unplace()) // its next use places the old coefficients again
+		if m.placed != nil {
+			if err := m.placed.Update(ctx, update); err != nil {
+				return errors.Join(err, m.unplace()) // its next use places the old coefficients again
 			}
 		}
-		A.rows = next
+		m.rows = next
 		return nil
 	})
 }
 
 //export AMGX_matrix_get_size
 func AMGX_matrix_get_size(h handle, n, bx, by address) code {
-	return with(h, func(A *matrix) error {
-		setInt("n", n, A.rows.n())
-		setInt("block_x", bx, A.rows.bx)
-		setInt("block_y", by, A.rows.by)
+	return with(h, func(m *matrix) error {
+		setInt("n", n, m.rows.n())
+		setInt("block_x", bx, m.rows.bx)
+		setInt("block_y", by, m.rows.by)
 		return nil
 	})
 }
 
 //export AMGX_matrix_get_nnz
 func AMGX_matrix_get_nnz(h handle, nnz address) code {
-	return with(h, func(A *matrix) error {
-		setInt("nnz", nnz, len(A.rows.columns))
+	return with(h, func(m *matrix) error {
+		setInt("nnz", nnz, len(m.rows.columns))
 		return nil
 	})
 }
 
 //export AMGX_matrix_download_all
 func AMGX_matrix_download_all(h handle, offsets, columns, values, diagonal address) code {
-	return with(h, func(A *matrix) error {
-		if diagonal != 0 || A.rows.diagonal != nil {
+	return with(h, func(m *matrix) error {
+		if diagonal != 0 || m.rows.diagonal != nil {
 			*foreign.At[address]("diagonal", diagonal) = 0
 		}
-		err := cmp.Or(deliver(A.r, "row_ptrs", offsets, A.rows.offsets), deliver(A.r, "columns", columns, A.localColumns()),
-			deliver(A.r, "values", values, A.rows.values))
-		if err == nil && A.rows.diagonal != nil {
-			*foreign.At[address]("diagonal", diagonal), err = cCopy(A.rows.diagonal)
+		err := cmp.Or(deliver(m.r, "row_ptrs", offsets, m.rows.offsets), deliver(m.r, "columns", columns, m.localColumns()),
+			deliver(m.r, "values", values, m.rows.values))
+		if err == nil && m.rows.diagonal != nil {
+			*foreign.At[address]("diagonal", diagonal), err = cCopy(m.rows.diagonal)
 		}
 		return err
 	})
@@ -191,32 +191,32 @@ func AMGX_matrix_download_all(h handle, offsets, columns, values, diagonal addre
 
 //export AMGX_matrix_vector_multiply
 func AMGX_matrix_vector_multiply(h, hx, hy handle) code {
-	return with(h, func(A *matrix) (err error) {
+	return with(h, func(m *matrix) (err error) {
 		var x, y *vector
 		var in, out *buffer.Buffer[float64] // in double precision, which is all that Apply takes
 		defer func() { err = errors.Join(err, in.Close(), out.Close()) }()
-		err = together(A.ranks, func() (err error) {
-			if x, y, err = vectorPair(A.resident, hx, hy); err != nil {
+		err = together(m.ranks, func() (err error) {
+			if x, y, err = vectorPair(m.resident, hx, hy); err != nil {
 				return err
 			}
-			if err := A.checkVector("x", x); err != nil {
+			if err := m.checkVector("x", x); err != nil {
 				return err
 			}
 			if in, err = x.widened(); err == nil {
-				out, err = buffer.New[float64](in.Len(), A.stream, A.memory)
+				out, err = buffer.New[float64](in.Len(), m.stream, m.memory)
 			}
 			return err
 		})
 		if err == nil {
-			err = A.place()
+			err = m.place()
 		}
 		if err == nil {
-			err = A.placed.Apply(ctx, solver.VectorOf(out), solver.VectorOf(in), A.stream)
+			err = m.placed.Apply(ctx, solver.VectorOf(out), solver.VectorOf(in), m.stream)
 		}
 		if err != nil {
 			return err
 		}
-		return y.setWidened(A.rows.n(), A.rows.bx, out)
+		return y.setWidened(m.rows.n(), m.rows.bx, out)
 	})
 }
 

@@ -122,18 +122,18 @@ func AMGX_solver_get_iteration_residual(h handle, iteration, component int32, ou
 //export AMGX_solver_calculate_residual_norm
 func AMGX_solver_calculate_residual_norm(h, a, hb, hx handle, out address) code {
 	return with(h, func(s *solverState) error {
-		A, err := beside[*matrix](s.resident, a)
+		m, err := beside[*matrix](s.resident, a)
 		if err != nil {
 			return err
 		}
-		b, x, err := A.system(hb, hx)
+		b, x, err := s.system(m, hb, hx)
 		if err == nil {
-			err = A.place()
+			err = m.place()
 		}
 		if err != nil {
 			return err
 		}
-		judge, err := A.newSolver(solver.Config{
+		judge, err := m.newSolver(solver.Config{
 			Method: solver.BiCGStab, NoIterations: true, Convergence: solver.Absolute,
 			Norm: s.config.Norm, ComponentNorms: s.config.ComponentNorms,
 		})

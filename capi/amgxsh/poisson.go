@@ -43,12 +43,12 @@ func poisson7(t scalar, rank int, box, boxes [3]int) blockCSR {
 
 //export AMGX_generate_distributed_poisson_7pt
 func AMGX_generate_distributed_poisson_7pt(h, hb, hx handle, _depth, _rings, nx, ny, nz, px, py, pz int32) code {
-	return with(h, func(A *matrix) error {
-		ranks := A.r.ranks
+	return with(h, func(m *matrix) error {
+		ranks := m.r.ranks
 		var rows blockCSR
 		var l layout
 		err := together(ranks, func() error {
-			b, x, err := vectorPair(A.resident, hb, hx)
+			b, x, err := vectorPair(m.resident, hb, hx)
 			n := float64(nx) * float64(ny) * float64(nz) // which cannot overflow
 			switch {
 			case err != nil:
@@ -63,17 +63,17 @@ func AMGX_generate_distributed_poisson_7pt(h, hb, hx handle, _depth, _rings, nx,
 					return err
 				}
 			}
-			all := ones(A.mode.vector, int(n))
+			all := ones(m.mode.vector, int(n))
 			if err := cmp.Or(b.set(1, all), x.set(1, all)); err != nil {
 				return err
 			}
-			rows = poisson7(A.mode.matrix, ranks.Rank(), [3]int{int(nx), int(ny), int(nz)}, [3]int{int(px), int(py), int(pz)})
+			rows = poisson7(m.mode.matrix, ranks.Rank(), [3]int{int(nx), int(ny), int(nz)}, [3]int{int(px), int(py), int(pz)})
 			l, _, err = newLayout(ranks, rows)
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		return A.assignGlobal(rows, l)
+		return m.assignGlobal(rows, l)
 	})
 }

@@ -114,8 +114,13 @@ func AMGX_reset_signal_handler() code {
 
 //export AMGX_register_print_callback
 func AMGX_register_print_callback(callback address) code {
-	printCallback.Store(callback)
-	return rcOK
+	return call(func() error {
+		if callback != 0 {
+			foreign.At[byte]("callback", callback)
+		}
+		printCallback.Store(callback)
+		return nil
+	})
 }
 
 //export AMGX_solver_register_print_callback

@@ -53,16 +53,16 @@ func propertiesOf(parts []*sparse.CSR) int {
 
 // answer stores at each address whether the matrix has that property. It is collective.
 func answer(h handle, questions map[int]address) code {
-	return with(h, func(A *matrix) error {
+	return with(h, func(m *matrix) error {
 		has := []float64{0}
-		err := together(A.ranks, func() error {
-			parts, err := A.whole(nil)
+		err := together(m.ranks, func() error {
+			parts, err := m.whole(nil)
 			if err != nil {
 				return err
 			} else if parts != nil {
 				has[0] = float64(propertiesOf(parts))
 			}
-			return A.ranks.Max(ctx, has)
+			return m.ranks.Max(ctx, has)
 		})
 		if err != nil {
 			return err

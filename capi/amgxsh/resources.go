@@ -64,7 +64,7 @@ func newResources(c *config, mpiComm address, ordinal int32) (*resources, error)
 		r.ranks, r.owned = ranks, []io.Closer{closer}
 	}
 	err := together(r.ranks, func() error {
-		spec, err := c.current().MemorySpec()
+		spec, err := c.settings.Load().MemorySpec()
 		if err != nil {
 			return rcBadConfiguration.wrap(err)
 		}

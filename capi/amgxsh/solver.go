@@ -7,25 +7,16 @@ import "C"
 import (
 	"cmp"
 	"errors"
-	"strconv"
 	"time"
 
 	"github.com/weir/weir/solver"
 )
 
-// ownKeys are the keys of a config that this library acts on, and package amgx does not.
-var ownKeys = []string{
-	"store_res_history", "print_solve_stats", "print_grid_stats", "obtain_timings",
-	"structure_reuse_levels", "exception_handling", "matrix_writer", "determinism_flag",
-}
-
-// solverState is an AMGX_solver_handle. It reads its config once, when it is made.
+// solverState is an AMGX_solver_handle.
 type solverState struct {
 	resident
-	config                                 solver.Config
-	keepsHistory                           bool
-	printsSolve, printsGrid, printsTimings bool
-	reuseLevels                            int
+	source *config
+	options
 
 	matrix    *matrix // nil until it is set up
 	placed    *solver.Matrix
@@ -36,32 +27,24 @@ type solverState struct {
 
 func (*solverState) kind() (string, code) { return "solver", rcBadMode }
 
-func newSolverState(o resident, c *config) (*solverState, error) {
-	file, err := c.current().File(ownKeys...)
+// readConfig catches up with any parameters that have been added.
+func (s *solverState) readConfig() error {
+	settings := s.source.settings.Load()
+	if settings == s.from {
+		return nil
+	}
+	next, warnings, err := readOptions(settings)
 	if err != nil {
-		return nil, rcBadConfiguration.wrap(err)
+		return err
 	}
-	s := &solverState{
-		resident: o, config: file.Config, outcome: outcome{status: statusFailed},
-		keepsHistory: c.flag("solver", "store_res_history"),
-		printsSolve:  c.flag("solver", "print_solve_stats"), printsTimings: c.flag("solver", "obtain_timings"),
-	}
-	if (s.keepsHistory || s.printsSolve) && !s.monitored() {
-		return nil, rcBadConfiguration.errorf("store_res_history and print_solve_stats need monitor_residual=1")
-	}
-	grid, isMultigrid := c.multigrid("print_grid_stats")
-	s.printsGrid = isMultigrid && cmp.Or(grid, "0") != "0"
-	levels, _ := c.multigrid("structure_reuse_levels")
-	s.reuseLevels, _ = strconv.Atoi(levels) // which gives 0 if it is not set
-	if o.r.ranks.Rank() == 0 && !c.warned.Swap(true) {
-		for _, warning := range file.Warnings {
-			o.r.say("Weir: %s\n", warning)
+	s.options = next
+	if s.r.ranks.Rank() == 0 && !s.source.warned.Swap(true) {
+		for _, warning := range warnings {
+			s.r.say("Weir: %s\n", warning)
 		}
 	}
-	return s, nil
+	return nil
 }
-
-func (s *solverState) monitored() bool { return *s.config.Monitor }
 
 // forget frees the set-up.
 func (s *solverState) forget() error {
@@ -74,74 +57,77 @@ func (s *solverState) forget() error {
 }
 
 // setUp is collective. Weir keeps the structure of all levels or of none, so it refreshes only if asked to keep all.
-func (s *solverState) setUp(A *matrix) error {
+func (s *solverState) setUp(m *matrix) error {
 	start := time.Now()
-	if err := A.place(); err != nil {
+	if err := together(m.ranks, s.readConfig); err != nil {
+		return err
+	}
+	if err := m.place(); err != nil {
 		return err
 	}
 	var err error
-	if s.placed == A.placed && (s.reuseLevels < 0 || s.reuseLevels >= len(s.solver.Hierarchy().Levels)) {
+	if s.placed == m.placed && (s.reuseLevels < 0 || s.reuseLevels >= len(s.solver.Hierarchy().Levels)) {
 		err = s.solver.Refresh(ctx)
 	} else {
-		err = s.startAnew(A)
+		err = s.startAnew(m)
 	}
 	if err != nil {
 		return errors.Join(err, s.forget())
 	}
 	s.setupTime = time.Since(start)
-	if s.printsGrid && A.ranks.Rank() == 0 {
+	if s.printsGrid && m.ranks.Rank() == 0 {
 		s.r.say("AMG Grid:\n%v\n", s.solver.Hierarchy())
 	}
 	return nil
 }
 
-func (s *solverState) startAnew(A *matrix) error {
-	A.users++ // first, since s may be its last user
+func (s *solverState) startAnew(m *matrix) error {
+	m.users++ // first, since s may be its last user
 	err := s.forget()
-	s.matrix, s.placed = A, A.placed
+	s.matrix, s.placed = m, m.placed
 	if err != nil {
 		return err
 	}
-	s.solver, err = A.newSolver(s.config)
+	s.solver, err = m.newSolver(s.config)
 	return err
 }
 
-// newSolver returns a solver that is set up for A, which has been placed. It is collective.
-func (A *matrix) newSolver(c solver.Config) (*solver.Solver, error) {
-	s, err := A.instances[A.ranks].NewSolver(c)
+// newSolver returns a solver that is set up for m, which has been placed. It is collective.
+func (m *matrix) newSolver(c solver.Config) (*solver.Solver, error) {
+	s, err := m.instances[m.ranks].NewSolver(c)
 	if err != nil {
 		return nil, rcBadConfiguration.wrap(err)
 	}
-	if err := s.Setup(ctx, A.placed); err != nil {
+	if err := s.Setup(ctx, m.placed); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
-// system looks up the vectors of Ax = b. It is collective.
-func (A *matrix) system(hb, hx handle) (b, x *vector, err error) {
-	err = together(A.ranks, func() (err error) {
-		if b, x, err = vectorPair(A.resident, hb, hx); err != nil {
+// system looks up the vectors of Ax = b, and brings the options up to date. It is collective.
+func (s *solverState) system(m *matrix, hb, hx handle) (b, x *vector, err error) {
+	err = together(m.ranks, func() (err error) {
+		if b, x, err = vectorPair(m.resident, hb, hx); err != nil {
 			return err
 		}
-		return cmp.Or(A.checkVector("b", b), A.checkVector("x", x))
+		return cmp.Or(m.checkVector("b", b), m.checkVector("x", x), s.readConfig())
 	})
 	return b, x, err
 }
 
 func (s *solverState) solve(hb, hx handle, fromZero bool) error {
 	s.outcome = outcome{status: statusFailed}
-	A := s.matrix
-	if A == nil {
+	m := s.matrix
+	if m == nil {
 		return rcBadConfiguration.errorf("the solver has not been set up")
 	}
-	b, x, err := A.system(hb, hx)
+	b, x, err := s.system(m, hb, hx)
 	switch {
 	case err != nil:
 	case fromZero && b == x:
 		err = invalidf("b and x are one vector, which a zero guess would clear")
-	case s.placed != A.placed: // it has been uploaded again, and the old system's answer would be wrong
-		err = s.setUp(A)
+	case s.placed != m.placed: // it has been uploaded again, and the old system's answer would be wrong
+		err = s.setUp(m)
 	}
 	if err == nil && fromZero {
 		err = x.bytes.Fill(0, s.stream)
@@ -149,17 +135,17 @@ func (s *solverState) solve(hb, hx handle, fromZero bool) error {
 	if err != nil {
 		return err
 	}
-	var options []solver.SolveOption
+	o := []solver.SolveOption{solver.WithTolerance(s.config.Tolerance), solver.WithMaxIterations(s.config.MaxIterations)}
 	if s.keepsHistory || s.printsSolve {
-		options = append(options, solver.WithHistory())
+		o = append(o, solver.WithHistory())
 	}
 	start := time.Now()
-	result, err := s.mode.vector.solve(s.solver, b.buffer, x.buffer, options...)
+	result, err := s.mode.vector.solve(s.solver, b.buffer, x.buffer, o...)
 	if err != nil && !errors.Is(err, solver.ErrNotConverged) {
 		return err
 	}
-	s.outcome = newOutcome(result, s.monitored())
-	if A.ranks.Rank() == 0 {
+	s.outcome = newOutcome(result, *s.config.Monitor)
+	if m.ranks.Rank() == 0 {
 		s.printSolve(result, time.Since(start))
 	}
 	return nil
@@ -172,7 +158,8 @@ func AMGX_solver_create(out address, h handle, mode int32, cfg handle) code {
 		if err != nil {
 			return nil, err
 		}
-		return newSolverState(o, c)
+		s := &solverState{resident: o, source: c, outcome: outcome{status: statusFailed}}
+		return s, s.readConfig()
 	})
 }
 
@@ -182,11 +169,11 @@ func AMGX_solver_destroy(h handle) code { return destroy(h, (*solverState).forge
 //export AMGX_solver_setup
 func AMGX_solver_setup(h, a handle) code {
 	return with(h, func(s *solverState) error {
-		A, err := beside[*matrix](s.resident, a)
+		m, err := beside[*matrix](s.resident, a)
 		if err != nil {
 			return err
 		}
-		return s.setUp(A)
+		return s.setUp(m)
 	})
 }
 

@@ -8,7 +8,6 @@ import (
 	"bufio"
 	"os"
 	"slices"
-	"strconv"
 
 	"github.com/weir/weir/capi/internal/foreign"
 	"github.com/weir/weir/comm"
@@ -42,7 +41,7 @@ func readSystemFile(c *config, m mode, path string) (*systemFile, error) {
 	if im != nil {
 		f.parts = append(f.parts, im)
 	}
-	if block, _ := strconv.Atoi(c.current().Value("block_convert")); block > 0 {
+	if block := whole(c.value("block_convert")); block > 0 {
 		f.block = block
 	}
 	rows, cols := re.Matrix.Dims()
@@ -52,7 +51,7 @@ func readSystemFile(c *config, m mode, path string) (*systemFile, error) {
 	case rows != cols || rows == 0 || rows%f.block != 0:
 		return nil, rcIOError.errorf("%s: a matrix of %d×%d is not a square of %d×%[4]d blocks", path, rows, cols, f.block)
 	}
-	f.completeVectors(c.flag("rhs_from_a"))
+	f.completeVectors(isSet(c.value("rhs_from_a")))
 	return f, nil
 }
 

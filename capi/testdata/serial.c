@@ -97,6 +97,8 @@ static void statuses(void) {
   OK(AMGX_solver_solve(o.solver, o.b, o.x));
   SAID("Total Iterations: 2\n");
   CHECK(status_of(o) == AMGX_SOLVE_NOT_CONVERGED && iterations_of(o) == 2);
+  OK(AMGX_config_add_parameters(&o.config, "config_version=2, s:max_iters=30, s:tolerance=1e-5"));
+  check_solve(o, &m, 1);
   close_all(o);
 
   o = open_all(AMGX_mode_dDDI, "solver=BLOCK_JACOBI, monitor_residual=1, max_iters=0", NULL);
@@ -168,13 +170,13 @@ static void lifetimes(void) {
 }
 
 static void configs(void) {
-  AMGX_config_handle c;
+  AMGX_config_handle c = (AMGX_config_handle)printed;
   AMGX_solver_handle solver;
   AMGX_resources_handle resources;
   int rings;
   GIVES(AMGX_RC_BAD_CONFIGURATION, AMGX_config_create(&c, "max_lovels=3"));
   SAID("AMGX_config_create: ");
-  CHECK(prints == 1 && c == NULL);
+  CHECK(prints == 1 && c == (AMGX_config_handle)printed);
   GIVES(AMGX_RC_IO_ERROR, AMGX_config_create_from_file(&c, scratch("missing")));
 
   FILE *f = fopen(scratch("config"), "w");
