@@ -38,6 +38,14 @@ class Client(unittest.TestCase):
                 del old
                 self.assertEqual(self.stack.stats().live_bytes, 0)
 
+    def test_the_manual(self):
+        stack = weir.Stack("pool", "host")
+        buffer = stack.empty((3, 5), "float32")
+        ours = np.from_dlpack(buffer)  # it keeps the memory
+        buffer.close()
+        theirs = stack.from_dlpack(np.arange(6.0))
+        self.assertEqual((ours.shape, theirs.info.bytes), ((3, 5), 48))
+
     def test_a_capsule_that_nobody_takes_is_freed(self):
         buffer = self.stack.empty([8])
         buffer.__dlpack__(), buffer.__dlpack__(max_version=(1, 0))

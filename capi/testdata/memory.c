@@ -88,7 +88,18 @@ static void buffers(void) {
   OK(weir_stack_destroy(stack));
 }
 
+static void as_in_the_manual(weir_stream stream) {
+  weir_stack stack;
+  void *block;
+  if (weir_stack_create(&stack, "auto", "pool(max=50%)") || weir_stack_allocate(stack, &block, 1 << 20, stream))
+    fprintf(stderr, "%s\n", weir_last_error());
+  CHECK(stats_of(stack).live_bytes == 1 << 20);
+  OK(weir_stack_free(stack, block, stream));
+  OK(weir_stack_destroy(stack));
+}
+
 int main(void) {
+  as_in_the_manual(NULL);
   stacks();
   default_stack();
   buffers();

@@ -72,7 +72,10 @@ func unindented(code string) string {
 }
 
 func TestOtherCodeIsQuotedFromExamples(t *testing.T) {
-	for kind, pattern := range map[string]string{"go": `^examples/.*\.go$|/example_test\.go$`, "cuda": `^examples/.*\.cu$`} {
+	for kind, pattern := range map[string]string{
+		"go": `^examples/.*\.go$|/example_test\.go$`, "cuda": `^examples/.*\.cu$`,
+		"c": `^capi/testdata/.*\.c$`, "python": `^capi/testdata/.*\.py$`,
+	} {
 		var examples string
 		for _, code := range sources(t, pattern) {
 			examples += unindented(code) + "\x00"

@@ -51,7 +51,7 @@ func pieces(t *testing.T, kind string) (found []piece) {
 			switch n := n.(type) {
 			case *ast.FencedCodeBlock:
 				p.kind, p.text = string(n.Language(source)), string(n.Lines().Value(source))
-				assert.Contains(t, []string{"go", "cuda", "sh", "json", plain}, p.kind, "%s has a block that no test reads", page)
+				assert.Contains(t, []string{"go", "cuda", "c", "python", "sh", "json", plain}, p.kind, "%s has a block that no test reads", page)
 			case *ast.CodeSpan:
 				p.kind, p.text = span, words(n, source)
 			case *ast.Link:

@@ -21,9 +21,12 @@ import (
 // Run compiles a client with $CC, and requires that its main returns 0. The client prints its own failures.
 func Run(t *testing.T, source string, flags ...string) {
 	t.Helper()
-	capi, object := filepath.Join(data.Root(t), "capi"), filepath.Join(t.TempDir(), "client.so")
-	args := []string{"-shared", "-fPIC", "-Wall", "-Werror", "-Dmain=client", "-I" + filepath.Join(capi, "include"), "-o", object}
-	args = append(args, filepath.Join(capi, "testdata", source), "-lm")
+	dir := t.TempDir()
+	for _, folder := range []string{"include", "testdata"} { // Go's test cache knows only the files that the test itself reads
+		require.NoError(t, os.CopyFS(dir, os.DirFS(filepath.Join(data.Root(t), "capi", folder))))
+	}
+	object := filepath.Join(dir, "client.so")
+	args := []string{"-shared", "-fPIC", "-Wall", "-Werror", "-Dmain=client", "-o", object, filepath.Join(dir, source), "-lm"}
 	out, err := exec.Command(cmp.Or(os.Getenv("CC"), "cc"), append(args, flags...)...).CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	library, err := purego.Dlopen(object, purego.RTLD_NOW)
