@@ -54,7 +54,7 @@ func TestProgramsRunInTurnAndTheBestMeetsTheFasterHypre(t *testing.T) {
 	r := newRig(t, solves)
 	out, err := r.bench("-table", "solver", "-rows", "poisson3d")
 	require.NoError(t, err)
-	assert.Contains(t, out, "| poisson3d:100 | 0.500 + 1.000 = 1.500 (12) | 1.000 + 5.000 = 6.000 (7) | 1.000 + 2.000 = 3.000 (7) | 2.00× | ≥ 1.6 met |")
+	assert.Contains(t, out, "| poisson3d:100 | 0.500 + 1.000 = 1.500 (12) | 1.000 + 5.000 = 6.000 (7) | 1.000 + 2.000 = 3.000 (7) | 2.00× | ≥ 2.3 MISSED |")
 	assert.NotContains(t, out, "poisson2d")
 	order, err := os.ReadFile(filepath.Join(string(r), "order"))
 	require.NoError(t, err)

@@ -17,7 +17,7 @@ type problem struct {
 }
 
 var (
-	problems = []problem{{"poisson3d", 100, 1.6}, {"poisson2d", 1000, 1.6}, {"poisson27", 64, 1.5}, {"aniso2d", 500, 1.1}}
+	problems = []problem{{"poisson3d", 100, 2.3}, {"poisson2d", 1000, 2.3}, {"poisson27", 64, 2.3}, {"aniso2d", 500, 1.6}}
 	headline = problems[0]
 	tenfold  = problem{model: "poisson3d", side: 216}
 )
@@ -28,7 +28,7 @@ const (
 	residentTarget   = 450 * mib
 	growthTarget     = 13
 	iterationsTarget = 4
-	refreshTarget    = 0.6
+	refreshTarget    = 0.3
 	randomTarget     = 1.3
 	productTarget    = 0.8
 	ranksTarget      = 1
@@ -78,7 +78,7 @@ func (b *bench) solve(problem string) contender {
 func (b *bench) solverTable() (*table, error) {
 	t := &table{
 		title: "Seconds of set-up + solve on the host, and (iterations). The ratio is to the faster hypre:",
-		heads: []string{"Problem", "Weir", "hypre default", "hypre aggressive", "Ratio", "Target", "Weir MiB", "hypre MiB"},
+		heads: []string{"Problem", "Weir", "hypre default", "hypre aggressive", "Ratio", "Target", "Weir MiB", "hypre MiB", "Target"},
 	}
 	for _, p := range problems {
 		name := b.name(p)
@@ -96,7 +96,7 @@ func (b *bench) solverTable() (*table, error) {
 		}
 		ratio := seconds(hypre) / seconds(weir)
 		t.add(name, timing(weir), timing(r[1]), timing(r[2]), times(ratio), atLeast(ratio, b.sized(p.target)),
-			mebibytes(weir.Resident), mebibytes(hypre.Resident))
+			mebibytes(weir.Resident), mebibytes(hypre.Resident), atMost(weir.Resident/hypre.Resident, b.sized(1)))
 	}
 	return t, nil
 }
