@@ -153,7 +153,7 @@ func (b *builder) fieldSplit(c FieldSplitConfig, a *linop.Assembled) method.Fact
 			}
 		}
 		if all := slices.Concat(c.Components...); len(all) != size || slices.Max(all) >= size {
-			e.Fail(invalidf("set-up: the fields have the components %v, and a block has 0 to %d", c.Components, size-1))
+			e.Fail(invalidf("set-up: the fields have the components %v, and the block size is %d", c.Components, size))
 		}
 		fields = split.ByComponent(tmp, a, c.Components)
 	default:

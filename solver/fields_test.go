@@ -181,7 +181,7 @@ func TestBadFieldsAreErrorsThatNameTheCause(t *testing.T) {
 		"a preconditioner for field 2":             {split(`"block_size": 2`), solver.WithFieldPreconditioner(2, unchanged)},
 		"field 1 has no rows":                      {split(`"tolerance": 1`), nil},
 		"needs WithFields":                         {split(`"field_split": {"by": "index"}`), nil},
-		"a block has 0 to 2":                       {split(`"block_size": 3, "field_split": {"components": [[0], [1]]}`), nil},
+		"and the block size is 3":                  {split(`"block_size": 3, "field_split": {"components": [[0], [1]]}`), nil},
 		"two fields, and there are 3":              {split(`"block_size": 3, "field_split": {"composition": "schur"}`), nil},
 		"3 solvers for 2 fields":                   {split(`"block_size": 2, "field_split": {"solvers": [{}, {}, {}]}`), nil},
 		"the block size is 1":                      {`{"method": "cpr"}`, nil},
