@@ -6,6 +6,7 @@ package solver_test
 import (
 	"math"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -107,4 +108,20 @@ func TestAGPUsHierarchyIsNearlyAsGoodAsTheHostsAndRepeatsLong(t *testing.T) {
 			nearTheHost(t, a, times(a, ones(a)), c)
 		})
 	}
+}
+
+func TestInstancesOnOneGPUShareItsKernels(t *testing.T) {
+	t.Parallel()
+	g := sim.Test(t, sim.Options{})
+	var instances sync.WaitGroup
+	for range 3 {
+		instances.Go(func() {
+			_, err := solveOnce(t.Context(), g.Device(0), solver.Options{}, chain(12), deep)
+			assert.NoError(t, err)
+		})
+	}
+	instances.Wait()
+	require.Equal(t, 1, g.Stats().Modules)
+	require.NoError(t, g.Close())
+	require.Zero(t, g.Stats().Modules)
 }

@@ -88,13 +88,14 @@ func (r *Resources) NewMatrix(ctx context.Context, a sparse.Matrix, o ...MatrixO
 		if !m.options.hasBlockSize {
 			m.options.blockSize = h.blockSize
 		}
-		m.pattern.learn(h, m.pattern.hash(h))
+		learnt := m.pattern.learnMeanwhile(h)
 		rows := m.newLayout(h.Rows)
 		checkSquare(e, a, rows.GlobalLen()/h.scalar.Parts())
 		values := e.PlaceVec(tmp.Scope, h.Values)
 		h.Values = nil
 		placed := pattern.PlaceMatrix(tmp.Scope, h.Matrix)
 		placed.Values = values
+		learnt()
 		given := dist.NewMatrix(pattern, placed, rows, h.names)
 		tmp.Close()
 		m.assemble(pattern, given)

@@ -3,6 +3,7 @@ package solver
 import (
 	"hash/maphash"
 	"slices"
+	"sync"
 	"weak"
 
 	"github.com/weir/weir/internal/hostmem"
@@ -23,6 +24,13 @@ func (p *pattern) learn(h hostMatrix, sum uint64) {
 	if len(h.Offsets) > 0 && !h.scalar.Complex() { // a complex matrix's are a copy
 		p.offsets = weak.Make(&h.Offsets[0])
 	}
+}
+
+// learnMeanwhile hashes h's pattern on another goroutine, while the caller copies it to the device. It must stay as it is until wait returns.
+func (p *pattern) learnMeanwhile(h hostMatrix) (wait func()) {
+	var hashing sync.WaitGroup
+	hashing.Go(func() { p.learn(h, p.hash(h)) })
+	return hashing.Wait
 }
 
 func (p *pattern) hash(h hostMatrix) uint64 {

@@ -156,7 +156,7 @@ func (r *Resources) open(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	return r.work(ctx, func() {
-		e.Kernels, e.Stages = gpu.New(e.Scope, r.loadModule)
+		e.Kernels, e.Stages = gpu.New(e.Scope)
 		if e.Alone() { // a graph cannot hold the messages of several ranks
 			e.Graphs = e.Kernels.(ops.CUDAGrapher)
 		}
@@ -171,14 +171,6 @@ func (r *Resources) open(ctx context.Context, o Options) (err error) {
 func (r *Resources) start() {
 	r.env.Open()
 	agree(r.env, "its kind of device: either all ranks have a GPU or none does", r.env.OnHost) // the two coarsen in different steps
-}
-
-func (r *Resources) loadModule(ptx string) (*device.Module, error) {
-	m, err := r.device.LoadPTX(ptx)
-	if err == nil {
-		r.owned = append(r.owned, m)
-	}
-	return m, err
 }
 
 func (r *Resources) newStream() (*stream.Stream, error) {
@@ -206,7 +198,7 @@ func (r *Resources) Close() error {
 		if r.depth.Load() > 0 {
 			r.job.Fail(fmt.Errorf("the resources are %w by the call that is running this callback", device.ErrInUse))
 		} else if !r.closed && r.env.Kernels != nil {
-			// Kernels may still be queued, and their module is about to go.
+			// Kernels may still be queued, and their memory is about to go.
 			if err := r.job.Stream.Sync(context.Background()); !errors.Is(err, device.ErrLost) && !errors.Is(err, device.ErrClosed) {
 				r.job.Fail(err)
 			}

@@ -43,6 +43,9 @@ type Device struct {
 	oneAtATime  sync.Mutex // held around each piece of work while synchronous
 	closing     sync.Mutex // held for the length of Close
 
+	loading sync.Mutex         // guards shared, and is held while one of those loads
+	shared  map[string]*Module // by their PTX
+
 	mu        sync.Mutex // guards the rest
 	closed    bool
 	streams   map[*Stream]struct{} // open ones, but for legacy
@@ -82,7 +85,7 @@ func NewHost(note string) *Device {
 func (d *Device) init() *Device {
 	d.info, d.queries = d.backend.Info(), make(chan struct{}, maxQueries)
 	d.streams, d.draining = map[*Stream]struct{}{}, map[*Stream]struct{}{}
-	d.modules, d.holds = map[*Module]struct{}{}, map[string]int{}
+	d.modules, d.shared, d.holds = map[*Module]struct{}{}, map[string]*Module{}, map[string]int{}
 	d.legacy = d.makeStream(legacy)
 	d.legacy.attach(driver.Legacy)
 	return d

@@ -42,6 +42,20 @@ func (d *Device) LoadPTX(src string) (*Module, error) {
 	return m, nil
 }
 
+// SharedPTX is LoadPTX for the library's own kernels. It loads each text once, and the module stays until the device closes.
+func (d *Device) SharedPTX(src string) (*Module, error) {
+	d.loading.Lock()
+	defer d.loading.Unlock()
+	if m := d.shared[src]; m != nil {
+		return m, nil
+	}
+	m, err := d.LoadPTX(src)
+	if err == nil {
+		d.shared[src] = m
+	}
+	return m, err
+}
+
 // LoadModule loads a cubin, a fatbin or PTX.
 func (d *Device) LoadModule(data []byte) (*Module, error) {
 	if !image.IsBinary(data) {

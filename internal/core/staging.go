@@ -20,6 +20,7 @@ import (
 	"sync"
 
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/hostmem"
 )
 
 var slotClasses = [...]struct{ bytes, perStream, perDevice int }{
@@ -65,6 +66,8 @@ type piece struct {
 	mark Mark
 }
 
+func (p piece) bytes() []byte { return hostmem.Slice[byte](p.addr, p.size) }
+
 // take returns a piece for up to want bytes.
 func (r *staging) take(ctx context.Context, s *Stream, want int) (p piece, err error) {
 	err = s.dev.waiters.until(ctx, func() (_ bool, err error) {
@@ -75,6 +78,17 @@ func (r *staging) take(ctx context.Context, s *Stream, want int) (p piece, err e
 		return false, err
 	})
 	return p, err
+}
+
+// takeIfReady is tryTake, but asks the driver whether a copy has finished before it gives up.
+func (r *staging) takeIfReady(s *Stream, want int) (piece, error) {
+	if p, err := r.tryTake(s, want); p.slot != nil || err != nil {
+		return p, err
+	}
+	if _, err := r.oldestCopy(s).Passed(); err != nil {
+		return piece{}, err
+	}
+	return r.tryTake(s, want)
 }
 
 // tryTake is take, but returns a piece with no slot if s holds its quota.

@@ -4,9 +4,9 @@ package core
 
 import (
 	"context"
+	"sync"
 
 	"github.com/weir/weir/internal/driver"
-	"github.com/weir/weir/internal/hostmem"
 )
 
 // copiesHold keeps the slots mapped under the host, even if the copy's stream closes.
@@ -37,20 +37,55 @@ func (s *Stream) Upload(ctx context.Context, dst uint64, src []byte) error {
 	}
 	defer d.Release(copiesHold)
 	for len(src) > 0 {
-		p, err := d.staging.take(ctx, s, len(src))
+		size, err := s.uploadSome(ctx, dst, src)
 		if err != nil {
 			return err
 		}
-		d.observeHost(p.addr, p.size, true)
-		copy(hostmem.Slice[byte](p.addr, p.size), src)
-		err = s.copyPiece(&p, dst, p.addr)
-		d.staging.release(p)
-		if err != nil {
-			return err
-		}
-		src, dst = src[p.size:], dst+uint64(p.size)
+		src, dst = src[size:], dst+uint64(size)
 	}
 	return nil
+}
+
+// uploadThreads is how many pieces the host fills at once, since one thread copies more slowly than the bus.
+// It is half a stream's quota of large slots, so that the other half can be on its way meanwhile.
+const uploadThreads = 4
+
+// uploadSome queues the start of src, and returns how many bytes that was. Waiting for
+// a second slot while holding one could deadlock, so it waits only for the first.
+func (s *Stream) uploadSome(ctx context.Context, dst uint64, src []byte) (size int, err error) {
+	ring, pieces := &s.dev.staging, make([]piece, 0, uploadThreads)
+	p, err := ring.take(ctx, s, len(src))
+	for p.slot != nil {
+		s.dev.observeHost(p.addr, p.size, true)
+		pieces, size = append(pieces, p), size+p.size
+		if size == len(src) || len(pieces) == uploadThreads {
+			break
+		}
+		p, err = ring.takeIfReady(s, len(src)-size)
+	}
+	if len(pieces) == 1 {
+		copy(pieces[0].bytes(), src)
+	} else {
+		fillTogether(pieces, src)
+	}
+	for _, p := range pieces {
+		if err == nil {
+			err = s.copyPiece(&p, dst, p.addr)
+		}
+		ring.release(p)
+		dst += uint64(p.size)
+	}
+	return size, err
+}
+
+func fillTogether(pieces []piece, src []byte) {
+	var copies sync.WaitGroup
+	for _, p := range pieces {
+		to, from := p.bytes(), src[:p.size]
+		copies.Go(func() { copy(to, from) })
+		src = src[p.size:]
+	}
+	copies.Wait()
 }
 
 // Download fills dst from the device in stream order. Nothing touches dst after
@@ -96,7 +131,7 @@ func (s *Stream) Download(ctx context.Context, dst []byte, src uint64) error {
 				return err
 			}
 			d.observeHost(p.addr, p.size, false)
-			dst = dst[copy(dst, hostmem.Slice[byte](p.addr, p.size)):]
+			dst = dst[copy(dst, p.bytes()):]
 			d.staging.release(p)
 		}
 		p, next = next, piece{}

@@ -49,10 +49,7 @@ func newEnv(t testing.TB, c comm.Comm, d *device.Device) *local.Env {
 		b.Kernels, b.Stages = cpu.New(j)
 	} else {
 		j.HostStream, j.Pinned, j.Host, j.Unified = testenv.Stream(t, d), mr.NewPinned(d), mr.NewHost(d), false
-		b.Kernels, b.Stages = gpu.New(root, func(ptx string) (*device.Module, error) {
-			module, err := d.LoadPTX(ptx)
-			return testenv.Keep(t, module, err), nil
-		})
+		b.Kernels, b.Stages = gpu.New(root)
 	}
 	b.Peers, err = peer.Connect(t.Context(), c, s, memory)
 	require.NoError(t, err)

@@ -27,8 +27,6 @@ type rig struct {
 }
 
 func (b *bench) kernels() (err error) {
-	var module *device.Module // only that for float64 is used
-	defer func() { closeInto(&err, module) }()
 	memory, err := pool.New(mr.NewDevice(b.device), pool.Options{})
 	if err != nil {
 		return err
@@ -38,12 +36,9 @@ func (b *bench) kernels() (err error) {
 	job := &work.Job{Stream: b.stream, Device: memory, Pinned: mr.NewPinned(b.device)}
 	job.Begin(b.ctx)
 	r := &rig{bench: b, scope: job.Root()}
-	r.Kernels, r.Stages = gpu.New(r.scope, func(ptx string) (_ *device.Module, err error) {
-		start := time.Now()
-		module, err = b.device.LoadPTX(ptx)
-		b.say("Loading the kernels took %.2f s.", time.Since(start).Seconds())
-		return module, err
-	})
+	start := time.Now()
+	r.Kernels, r.Stages = gpu.New(r.scope)
+	b.say("Loading the kernels took %.2f s.", time.Since(start).Seconds())
 	r.load()
 	b.table(fmt.Sprintf("The kernels on poisson3d:%d. Bytes count each operand once, as compressed rows if it is a matrix.", b.side),
 		"Kernel", "µs", "GB/s", "Share of a copy's")
@@ -193,6 +188,9 @@ func (r *rig) stages() {
 	r.kernel("MIS2Candidates", 2, pattern, func() { r.MIS2Candidates(r.total, r.y, g, ops.Strong, r.w, 1, 0) })
 	r.kernel("MIS2Propagate", 2, pattern, func() { r.MIS2Propagate(r.z, g, ops.Strong, r.y) })
 	r.kernel("JoinAggregates", 2, pattern, func() { r.JoinAggregates(r.z, g, ops.Strong, r.w, ops.Vec{}) })
+	aggregator := r.Stages.(ops.Aggregator)
+	r.repeat("Aggregate", pattern+8*a.Rows, 1, func() { aggregator.Aggregate(r.scope, r.z, g, ops.MaxWindow, 0) })
+	r.repeat("Aggregate by MIS-2 alone", pattern+8*a.Rows, 1, func() { aggregator.Aggregate(r.scope, r.z, g, 1, 0) })
 
 	n, half := r.side, (r.side+1)/2
 	label := make([]float64, a.Rows)

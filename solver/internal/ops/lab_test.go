@@ -83,10 +83,7 @@ func runOn(t *testing.T, d *device.Device, simulated, pooled bool, fn func(*lab)
 		l.Kernels, l.Stages = cpu.New(job)
 	} else {
 		job.Pinned, job.Host = mr.NewPinned(d), nil
-		l.Kernels, l.Stages = gpu.New(l.scope, func(ptx string) (*device.Module, error) {
-			module, err := d.LoadPTX(ptx)
-			return testenv.Keep(t, module, err), nil
-		})
+		l.Kernels, l.Stages = gpu.New(l.scope)
 	}
 	fn(l)
 	return l.seen.Sum64()

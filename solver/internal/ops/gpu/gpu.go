@@ -28,7 +28,7 @@ var (
 	bordersPTX string
 )
 
-// The modules, in that order. Each is loaded when one of its kernels is first launched.
+// The modules, in that order. A device loads each when one of its kernels is first launched there.
 const (
 	doubleModule = iota
 	singleModule
@@ -38,7 +38,7 @@ const (
 )
 
 type module struct {
-	*device.Module
+	*core.Module
 	entries map[string]*core.Kernel // those used so far
 }
 
@@ -55,7 +55,6 @@ const (
 type kernels struct {
 	job     *work.Job
 	scope   *work.Scope
-	load    func(ptx string) (*device.Module, error)
 	modules [modules]module
 	next    launch     // reused, so that a launch allocates nothing
 	open    *cudaGraph // or nil
@@ -66,10 +65,10 @@ type kernels struct {
 	mailbox           mr.Block // pinned
 }
 
-// New returns the kernels and stages, with their scratch in s. The caller owns the modules that load returns.
-func New(s *work.Scope, load func(ptx string) (*device.Module, error)) (ops.Kernels, ops.Stages) {
+// New returns the kernels and stages, with their scratch in s.
+func New(s *work.Scope) (ops.Kernels, ops.Stages) {
 	k := &kernels{
-		job: s.Job, scope: s, load: load,
+		job: s.Job, scope: s,
 		partials: newVec(s, maxTotals*maxPartials), tickets: newVec(s, maxTotals), sizes: newVec(s, maxTotals),
 		mailbox: s.PinnedBytes(8 * mailboxLen),
 	}

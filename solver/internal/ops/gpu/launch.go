@@ -153,17 +153,17 @@ func (k *kernels) entry(which int, name string, words int) (*core.Kernel, error)
 		return kernel, nil
 	}
 	if m.Module == nil {
-		loaded, err := k.load([...]string{doublePTX, singlePTX, complexPTX, bordersPTX}[which])
+		loaded, err := (*core.Device)(k.job.Stream.Device()).SharedPTX([...]string{doublePTX, singlePTX, complexPTX, bordersPTX}[which])
 		if err != nil {
 			return nil, err
 		}
 		*m = module{loaded, map[string]*core.Kernel{}}
 	}
-	found, err := m.Kernel(name)
+	kernel, err := m.Kernel(name)
 	if err != nil {
 		return nil, err
 	}
-	kernel, want := (*core.Kernel)(found), 0
+	want := 0
 	for _, p := range kernel.Params() {
 		want += ceilDiv(p.Size, 8)
 	}
