@@ -152,7 +152,10 @@ func TestRefusingAnyAllocationIsOutOfMemoryAndLeaksNothingLong(t *testing.T) {
 	testenv.Each(t, func(t *testing.T, d *device.Device) {
 		configs := []solver.Config{deep, classical, {Method: solver.IDR, Scaling: solver.DiagonalSymmetric, Preconditioner: &solver.Config{AMG: solver.AMGConfig{
 			Coarsening: solver.MultiPairwise, CoarseRows: 10, Smoother: &solver.Config{Method: solver.GaussSeidel},
-		}}}, {Method: solver.AMG, AMG: solver.AMGConfig{Coarsening: solver.HMIS, AggressiveLevels: 1, MaxWeights: 2, CoarseRows: 10}}}
+		}}}, {Method: solver.AMG, AMG: solver.AMGConfig{Coarsening: solver.HMIS, AggressiveLevels: 1, MaxWeights: 2, CoarseRows: 10}},
+			fgmresWith(`{"method": "field_split", "block_size": 2, "field_split": {"composition": "schur", "solvers": [{"method": "ilut"}, {"method": "sparse_lu"}]}}`),
+			fgmresWith(`{"method": "cpr", "block_size": 2, "cpr": {"smoother": {"method": "ilu", "fill_level": 1}}}`),
+		}
 		next := func(k int) int { return k + 1 }
 		if !d.Info().Host {
 			configs, next = configs[:testenv.Rounds(1, len(configs))], following
@@ -181,6 +184,9 @@ func TestRefusingAnyAllocationIsOutOfMemoryAndLeaksNothingLong(t *testing.T) {
 		r := open(t, d, o)
 		empty, _, _ := counts.total()
 		for _, c := range configs {
+			if c.Method == solver.FGMRES && c.Restart == 100 { // the splits, which make far more allocations
+				next = following
+			}
 			k := 1
 			for ; ; k = next(k) {
 				countdown = k

@@ -93,6 +93,7 @@ var makers = []maker{
 	{"packing", (*bench).packingTable},
 	{"scaling", (*bench).scalingTable},
 	{"solver", (*bench).solverTable},
+	{"realistic", (*bench).realisticTable},
 	{"growth", (*bench).growthTable},
 	{"coefficients", (*bench).coefficientsTable},
 	{"product", (*bench).productTable},

@@ -137,6 +137,9 @@ type eliminator struct {
 
 // Factor works on scaled in place: a node is eliminated, and then multiplied by its D⁻¹.
 func (st stages) Factor(s *work.Scope, scaled, inverse ops.Vec, m ops.Matrix, c ops.Colouring, update ops.Elimination) {
+	if s.Failed() {
+		return
+	}
 	tmp := s.Direct()
 	defer tmp.Close()
 	a, n := matrix(m), m.Block.Rows()
