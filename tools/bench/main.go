@@ -100,6 +100,7 @@ var makers = []maker{
 	{"systems", (*bench).systemsTable},
 	{"ranks", (*bench).ranksTable},
 	{"c", (*bench).cTable},
+	{"counts", (*bench).countsTable},
 }
 
 func tableNames() (names string) {

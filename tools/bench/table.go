@@ -57,13 +57,17 @@ func atLeast(x, target float64) string { return verdict("≥", x, target, x >= t
 func atMost(x, target float64) string  { return verdict("≤", x, target, x <= target) }
 
 func verdict(sign string, x, target float64, met bool) string {
-	switch {
-	case math.IsNaN(x) || math.IsNaN(target) || target == 0:
+	if math.IsNaN(x) || math.IsNaN(target) || target == 0 {
 		return ""
-	case met:
-		return fmt.Sprintf("%s %.3g met", sign, target)
 	}
-	return fmt.Sprintf("%s %.3g MISSED", sign, target)
+	return fmt.Sprintf("%s %.3g %s", sign, target, outcome(met))
+}
+
+func outcome(met bool) string {
+	if met {
+		return "met"
+	}
+	return "MISSED"
 }
 
 // geometricMean is missing unless there are n figures, as a target for the mean
