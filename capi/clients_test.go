@@ -45,6 +45,7 @@ func compile(t *testing.T, compiler string, args ...string) (program string) {
 	t.Helper()
 	program = filepath.Join(t.TempDir(), "client")
 	flags := strings.Fields(run(t, exec.Command("pkg-config", "--cflags", "--libs", "amgxsh", "weir")))
+	flags = append(flags, strings.Fields(os.Getenv("CGO_LDFLAGS"))...) // which says where MPICH is
 	run(t, exec.Command(compiler, slices.Concat(args, flags, []string{"-Wall", "-Werror", "-lm", "-o", program})...))
 	return program
 }
