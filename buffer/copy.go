@@ -48,10 +48,11 @@ func copyPart[T any](dst View[T], to int, src View[T], from, n int, s *stream.St
 	}
 	on, ops := (*core.Stream)(s), []core.Operand{dst.operand(), src.operand()}
 	return with(context.Background(), s, ops, core.Copying, func() error {
-		if size := ops[0].Size; bothPinned(dst, src) {
+		size := ops[0].Size
+		if bothPinned(dst, src) {
 			return on.Copy2D(driver.Copy2D{Dst: ops[0].Addr, DstPitch: size, Src: ops[1].Addr, SrcPitch: size, Width: size, Height: 1, Pinned: true})
 		}
-		return on.CopyPeer(ops[0].Addr, dst.array().owner(on), ops[1].Addr, src.array().owner(on), ops[0].Size)
+		return on.CopyPeer(ops[0].Addr, dst.array().owner(on), ops[1].Addr, src.array().owner(on), size)
 	})
 }
 

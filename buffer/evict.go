@@ -16,6 +16,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/weir/weir/device"
@@ -144,12 +145,50 @@ func (t turn) makeRoom(at place, size int, get func() error) error {
 	}
 }
 
+// A backlog is the entries of a place that were passed over for a newer one. A stalled
+// stream or a graph can hold thousands, so each search asks about only a few, in rotation.
+type backlog struct {
+	from, to uint64 // the few were last used after from, and no later than to
+	end      uint64 // the last use of the newest array that was moved
+}
+
+const backlogPerSearch = 16
+
+// rotate picks the next few entries of a place's backlog.
+func (t turn) rotate(at place) backlog {
+	b := &t.backlogs[at]
+	if b.to >= b.end {
+		b.to = 0
+	}
+	b.from = b.to
+	for range backlogPerSearch {
+		if b.to = t.next(at, b.to).used; b.to == 0 || b.to >= b.end {
+			b.to = math.MaxUint64
+			break
+		}
+	}
+	return *b
+}
+
 // evictOldest moves idle arrays out of a place, oldest first, until want bytes have gone.
 // busy reports that it passed over some that will be idle by themselves.
 func (t turn) evictOldest(at place, want int) (moved int, busy bool, err error) {
+	few := t.rotate(at)
+	moved, busy, err = t.search(at, want, few)
+	if skipped := few.from > 0 || few.to < few.end; skipped && moved == 0 && !busy && err == nil {
+		return t.search(at, want, backlog{}) // the caller would give up, and not ask again
+	}
+	return moved, busy, err
+}
+
+// search is evictOldest, but skips all of a backlog except its few.
+func (t turn) search(at place, want int, b backlog) (moved int, busy bool, err error) {
 	looked := false
-	for after := uint64(0); moved < want; {
+	for after := b.from; moved < want; {
 		e := t.next(at, after)
+		if b.to < e.used && e.used <= b.end {
+			e = t.next(at, b.end)
+		}
 		after = e.used
 		if after == 0 {
 			break
@@ -160,10 +199,12 @@ func (t turn) evictOldest(at place, want int) (moved int, busy bool, err error) 
 		}
 		state, entries, err := a.activity(at)
 		if state == idle && busy && !looked {
-			after, busy, looked = 0, false, true // an older one may have finished in the meantime
+			after, busy, looked = b.from, false, true // an older one may have finished in the meantime
 			continue
 		}
 		if state == idle && err == nil {
+			// It may have been resized since its entry was read. From now on, claim would notice.
+			e.bytes = peek(a, func(a *array) int { return a.bytes(a.mem.capacity) })
 			state, err = t.evict(a, e, entries)
 		}
 		if err != nil {
@@ -172,6 +213,7 @@ func (t turn) evictOldest(at place, want int) (moved int, busy bool, err error) 
 		busy = busy || state == working
 		if state == idle {
 			moved += e.bytes
+			t.backlogs[at].end = max(t.backlogs[at].end, e.used)
 		}
 	}
 	return moved, busy, nil
@@ -245,6 +287,9 @@ func (t turn) onNewStream(fn func(*stream.Stream) error) error {
 
 // evict moves an array that was idle to the next place with room. It reports idle if it did.
 func (t turn) evict(a *array, e entry, entries uint64) (state activity, err error) {
+	if e.bytes == 0 {
+		return fixed, nil // it has closed or shrunk to nothing
+	}
 	err = t.onNewStream(func(s *stream.Stream) error {
 		to, err := t.allocateAfter(e.place, e.bytes, s)
 		if err != nil {

@@ -114,3 +114,12 @@ func TestMisuseOfAGrowableBufferIsRefusedAndChangesNothing(t *testing.T) {
 		require.Equal(t, []int64{3, 3}, contents(t, b, s))
 	})
 }
+
+func TestARefusalToGrowSaysWhyAChunksRoomIsOfNoUse(t *testing.T) {
+	d := testenv.GPU(t)
+	s, r := testenv.Stream(t, d), stackOf(t, d, "pool(initial=8MiB, max=8MiB)")
+	from(t, []byte{1}, s, r)
+	err := growable[byte](t, 1<<20, s, r).Resize(1, s)
+	require.ErrorIs(t, err, mr.ErrOutOfMemory)
+	require.ErrorContains(t, err, "only over virtual")
+}

@@ -29,7 +29,8 @@ func TestAResourceAStreamAndABufferCloseInAnyOrder(t *testing.T) {
 			for _, i := range order {
 				live = live && i != data
 				for range 2 {
-					if err := things[i].Close(); i == resource && live {
+					err := things[i].Close()
+					if i == resource && live {
 						require.ErrorIs(t, err, device.ErrInUse, order)
 					} else {
 						require.NoError(t, err, order)

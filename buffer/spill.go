@@ -42,8 +42,9 @@ type Spiller struct {
 	blocks   *adapt.Stats // over upstream: it knows which blocks came through here
 	stores   [places]mr.Resource
 
-	turn  chan struct{} // holds a token while a call makes room
-	frees atomic.Uint64
+	turn     chan struct{}   // holds a token while a call makes room
+	backlogs [places]backlog // the turn guards them
+	frees    atomic.Uint64
 
 	mu    sync.Mutex // guards the rest, and each array's entry; taken before an array's mu
 	lru   [places]*btree.BTreeG[entry]

@@ -303,3 +303,53 @@ func TestASpillWaitsForTheLastOwnerOfItsHostMemory(t *testing.T) {
 	require.Equal(t, unit, m.Stats().PageableBytes)
 	require.NoError(t, first.Close())
 }
+
+func TestABufferThatIsResizedAsItIsChosenSpillsAtItsNewSize(t *testing.T) {
+	testenv.Each(t, func(t *testing.T, d *device.Device) {
+		for _, size := range []int{0, unit / 4, 2 * unit} {
+			s, m := testenv.Stream(t, d), spiller(t, d, 4, 4)
+			b := registered(t, m, 1, s)
+			buffer.Unnoticed(b, func() {
+				require.NoError(t, errors.Join(b.Resize(size, s), b.Shrink(s), b.Fill(2, s)))
+			})
+			registered(t, m, 3, s)
+			testenv.Sync(t, s)
+			testenv.Free(t, m, s, testenv.Allocate(t, m, 4*unit, s))
+			require.Equal(t, size+unit, m.Stats().PinnedBytes)
+			require.Equal(t, bytes.Repeat([]byte{2}, size), contents(t, b, s))
+		}
+	})
+}
+
+func TestBuffersOfAStalledStreamCostASpillAConstantAndGoOnceTheyAreIdle(t *testing.T) {
+	const stuck, lagging = 40, 400
+	g := sim.Test(t, sim.Options{NoDetector: true})
+	d := g.Device(0)
+	s, m := testenv.Stream(t, d), spiller(t, d, stuck+lagging+2, 0)
+	busy := func(n int) (last *buffer.Buffer[byte], resume func()) {
+		slow := testenv.Stream(t, d)
+		resume = g.Stall(slow)
+		for range n {
+			b, err := buffer.New[byte](unit, slow, m)
+			last = testenv.Keep(t, b, err)
+			require.NoError(t, errors.Join(b.Fill(1, slow), m.Register(b)))
+		}
+		t.Cleanup(resume)
+		return last, resume
+	}
+	busy(stuck)
+	last, resume := busy(lagging)
+	for i := range 50 {
+		before := g.Stats().Calls
+		registered(t, m, 2, s)
+		if i > 2 { // the first spill has to look at them all
+			require.Less(t, g.Stats().Calls-before, 500)
+		}
+	}
+	resume()
+	testenv.Sync(t, last.Stream())
+	for range lagging + stuck + 50 {
+		registered(t, m, 3, s)
+	}
+	require.True(t, brought(t, m, last, s))
+}

@@ -154,7 +154,8 @@ func TestAFaultIsBlamedOnEarlierWorkUnlessTheDebugModeNamesIt(t *testing.T) {
 			require.NoError(t, s.Launch(k, one, x))
 
 			want := "kernel increment on " + s.String() + " caused a fault"
-			if err = s.Launch(k, one, device.Ptr(256)); mode == "off" {
+			err = s.Launch(k, one, device.Ptr(256))
+			if mode == "off" {
 				require.NoError(t, err)
 				want, err = "earlier work caused a fault", s.Sync(t.Context())
 				require.ErrorContains(t, err, "set WEIR_SYNC=1")

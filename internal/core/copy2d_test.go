@@ -56,7 +56,8 @@ func TestStridedCopiesAndFillsAgreeWithSlices(t *testing.T) {
 				after[at], overlaps = want[from+i/width*fromPitch+i%width], overlaps || read[at]
 			}
 			c := driver.Copy2D{Dst: base + uint64(to), Src: base + uint64(from), DstPitch: toPitch, SrcPitch: fromPitch, Width: width, Height: height}
-			if err := inner.Copy2D(c); overlaps {
+			err := inner.Copy2D(c)
+			if overlaps {
 				require.ErrorContains(t, err, "overlap", "%+v", c)
 				refused++
 			} else {

@@ -50,7 +50,8 @@ func (s *Stream) Fill(dst uint64, count int, pattern []byte) error {
 			for end < len(words) && words[end] == words[at] {
 				end++
 			}
-			switch first := dst + uint64(at*width); {
+			first := dst + uint64(at*width)
+			switch {
 			case words[at] == commonest:
 			case count == 1:
 				err = s.dev.gpu.Set(first, words[at], width, end-at, h)

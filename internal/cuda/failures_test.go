@@ -121,7 +121,8 @@ func loseDevice(t *testing.T, s *standIn, fault Result) {
 			}
 		}
 		s.expect(failures)
-		if _, err := op.run(b); givesBack(op.name) {
+		_, err := op.run(b)
+		if givesBack(op.name) {
 			assert.NoError(t, err, op.name)
 		} else {
 			assert.ErrorIs(t, err, errs.ErrLost, op.name)

@@ -109,3 +109,27 @@ func TestManyFindingsAreSummedUp(t *testing.T) {
 	require.ErrorContains(t, g.Check(t.Context()), "and 4 more blocks")
 	require.NoError(t, g.Check(t.Context()))
 }
+
+func TestAStalledStreamCostsAGuardAConstantAndHidesNoOthersDamage(t *testing.T) {
+	gpu := sim.Test(t, sim.Options{NoDetector: true})
+	d, heard := gpu.Device(0), 0
+	g := newGuard(t, d, adapt.GuardOptions{Quarantine: 1 << 20, OnCorruption: func(error) { heard++ }})
+	stalled, s := testenv.Stream(t, d), testenv.Stream(t, d)
+	resume := gpu.Stall(stalled)
+	defer resume()
+	damaged := testenv.Allocate(t, g, 100, s)
+	for range 600 {
+		b, before := testenv.Allocate(t, g, 100, stalled), gpu.Stats().Calls
+		testenv.Free(t, g, stalled, b)
+		require.Less(t, gpu.Stats().Calls-before, 300)
+	}
+	poke(t, damaged, 100, s)
+	testenv.Free(t, g, s, damaged)
+	testenv.Sync(t, s)
+	for range 350 {
+		testenv.Free(t, g, stalled, testenv.Allocate(t, g, 100, stalled))
+	}
+	require.Equal(t, 1, heard)
+	resume()
+	require.ErrorIs(t, g.Check(t.Context()), adapt.ErrCorrupted)
+}

@@ -17,7 +17,11 @@ import (
 	"github.com/weir/weir/stream"
 )
 
-const keptFindings = 16
+const (
+	keptFindings = 16
+	// missesPerReview is how many samples that have not arrived one review may ask about.
+	missesPerReview = 16
+)
 
 // lab brings samples of a Guard's memory to the host in stream order, and
 // looks at each once it has arrived.
@@ -29,7 +33,7 @@ type lab struct {
 	idle *stream.Stream
 
 	mu      sync.Mutex // guards the rest
-	pending []sample
+	pending []sample   // in the order in which to ask about them
 	pollAt  int
 	found   []error
 	missed  int // findings past keptFindings
@@ -86,26 +90,29 @@ func (l *lab) submit(f *freed, want byte, s *core.Stream, extents ...extent) err
 	return errors.Join(err, markErr)
 }
 
-// review looks at the samples that have arrived. Unless told to, it does so only
-// when their number has doubled, so that a stuck stream costs little.
-func (l *lab) review(now bool) (err error) {
+// review looks at the samples that have arrived. Unless told to look at all, it waits
+// for more to gather and gives up after a few misses, so that a stuck stream costs a constant.
+func (l *lab) review(all bool) (err error) {
 	var found []error
 	l.mu.Lock()
-	if now || len(l.pending) >= l.pollAt {
-		l.pending = slices.DeleteFunc(l.pending, func(x sample) bool {
+	if all || len(l.pending) >= l.pollAt {
+		var late []sample
+		for ; len(l.pending) > 0 && (all || len(late) < missesPerReview); l.pending = l.pending[1:] {
+			x := l.pending[0]
 			arrived, failed := x.arrived.Passed()
+			err = cmp.Or(err, failed)
 			if arrived {
 				if damage := l.damage(x); damage != nil {
 					found = append(found, damage)
 				}
 			} else if !errors.Is(failed, errs.ErrLost) {
-				err = cmp.Or(err, failed)
-				return false
+				late = append(late, x)
+				continue
 			}
-			err = cmp.Or(err, failed, l.room.Free(x.copy, l.idle))
-			return true
-		})
-		l.pollAt = 2 * len(l.pending)
+			err = cmp.Or(err, l.room.Free(x.copy, l.idle))
+		}
+		l.pending = append(l.pending, late...)
+		l.pollAt = len(l.pending) + min(len(late), missesPerReview/2)
 	}
 	kept := min(len(found), keptFindings-len(l.found))
 	l.found, l.missed = append(l.found, found[:kept]...), l.missed+len(found)-kept

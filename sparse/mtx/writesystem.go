@@ -110,7 +110,8 @@ func (s *blockSystem) scatter(a *sparse.CSR, blocks int) (values, diagonal []flo
 		first, end := s.offsets[i/b], s.offsets[i/b+1]
 		for k := offsets[i]; k < offsets[i+1]; k++ {
 			block, listed := slices.BinarySearch(s.columns[first:end], columns[k]/int32(b))
-			if block += int(first); !listed {
+			block += int(first)
+			if !listed {
 				block = len(s.columns) + i/b
 			}
 			all[(block*b+i%b)*b+int(columns[k])%b] = given[k]

@@ -124,7 +124,8 @@ func (b *bench) packingTable() (*table, error) {
 			cells = append(cells, figure("%.3f", r.Reserved/r.Live))
 		}
 		t.add(trace.name, cells...)
-		if rmm := reports[3]; trace.name == "torch_infer" { // whose few large blocks pack worst
+		rmm := reports[3]
+		if trace.name == "torch_infer" { // whose few large blocks pack worst
 			beside := func(r report) string { return atMost(r.Reserved/r.Live, rmm.Reserved/rmm.Live) }
 			t.add("  target", "", beside(reports[1]), beside(reports[2]), "")
 		}

@@ -9,6 +9,8 @@ package suballoc
 // when memory is short.
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/weir/weir/internal/core"
@@ -92,6 +94,9 @@ func (a *Allocator) extend(whole mr.Block, size, limit int, s *stream.Stream) (m
 		}
 		return err
 	})
+	if oom, ok := errors.AsType[*mr.OutOfMemoryError](err); ok && oom.LargestFree >= extra {
+		err = fmt.Errorf("%w; a block that grows in place needs whole pages, which a partly live chunk gives up only over virtual", err)
+	}
 	return whole, err
 }
 
