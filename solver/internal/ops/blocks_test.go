@@ -112,6 +112,16 @@ func TestAlgebraOfBlocks(t *testing.T) {
 	})
 }
 
+func TestRoundedBlocksLoseOnlyWhatIsNegligibleInItsRow(t *testing.T) {
+	everywhere(t, func(l *lab) {
+		for _, v := range [][4]float64{{1, 1e-50, 1e-60, 2}, {1, 2, 1e-50, 1e-51}, {1e60, 1, 0, 3}} {
+			a, y := matrix{2, [][]entry{{{j: 0, v: v[0]}, {j: 1, v: v[1]}}, {{j: 0, v: v[2]}, {j: 1, v: v[3]}}}}, l.blank(2)
+			l.SpMV(y, absent, 1, l.ToSELL(l.scope, l.blocks(a, ops.BlockOf(2, 2)), 1, true), l.vec([]float64{1, 1}))
+			require.InEpsilonSlice(l.t, a.times([]float64{1, 1}), get[float64](l, y.Ptr, 2), 1e-7)
+		}
+	})
+}
+
 func TestOrthonormalizeGivesQRAndZeroesADependentRow(t *testing.T) {
 	blockSizes(t, func(l *lab, n int, pattern, a matrix) {
 		a = a.change(func(i int, e *entry) {

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"math"
 	"slices"
 	"sync/atomic"
 
@@ -34,9 +35,12 @@ func copyBlocks(s *work.Scope, m csr.Matrix, cols int, single bool) *compressed 
 	if single {
 		a.single = work.Make[float32](rounded, len(m.Values))
 		var wide atomic.Bool
-		s.Split(len(m.Values), 1, func(_, lo, hi int) {
-			if !toSingle(a.single[lo:hi], m.Values[lo:hi]) {
-				wide.Store(true)
+		m.Each(s, func(_, lo, hi int) {
+			for i := lo; i < hi && !wide.Load(); i++ {
+				_, strip := m.Node(i)
+				if !roundStrip(a.single[int(m.Offsets[i])*m.Block.Len():][:len(strip.Values)], strip) {
+					wide.Store(true)
+				}
 			}
 		})
 		single = !wide.Load()
@@ -46,6 +50,31 @@ func copyBlocks(s *work.Scope, m csr.Matrix, cols int, single bool) *compressed 
 		a.single, a.Values = nil, clone(s, m.Values)
 	}
 	return a
+}
+
+// negligible is the share of its row's largest value below which one is what rounding has left of a zero.
+const negligible = 0x1p-80
+
+// roundStrip is toSingle for a node's rows, but sets to zero a negligible value that float32 cannot hold.
+func roundStrip(single []float32, strip csr.Strip) bool {
+	if toSingle(single, strip.Values) {
+		return true
+	}
+	for row := range slices.Chunk(strip.Values, strip.Stride) {
+		largest := largestOf(row)
+		for k, v := range row {
+			switch size := math.Abs(v); {
+			case size < leastSingle && size <= negligible*largest:
+				single[k] = 0
+			case size >= leastSingle && size < mostSingle:
+				single[k] = float32(v)
+			default:
+				return false
+			}
+		}
+		single = single[len(row):]
+	}
+	return true
 }
 
 func clone[T work.Element](s *work.Scope, v []T) []T {
