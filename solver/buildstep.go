@@ -123,7 +123,8 @@ func (b *builder) smoother(c AMGConfig, a *linop.Assembled, depth int) method.Fa
 
 func (b *builder) multigrid(c AMGConfig, a *linop.Assembled) method.Factory[method.Stepper] {
 	single := c.SinglePrecision || b.single
-	if single {
+	// The host multiplies by blocks where they lie. A rounded copy would save a fifth of a cycle, for a quarter more memory.
+	if b.single || single && (!a.IsView() || a.BlockSize() == 1) {
 		a = a.Copy(true)
 	}
 	if b.skipIfNarrow && a.JacobiSpread() >= narrowSpectrum {
