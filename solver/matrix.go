@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir/weir/buffer"
 	"github.com/weir/weir/device"
+	"github.com/weir/weir/solver/internal/csr"
 	"github.com/weir/weir/solver/internal/dist"
 	"github.com/weir/weir/solver/internal/linop"
 	"github.com/weir/weir/solver/internal/local"
@@ -91,14 +92,16 @@ func (r *Resources) NewMatrix(ctx context.Context, a sparse.Matrix, o ...MatrixO
 		learnt := m.pattern.learnMeanwhile(h)
 		rows := m.newLayout(h.Rows)
 		checkSquare(e, a, rows.GlobalLen()/h.scalar.Parts())
-		values := e.PlaceVec(tmp.Scope, h.Values)
-		h.Values = nil
-		placed := pattern.PlaceMatrix(tmp.Scope, h.Matrix)
-		placed.Values = values
+		placed := ops.Matrix{Rows: h.Rows, Cols: h.Cols, Values: e.PlaceVec(tmp.Scope, h.Values)}
+		var onHost *csr.Matrix
+		if e.Alone() && h.names == nil && (m.options.hasAxes || m.options.blockSize*h.scalar.Parts() > 1) {
+			onHost = &h.Matrix
+		} else {
+			placed.Offsets, placed.Columns = pattern.PlaceInts(tmp.Scope, h.Offsets), pattern.PlaceInts(tmp.Scope, h.Columns)
+		}
 		learnt()
-		given := dist.NewMatrix(pattern, placed, rows, h.names)
+		m.assemble(pattern, dist.NewMatrix(pattern, placed, rows, h.names), onHost)
 		tmp.Close()
-		m.assemble(pattern, given)
 	})
 }
 
@@ -134,7 +137,7 @@ func (r *Resources) NewMatrixFromBuffers(ctx context.Context, offsets, columns *
 		e.Kernels.Memcpy(a.Columns.Ptr, from[1], 4*entries)
 		e.Kernels.Memcpy(a.Values.Ptr, from[2], 8*entries)
 		validate(e, a)
-		m.assemble(pattern, dist.NewMatrix(pattern, a, rows, nil))
+		m.assemble(pattern, dist.NewMatrix(pattern, a, rows, nil), nil)
 	})
 }
 
@@ -183,18 +186,29 @@ func (m *Matrix) newLayout(rows int) dist.Layout {
 	return dist.NewLayout(m.env, rows)
 }
 
-// assemble takes over a, whose pattern and halo are in an Env of their own.
-func (m *Matrix) assemble(pattern *local.Env, a dist.Matrix) {
+// assemble takes over a, whose pattern and halo are in an Env of their own. If onHost is not
+// nil it has the pattern, which then goes to the device only if the blocks' will not serve.
+func (m *Matrix) assemble(pattern *local.Env, a dist.Matrix, onHost *csr.Matrix) {
 	e, parts := m.env, m.scalar.Parts()
 	m.options.settleBlockSize(e, a.Rows/parts)
 	agree(e, "the block size", m.options.blockSize)
-	m.given, m.blocked.Matrix = a, a
-	if n := m.options.blockSize * parts; n > 1 && !e.Failed() {
+	n := m.options.blockSize * parts
+	switch {
+	case n == 1 || e.Failed():
+	case onHost != nil:
+		m.blocked = dist.BlockBy(e, a, *onHost, n)
+	default:
 		m.blocked = dist.Block(e, a, n)
-		if !m.blocked.Padded {
-			m.given = dist.Matrix{Matrix: ops.Matrix{Values: a.Values}}
-			pattern.Close()
-		}
+	}
+	if n > 1 && !m.blocked.Padded {
+		a = dist.Matrix{Matrix: ops.Matrix{Values: a.Values}}
+		pattern.Close()
+	} else if onHost != nil {
+		a.Offsets, a.Columns = pattern.PlaceInts(nil, onHost.Offsets), pattern.PlaceInts(nil, onHost.Columns)
+	}
+	m.given = a
+	if n == 1 {
+		m.blocked.Matrix = a
 	}
 	if !e.Failed() {
 		m.assembled = linop.NewAssembled(e, m.blocked.Matrix, parts)

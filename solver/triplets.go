@@ -49,7 +49,7 @@ func (r *Resources) NewMatrixFromTriplets(ctx context.Context, rows int, i, j *b
 		a := own.PlaceMatrix(nil, pattern)
 		a.Values = m.sumTriplets(e, values)
 		wait(e)
-		m.assemble(own, dist.NewMatrix(own, a, layout, nil))
+		m.assemble(own, dist.NewMatrix(own, a, layout, nil), nil)
 	})
 }
 

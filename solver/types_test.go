@@ -311,6 +311,30 @@ func TestAComplexMatrixMayHaveANullSpace(t *testing.T) {
 	}
 }
 
+// The other tests give their matrices as one rank's rows, which take another way to the device.
+func TestWholeMatricesOfEveryTypeAreSolvedAndUpdated(t *testing.T) {
+	t.Parallel()
+	testenv.Each(t, func(t *testing.T, d *device.Device) {
+		r := open(t, d, solver.Options{})
+		a, axes := truss(2, 3) // whose blocks lack entries
+		for _, m := range []mode{float32Mode, complex128Mode} {
+			for _, o := range []solver.MatrixOption{nil, solver.WithCoordinates(axes...), solver.WithCoordinates(noise(12, 1))} {
+				m.matrix = func(a blockMatrix, _, _ int) sparse.Matrix {
+					if m.isComplex {
+						return must(sparse.FromParts[complex128](a.scalars(), nil))
+					}
+					return must(sparse.FromParts[float32](a.scalars(), nil))
+				}
+				s := m.setUp(t, r, a, solver.Config{}, o)
+				a.each(func(_, _ int, v *complex128) { *v *= 2 })
+				require.NoError(t, s.matrix.Update(t.Context(), m.matrix(a, 0, 0)))
+				s.converge(t, 1)
+				require.ErrorContains(t, s.matrix.Update(t.Context(), m.matrix(blocksOf(chain(12)), 0, 0)), "the pattern has changed in row 0")
+			}
+		}
+	})
+}
+
 func TestEmptySystemsOfEveryType(t *testing.T) {
 	r := open(t, testenv.Host(t), solver.Options{})
 	for _, m := range modes {

@@ -190,11 +190,12 @@ const manyNonzeros = 1 << 20
 // upload takes the entries out of m. The solver recomputes the final residual
 // from its own copy, so the host's would only add to set-up's peak.
 func upload(ctx context.Context, resources *solver.Resources, m *matrix) (*solver.Matrix, error) {
+	if m.entries.Nonzeros() >= manyNonzeros { // the solver's memory is not Go's, so nothing else would start one
+		debug.FreeOSMemory()
+		defer debug.FreeOSMemory()
+	}
 	a, err := resources.NewMatrix(ctx, m.entries, m.options...)
 	*m = matrix{name: m.name, moved: m.moved}
-	if err == nil && a.Nonzeros() >= manyNonzeros {
-		debug.FreeOSMemory() // the solver's memory is not Go's, so nothing else would start one
-	}
 	return a, m.blame(err)
 }
 

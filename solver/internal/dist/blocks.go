@@ -31,7 +31,14 @@ type Blocked struct {
 func Block(e *local.Env, a Matrix, n int) Blocked {
 	tmp := e.Sub()
 	defer tmp.Close()
-	h, nodes := tmp.FetchPattern(a.Matrix), a.Layout.mapped(func(start int64) int64 { return start / int64(n) })
+	return BlockBy(e, a, tmp.FetchPattern(a.Matrix), n)
+}
+
+// BlockBy is Block for an a whose pattern is h, and need not be on the device.
+func BlockBy(e *local.Env, a Matrix, h csr.Matrix, n int) Blocked {
+	tmp := e.Sub()
+	defer tmp.Close()
+	nodes := a.Layout.mapped(func(start int64) int64 { return start / int64(n) })
 	ghosts := work.Make[int64](tmp.Scope, len(a.Halo.ghosts))
 	for k := range ghosts {
 		ghosts[k] = a.Halo.ghosts[k] / int64(n)
