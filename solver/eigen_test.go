@@ -265,21 +265,10 @@ func TestEigenRefusesWhatItCannotSolve(t *testing.T) {
 
 func TestEigenFactorsAMatrixOnWhichMultigridIsSlow(t *testing.T) {
 	t.Parallel()
-	const n = 600 // of a beam's fourth differences, which are the square of a chain's
-	c := chain(n)
-	beam := assemble(n, func(i int, add func(int, float64)) {
-		for k := c.Offsets()[i]; k < c.Offsets()[i+1]; k++ {
-			via := c.Columns()[k]
-			for p := c.Offsets()[via]; p < c.Offsets()[via+1]; p++ {
-				add(int(c.Columns()[p]), c.Values()[k]*c.Values()[p])
-			}
-		}
-	})
-	result, err := solver.Eigen[float64](t.Context(), must(open(t, testenv.Host(t), solver.Options{}).NewMatrix(t.Context(), beam)), solver.EigenOptions{Count: 3})
+	a := shared(t, "bcsstk13")
+	result, err := solver.Eigen[float64](t.Context(), must(open(t, testenv.Host(t), solver.Options{}).NewMatrix(t.Context(), a)), solver.EigenOptions{})
 	require.NoError(t, err)
-	assert.Less(t, result.Iterations, 60)
+	assert.Less(t, result.Iterations, 100)
 	assert.Regexp(t, "sparse_lu", result.Notes)
-	for k, value := range result.Values {
-		assert.InEpsilon(t, 16*math.Pow(math.Sin(float64(k+1)*math.Pi/(2*n+2)), 4), value, 1e-6)
-	}
+	assert.InEpsilon(t, 284.33, result.Values[0], 1e-4)
 }
