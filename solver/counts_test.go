@@ -40,6 +40,7 @@ func total(launches []sim.Profile) (t tally) {
 // countedStages sees the Galerkin products of a set-up.
 type countedStages struct {
 	ops.Stages
+	ops.Aggregator
 	window   int // of Aggregate
 	gpu      *sim.GPU
 	launches []sim.Profile // up to the end of the last product
@@ -48,7 +49,7 @@ type countedStages struct {
 }
 
 func (c *countedStages) Aggregate(s *work.Scope, label ops.Vec, g ops.Graph, _ int, first float64) int {
-	return c.Stages.(ops.Aggregator).Aggregate(s, label, g, c.window, first)
+	return c.Aggregator.Aggregate(s, label, g, c.window, first)
 }
 
 func (c *countedStages) Galerkin(s *work.Scope, r, a, p ops.Matrix) ops.Matrix {
@@ -77,7 +78,7 @@ func countOnSim(t testing.TB, a *sparse.CSR, window int) (c counted) {
 	stages := &countedStages{window: window, gpu: sim.Test(t, sim.Options{NoDetector: true, Profile: true})}
 	r := open(t, stages.gpu.Device(0), solver.Options{})
 	r.WrapStages(func(s ops.Stages) ops.Stages {
-		stages.Stages = s
+		stages.Stages, stages.Aggregator = s, s.(ops.Aggregator)
 		return stages
 	})
 	in := setUpIn(t, r, a, solver.Config{})

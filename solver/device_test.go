@@ -88,6 +88,16 @@ func nearTheHost(t *testing.T, a *sparse.CSR, b []float64, c solver.Config) {
 	require.Equal(t, first.after(t, 1, b), second.after(t, 1, b))
 }
 
+// sameOnBoth stands in for the default where that differs between the devices in more than its hierarchy:
+// the host hands bcsstk13 to sparse LU sooner, and colours sherman5 for its smoother in another way.
+var sameOnBoth = map[string]solver.Config{
+	"bcsstk13": underCG(solver.AMGConfig{}),
+	"sherman5": {Method: solver.FGMRES, Preconditioner: &solver.Config{
+		Scaling: solver.DiagonalRows,
+		AMG:     solver.AMGConfig{Coarsening: solver.HMIS, MaxWeights: 4, Smoother: &solver.Config{Method: solver.ILU0, Order: solver.Natural}},
+	}},
+}
+
 func TestAGPUsHierarchyIsNearlyAsGoodAsTheHostsAndRepeatsLong(t *testing.T) {
 	for _, p := range modelProblems {
 		dimensions := math.Round(math.Log(1e6) / math.Log(float64(p.side)))
@@ -101,7 +111,7 @@ func TestAGPUsHierarchyIsNearlyAsGoodAsTheHostsAndRepeatsLong(t *testing.T) {
 	}
 	for _, name := range []string{"ani4", "1138_bus", "airfoil", "bar", "ldg_diffusion", "recirc_flow", "watt_2", "sherman5", "bcsstk13"} {
 		t.Run("public/"+name, func(t *testing.T) {
-			a, c := shared(t, name), solver.Config{}
+			a, c := shared(t, name), sameOnBoth[name]
 			if rows(a) <= 500 { // the default would factor it
 				c = solver.Config{Method: solver.FGMRES, Preconditioner: &solver.Config{AMG: solver.AMGConfig{CoarseRows: 30}}}
 			}

@@ -7,7 +7,7 @@
 // between them, so one text serves the host, a GPU and any number of
 // ranks. Points are chosen in parallel rounds that take no notice of who owns them.
 // A greedy sweep makes better choices but is serial, so on the host it goes first
-// and leaves the rounds only what lies near other ranks. A GPU sweeps many windows of rows at once to aggregate them.
+// and leaves the rounds only what lies near other ranks. A GPU sweeps many windows of rows at once to aggregate or pair them.
 package coarsen
 
 import (

@@ -12,6 +12,9 @@ import (
 // handshakes bounds the rounds of one matching. Each pairs about half of what can still be paired.
 const handshakes = 12
 
+// pairWindow is the rows that a GPU matches in order. A level takes several passes, and pairs suffer less from seams than aggregates do.
+const pairWindow = ops.MaxWindow / 4
+
 // Singletons says what becomes of a row that finds no partner.
 type Singletons int
 
@@ -79,7 +82,10 @@ func (c Pairwise) weights(e *local.Env, a dist.Matrix, label ops.Vec) dist.Matri
 func (c Pairwise) match(l *labels, w ops.Matrix) {
 	e := l.e.Sub()
 	defer e.Close()
-	if e.OnHost {
+	if device, ok := e.Stages.(ops.Aggregator); ok {
+		l.count = device.Pair(e.Scope, l.own(), w, pairWindow, dist.FirstLabel(e.Comm.Rank()))
+		dist.Exchange(e, l.halo, l.now)
+	} else {
 		h := e.FetchMatrix(w)
 		l.edit(func(label []float64) { greedyMatch(e.Scope, &h, label, l.fresh) })
 	}

@@ -129,7 +129,7 @@ func TestAggregate(t *testing.T) {
 		g := pivots(a).markSymmetric()
 		dg := l.graph(g)
 		for _, window := range []int{1, 5 * 23, ops.MaxWindow} { // rounds alone; five lines of the grid; a sweep alone
-			label := l.blank(len(a.rows))
+			label := l.vec(l.picks(len(a.rows), ops.Undecided))
 			count := device.Aggregate(l.scope, label, dg, window, 100)
 			checkAggregates(l, g, window, get[float64](l, label.Ptr, label.Len), count)
 		}

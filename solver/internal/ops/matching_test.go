@@ -5,6 +5,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/weir/weir/solver/internal/ops"
 	"github.com/weir/weir/solver/internal/work"
 )
@@ -84,5 +86,42 @@ func TestHandshake(t *testing.T) {
 			}
 			return ops.Undecided
 		})...)
+	})
+}
+
+// pair returns the labels and the count of ops.Aggregator.Pair.
+func pair(w matrix, start []float64, window int, first float64) (label []float64, count int) {
+	label = slices.Clone(start)
+	var links, cut int
+	for i, row := range w.rows {
+		outside := those(row, func(e entry) bool { return e.j/window != i/window })
+		links, cut = links+len(row), cut+len(outside)
+		open := those(row, func(e entry) bool { return e.j/window == i/window && label[e.j] == ops.Undecided })
+		e, _ := firstBest(open, signed)
+		if label[i] == ops.Undecided && e.v > 0 && e.v >= max(ops.MatchThreshold*largest(row, signed), largest(outside, signed)) {
+			label[i], label[e.j] = first+float64(count), first+float64(count)
+			count++
+		}
+	}
+	if float64(cut) > ops.MaxCut*float64(links) {
+		return start, 0
+	}
+	return label, count
+}
+
+func TestPair(t *testing.T) {
+	shapes(t, func(l *lab, a matrix) {
+		device, ok := l.Stages.(ops.Aggregator)
+		if !ok {
+			return
+		}
+		w := weights(a)
+		dw, start := l.matrix(w), l.picks(w.cols, ops.Excluded, ops.Undecided, ops.Undecided, ops.Undecided)
+		for _, window := range []int{5 * 23, ops.MaxWindow} {
+			label := l.vec(start)
+			want, count := pair(w, start, window, 100)
+			require.Equal(l.t, count, device.Pair(l.scope, label, dw, window, 100))
+			l.expect("Pair", label, want...)
+		}
 	})
 }

@@ -228,9 +228,13 @@ const (
 )
 
 // Aggregator is an optional ability of Stages, for a device on which one greedy sweep over all the rows would be slow.
+// Its methods group points that involve no ghost, number the groups from first on in the order of their roots, and wait to return how many.
 type Aggregator interface {
-	// Aggregate makes aggregates along the Mutual links, wherever no ghost is involved, and waits to return how many.
-	// It numbers them from first on, in the order of their roots, and labels the other rows Undecided.
+	// Pair sweeps each window of so many rows in order, unless that cuts more than MaxCut of w's links. An Undecided point
+	// takes its heaviest Undecided neighbour in the window, if that weight is positive, at least MatchThreshold
+	// times its largest, and no less than any that leaves the window. w is as in Matching.
+	Pair(s *work.Scope, label Vec, w Matrix, window int, first float64) int
+	// Aggregate makes aggregates along the Mutual links. All labels must be Undecided.
 	//
 	// Unless that cuts more than MaxCut of the links, it first sweeps each window of so many rows, in order. A point
 	// becomes a root if at least half of its neighbours are in the window and those are all free, and takes them.

@@ -13,6 +13,7 @@ constexpr unsigned THREADS = 256, WARP = 32, WARP_SHIFT = 5, ALL_LANES = 0xfffff
 constexpr unsigned NONE = 0xffffffffu; // in place of an index
 
 constexpr double UNDECIDED = -1, SELECTED = -2, EXCLUDED = -3;
+constexpr double MATCH_THRESHOLD = 0.25;
 enum Mark : unsigned char { ANY_ENTRY, STRONG, MUTUAL };
 
 struct Matrix {

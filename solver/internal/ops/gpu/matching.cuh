@@ -2,8 +2,6 @@
 #pragma once
 #include "rows.cuh"
 
-constexpr double MATCH_THRESHOLD = 0.25;
-
 // jitter is ops.Jitter.
 INLINE double jitter(double i, double j) {
     return 1 + hash_random((unsigned long long)fmin(i, j) << 24 ^ (unsigned long long)fmax(i, j)) / 8;

@@ -8,18 +8,40 @@ import (
 func (k *kernels) Aggregate(s *work.Scope, label ops.Vec, g ops.Graph, window int, first float64) int {
 	tmp := s.Sub()
 	defer tmp.Close()
-	owner := newInts(tmp, g.Rows)
-	k.overItems("free_points", g.Rows).ints(owner).run()
+	owner := k.noOwners(tmp, g.Rows)
 	if k.fitsWindows(g, window) {
-		k.kernel("sweep_windows", ceilDiv(g.Rows, window)).size(g.Rows).graph(g).size(window).ints(owner).run()
+		k.kernel("sweep_aggregates", ceilDiv(g.Rows, window)).size(g.Rows).graph(g).size(window).ints(owner).run()
 	}
 	if g.Rows > window && k.mis2(tmp, owner, g, 1) {
 		k.mis2(tmp, owner, g, ops.Majority)
 	}
-	offsets := newInts(tmp, g.Rows+1)
-	k.overItems("count_roots", g.Rows).ints(owner).ints(offsets).run()
+	return k.labelOwned(tmp, label, owner, first)
+}
+
+func (k *kernels) Pair(s *work.Scope, label ops.Vec, w ops.Matrix, window int, first float64) int {
+	if !k.fitsWindows(ops.Graph{Matrix: w}, window) {
+		return 0
+	}
+	tmp := s.Sub()
+	defer tmp.Close()
+	owner := k.noOwners(tmp, w.Rows)
+	k.kernel("sweep_pairs", ceilDiv(w.Rows, window)).size(w.Rows).matrix(w).size(window).ints(owner).vecs(label).run()
+	return k.labelOwned(tmp, label, owner, first)
+}
+
+// noOwners returns the owners of n points that are all free: see roots.cuh.
+func (k *kernels) noOwners(s *work.Scope, n int) ops.Ints {
+	owner := newInts(s, n)
+	k.overItems("free_points", n).ints(owner).run()
+	return owner
+}
+
+// labelOwned numbers the roots from first on, gives each point that has an owner its number, and returns how many there are.
+func (k *kernels) labelOwned(s *work.Scope, label ops.Vec, owner ops.Ints, first float64) int {
+	offsets := newInts(s, owner.Len+1)
+	k.overItems("count_roots", owner.Len).ints(owner).ints(offsets).run()
 	k.scan(k.sizes.At(0), offsets)
-	k.overItems("label_owned", g.Rows).vecs(label).ints(owner).ints(offsets).num(first).run()
+	k.overItems("label_owned", owner.Len).vecs(label).ints(owner).ints(offsets).num(first).run()
 	return int(k.readSizes(1)[0])
 }
 
