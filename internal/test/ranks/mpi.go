@@ -58,6 +58,11 @@ var jobs sync.Map
 // job whose output is checked needs a test or subtest of its own.
 func Job(t testing.TB, n int, main func()) (output string, err error) {
 	t.Helper()
+	return job(t, n, main, Command)
+}
+
+func job(t testing.TB, n int, main func(), command func(context.Context, int, string, ...string) *exec.Cmd) (output string, err error) {
+	t.Helper()
 	count, _ := jobs.LoadOrStore(t, new(int))
 	*count.(*int)++
 	t.Cleanup(func() { jobs.Delete(t) })
@@ -82,7 +87,7 @@ func Job(t testing.TB, n int, main func()) (output string, err error) {
 	args := []string{"-test.run=" + strings.Join(levels, "/"), "-test.v=" + strconv.FormatBool(testing.Verbose())}
 	ctx, cancel := context.WithTimeout(t.Context(), limit+time.Minute)
 	defer cancel()
-	cmd := Command(ctx, n, self, args...)
+	cmd := command(ctx, n, self, args...)
 	cmd.Env = append(os.Environ(), jobVariable+"="+job)
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, ctx.Err(), "the job did not end:\n%s", out)
@@ -116,7 +121,11 @@ func Command(ctx context.Context, n int, program string, args ...string) *exec.C
 	if IsOpenMPI() {
 		flags = "--mca pml ob1 --mca btl self,vader --mca plm isolated --mca oob_tcp_if_include lo --oversubscribe --bind-to none --allow-run-as-root"
 	}
-	cmd := exec.CommandContext(ctx, "mpirun", slices.Concat(strings.Fields(flags), []string{"-n", strconv.Itoa(n), program}, args)...)
+	return launcher(ctx, "mpirun", strings.Fields(flags), []string{"-n", strconv.Itoa(n), program}, args)
+}
+
+func launcher(ctx context.Context, name string, args ...[]string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, name, slices.Concat(args...)...)
 	// Unlike a kill, this lets mpirun end its ranks.
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 10 * time.Second
