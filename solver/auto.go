@@ -18,6 +18,8 @@ const (
 	dominant = 0.85
 	// narrowSpectrum is the least linop.Assembled.JacobiSpread at which it does.
 	narrowSpectrum = 0.08
+	// fewRanks is the most on which one sweep of ILU does about as much as on one rank.
+	fewRanks = 4
 	// longRestart is for GMRES on a matrix with many eigenvalues that its preconditioner misses, as an indefinite one has.
 	longRestart = 200
 )
@@ -170,7 +172,11 @@ func (pl *planner) addNonsymmetric(is linop.Properties) {
 		pl.addFGMRES(&classical, why)
 		return
 	}
-	pl.addFGMRES(&Config{Method: AMG, AMG: AMGConfig{Smoother: incomplete(pl.e)}}, why)
+	aggregation := AMGConfig{Smoother: incomplete(pl.e)}
+	if pl.e.Comm.Size() > fewRanks { // a sweep carries a flow across about one rank
+		aggregation.PreSweeps, aggregation.PostSweeps = new(2), new(2)
+	}
+	pl.addFGMRES(&Config{Method: AMG, AMG: aggregation}, why)
 	pl.addFGMRES(&classical, why)
 	pl.addFGMRES(&scaled, why)
 }

@@ -14,6 +14,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/weir/weir/comm"
+	"github.com/weir/weir/device"
 	"github.com/weir/weir/internal/test/data"
 	"github.com/weir/weir/internal/test/ranks"
 	"github.com/weir/weir/internal/test/testenv"
@@ -311,6 +312,42 @@ func TestGMRESOnRanksHasTwoReductionsAStepAndTheAccuracyOfOneRank(t *testing.T) 
 		assert.InDelta(t, alone.Iterations, result.Iterations, 3)
 		assert.EqualValues(t, 2*50, seen[50]-seen[0])
 	})
+}
+
+func TestAFlowAcrossManyRanksTakesFewMoreIterations(t *testing.T) {
+	t.Parallel()
+	a := flow{n: 48, velocity: whirl(1e4)}.matrix()
+	b := noise(rows(a), 1)
+	c := solver.Config{Method: solver.FGMRES, Preconditioner: &solver.Config{AMG: solver.AMGConfig{
+		Coarsening: solver.HMIS, Smoother: &solver.Config{Method: solver.ILU0, Order: solver.Natural},
+	}}}
+	_, alone := setUp(t, testenv.Host(t), a, c).converge(t, b)
+	onHosts(t, 16, func(t testing.TB, r rank) {
+		_, result := r.cut(a).setUp(t, r.open(t), c).converge(t, b)
+		assert.LessOrEqual(t, result.Iterations, alone.Iterations*14/10, "alone: %d", alone.Iterations)
+	})
+}
+
+// Each rank has one line of the grid, so two layers of overlap reach all three.
+func TestILUWhoseOverlapCoversTheMatrixIsThatOfOneRank(t *testing.T) {
+	t.Parallel()
+	a := assemble(12, func(i int, add func(int, float64)) {
+		add(i, 5)
+		for _, j := range []int{i - 4, i ^ 1, i + 4} {
+			if j >= 0 && j < 12 {
+				add(j, -1-float64(j%3)/4)
+			}
+		}
+	})
+	b, c := noise(12, 1), solver.Config{Method: solver.GMRES, Preconditioner: &solver.Config{Method: solver.ILU0, Order: solver.Natural}}
+	for blockSize, open := range map[int]func(testing.TB) *device.Device{1: testenv.GPU, 2: testenv.Host} {
+		want := setUp(t, testenv.Host(t), a, c, solver.WithBlockSize(blockSize)).after(t, 1, b)
+		ranks.Run(t, 4, func(t testing.TB, world comm.Comm) {
+			r := rank{world, open(t)}
+			s := r.cut(a, 1, 0, 1, 1).setUp(t, r.open(t), c, solver.WithBlockSize(blockSize))
+			require.InDeltaSlice(t, s.own(want), s.after(t, 1, s.own(b)), 1e-12)
+		})
+	}
 }
 
 // The vectors are those of a plate that bends: without them all, multigrid does not see its smooth modes.

@@ -18,8 +18,8 @@ import (
 const (
 	// tolerable is the share of the links between nodes that may be cut before New looks for a better partition.
 	tolerable = 0.05
-	// A partition is worth the move if it cuts at most gain times the links, and no part is over imbalance times the mean.
-	gain, imbalance = 0.5, 1.2
+	// imbalance is the most nodes that a rank may get, over the mean.
+	imbalance = 1.2
 )
 
 // Options says what is known of a matrix beside its entries.
@@ -41,8 +41,9 @@ type Plan struct {
 	arrived []int   // how many nodes come from each rank
 }
 
-// New plans for a square matrix, of which each rank of c gives its rows. It returns nil
-// if they are well placed already, or if it finds nothing that halves the links between ranks.
+// New plans for a square matrix, of which each rank of c gives its rows. It returns nil unless it
+// can cut the share of the entries that join two ranks to a third, or by a quarter of all entries. An order that
+// is nearly as good often follows the physics, and suits the smoothers better.
 func New(ctx context.Context, c comm.Comm, a *sparse.Rows, o Options) (p *Plan, err error) {
 	if errs.Missing(c) {
 		return nil, errs.Invalid("nil communicator")
@@ -86,7 +87,7 @@ func choose(ctx context.Context, g *graph, axes [][]float64) (*Plan, error) {
 		if err != nil {
 			return nil, err
 		}
-		if after <= gain*before && largest <= imbalance*float64(g.all())/float64(g.comm.Size())+1 {
+		if (after <= before/3 || after <= before-0.25) && largest <= imbalance*float64(g.all())/float64(g.comm.Size())+1 {
 			p := &Plan{Before: before, After: after, nodes: g.nodes, owners: owners}
 			return p, p.number(ctx)
 		}

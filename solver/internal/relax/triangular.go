@@ -10,7 +10,7 @@ import (
 )
 
 // Triangular is the step x += ωM⁻¹(b − Ax), with M = D + L or, if it goes backward too,
-// M = (D + L)D⁻¹(D + U). M has no entries between ranks, so among those it is Jacobi's step.
+// M = (D + L)D⁻¹(D + U). Each rank has its own M, so among ranks it is Jacobi's step.
 type Triangular struct {
 	a            linop.Op
 	inverse      linop.Diagonal // D⁻¹
@@ -18,12 +18,25 @@ type Triangular struct {
 	classes      []ops.Ints     // the scalar rows of each colour, or nil for a serial sweep
 	omega        float64
 	backward     bool
+	subdomain    *dist.Subdomain // that M is of, or nil for this rank's rows
 }
 
 // New is a method.Factory.
 func (t *Triangular) New(e *local.Env) method.Stepper {
-	y := e.Vec(linop.Rows(t.a))
+	s := t.subdomain
+	if s == nil {
+		return method.Correction(e, t.a, t.omega, t.solve(e, e.Vec(linop.Rows(t.a))))
+	}
+	long, scratch, solve := e.Vec(s.Len()), e.Doubles(s.Ghosts()), t.solve(e, e.Vec(s.Len()))
 	return method.Correction(e, t.a, t.omega, linop.Func(func(r ops.Vec) ops.Vec {
+		s.Extend(e, long, r, scratch)
+		return s.Own(solve(long))
+	}))
+}
+
+// solve returns M⁻¹, which writes to y.
+func (t *Triangular) solve(e *local.Env, y ops.Vec) linop.Func {
+	return func(r ops.Vec) ops.Vec {
 		// y = (I + D⁻¹L)⁻¹D⁻¹r, then y = (I + D⁻¹U)⁻¹y
 		t.inverse.Mul(e, y, 1, r)
 		t.substitute(e, t.lower, y, false)
@@ -31,7 +44,7 @@ func (t *Triangular) New(e *local.Env) method.Stepper {
 			t.substitute(e, t.upper, y, true)
 		}
 		return y
-	}))
+	}
 }
 
 // substitute skips the colour that comes first, whose rows are empty.
@@ -87,7 +100,7 @@ func factor(e *local.Env, a *linop.Assembled, m ops.Matrix, o Order, update ops.
 		t.inverse.Points = e.Vec(m.Rows)
 		e.Copy(t.inverse.Points, inverse)
 	} else {
-		t.inverse.Blocks = dist.ToSELL(e, dist.BlockDiagonal(tmp, a.CSR.Layout, n, inverse), false)
+		t.inverse.Blocks = dist.ToSELL(e, dist.BlockDiagonal(tmp, dist.NewLayout(e, m.Rows), n, inverse), false)
 		t.classes, m = scalarRows(e, c, n), e.Stages.Expand(tmp.Scope, m)
 	}
 	t.lower = e.Stages.Triangular(e.Scope, m, c.Of, n, false)
@@ -116,8 +129,15 @@ func GaussSeidel(e *local.Env, a *linop.Assembled, o Order, omega float64, symme
 	return t
 }
 
+// overlap is how many layers of its neighbours' rows a rank's ILU takes in.
+const overlap = 2
+
 // ILU returns the incomplete factorisation that agrees with A on all of its pattern, ILU(0),
 // or if diagonalOnly, the one that takes L and U from A unchanged and agrees with it on the diagonal, DILU.
+//
+// A flow that crosses ranks would stop at each border. So each rank factors some of its neighbours' rows too, and keeps
+// its own part of the answer: restricted additive Schwarz (Cai and Sarkis, 1999). That is not done by colours, on which
+// neighbours would disagree, nor where CG may need M to be symmetric.
 func ILU(e *local.Env, a *linop.Assembled, o Order, omega float64, diagonalOnly bool) *Triangular {
 	if a.BlockSize() > a.Parts {
 		tmp := e.Sub()
@@ -128,7 +148,14 @@ func ILU(e *local.Env, a *linop.Assembled, o Order, omega float64, diagonalOnly 
 	if diagonalOnly {
 		update = ops.DiagonalEntries
 	}
-	t := factor(e, a, a.CSR.Matrix, o, update, 1, true)
-	t.omega = omega
+	tmp := e.Sub()
+	defer tmp.Close()
+	var subdomain *dist.Subdomain
+	m := a.CSR.Matrix
+	if !e.Alone() && o == Natural && !a.Properties().MayBeDefinite() {
+		subdomain, m = dist.NewSubdomain(e, tmp, a.CSR, overlap)
+	}
+	t := factor(e, a, m, o, update, 1, true)
+	t.omega, t.subdomain = omega, subdomain
 	return t
 }
