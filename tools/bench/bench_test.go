@@ -115,6 +115,22 @@ func TestRanksMeetHypresDefaultAndMustAllTakePart(t *testing.T) {
 	assert.Contains(t, out, "| aniso2d:500 |", "the table after a failed one")
 }
 
+func TestTwoRanksAreHeldToASpeedUpInEachPhase(t *testing.T) {
+	r := newRig(t, solves)
+	r.onPath(t, "mpirun", `until [ $1 = -n ]; do shift; done; echo '{"ranks": '$2', "setup_seconds": '$((4 - $2))', "solve_seconds": '$((4 / $2))'}'`)
+	out, err := r.bench("-table", "speedup")
+	require.NoError(t, err)
+	assert.Contains(t, out, "| set-up | 3.000 | 2.000 | 1.50× | ≥ 1.6 MISSED |\n| solve | 4.000 | 2.000 | 2.00× | ≥ 1.6 met |")
+}
+
+func TestEachDoublingOfTheRanksIsSetBesideTheLast(t *testing.T) {
+	r := newRig(t, solves)
+	r.onPath(t, "mpirun", `until [ $1 = -n ]; do shift; done; [ -s "$5" ] && echo '{"ranks": '$2', "peak_rss_bytes": '$((67108864 / $2))'}'`)
+	out, err := r.bench("-table", "shares", "-shrink", "20")
+	require.NoError(t, err)
+	assert.Contains(t, out, "| 4 | 16 | 0.50 |\n| 8 | 8 | 0.50 |")
+}
+
 func TestEachProductIsAShareOfTheTriad(t *testing.T) {
 	r := newRig(t, solves)
 	r.onPath(t, "kernels", `case $4 in

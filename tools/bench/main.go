@@ -99,6 +99,8 @@ var makers = []maker{
 	{"product", (*bench).productTable},
 	{"systems", (*bench).systemsTable},
 	{"ranks", (*bench).ranksTable},
+	{"speedup", (*bench).speedupTable},
+	{"shares", (*bench).sharesTable},
 	{"c", (*bench).cTable},
 	{"counts", (*bench).countsTable},
 }

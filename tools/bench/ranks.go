@@ -7,20 +7,69 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 )
 
 const (
-	speedupTarget = 1.6
+	ranksTarget      = 1
+	rankMemoryTarget = 0.65
+	speedupTarget    = 1.6
+	doublingTarget   = 0.75
 	// fileSide gives the 7-point grid ten million entries.
 	fileSide = 113
 )
 
 // mpiWeir returns a weir for mpirun, or "" if there is no mpirun or the row is not wanted.
 func (b *bench) mpiWeir(row string) (string, error) {
-	if _, err := exec.LookPath("mpirun"); err != nil || !b.rows.MatchString(row) {
-		return "", nil //nolint:nilerr // the table of ranks says so
+	if !b.rows.MatchString(row) {
+		return "", nil
+	}
+	if _, err := exec.LookPath("mpirun"); err != nil {
+		b.note("ranks are not measured: %v", err)
+		return "", nil
 	}
 	return b.weirWith("mpi")
+}
+
+// onRanks keeps the job to this machine, with the flags that hypre's has. The
+// system gives mpirun the peak memory of the largest process that it waited for.
+func onRanks(n int, weir string, args []string) contender {
+	flags := strings.Fields("--mca pml ob1 --mca btl self,vader --mca plm isolated --mca oob_tcp_if_include lo --oversubscribe -x GOMAXPROCS=1")
+	if os.Getuid() == 0 {
+		flags = append(flags, "--allow-run-as-root")
+	}
+	run := converged(program("mpirun", slices.Concat(flags, []string{"-n", fmt.Sprint(n), weir}, args)...))
+	return func() (report, error) {
+		r, err := run()
+		if err == nil && r.Ranks != float64(n) {
+			err = fmt.Errorf("%s solved on %g ranks, but mpirun started %d", weir, r.Ranks, n)
+		}
+		return r, err
+	}
+}
+
+func (b *bench) ranksTable() (*table, error) {
+	name := b.name(headline)
+	t := &table{
+		title: "Seconds of set-up + solve of " + name + " on single-threaded MPI ranks, and (iterations). Memory is the largest rank's:",
+		heads: []string{"Program", "Time", "Ratio", "Target", "Rank MiB", "Share", "Target"},
+	}
+	weir, err := b.mpiWeir(name)
+	if weir == "" {
+		return t, err
+	}
+	b.note("solving %s on ranks", name)
+	r, err := best(b.rounds, seconds, onRanks(1, weir, solveArgs(name)), onRanks(cores, weir, solveArgs(name)), b.hypre(name, "default"))
+	if err != nil {
+		return nil, err
+	}
+	ratio, share := seconds(r[2])/seconds(r[1]), r[1].Resident/r[0].Resident
+	t.add("Weir, one rank", timing(r[0]), "", "", mebibytes(r[0].Resident), "", "")
+	t.add("Weir, two ranks", timing(r[1]), times(ratio), atLeast(ratio, b.sized(ranksTarget)),
+		mebibytes(r[1].Resident), figure("%.2f", share), atMost(share, b.sized(rankMemoryTarget)))
+	t.add("hypre default, two ranks", timing(r[2]), "", "", "", "", "")
+	return t, nil
 }
 
 func (b *bench) speedupTable() (*table, error) {
@@ -34,7 +83,7 @@ func (b *bench) speedupTable() (*table, error) {
 		return t, err
 	}
 	b.note("solving %s on one rank and on two", name)
-	r, err := alternate(b.rounds, onRanks(1, weir, name), onRanks(2, weir, name))
+	r, err := alternate(b.rounds, onRanks(1, weir, solveArgs(name)), onRanks(2, weir, solveArgs(name)))
 	if err != nil {
 		return nil, err
 	}
@@ -63,11 +112,11 @@ func (b *bench) sharesTable() (*table, error) {
 	last := missing
 	for _, n := range []int{1, 2, 4, 8} {
 		b.note("reading a file on %d ranks", n)
-		r, err := onRanksWith(n, weir, "solve", path, "--device", "host", "--json")()
+		r, err := onRanks(n, weir, []string{"solve", path, "--device", "host", "--json"})()
 		if err != nil {
 			return nil, err
 		}
-		t.add(fmt.Sprint(n), mebibytes(r.Resident), figure("%.2f", r.Resident/last), atMost(r.Resident/last, b.sized(0.75)))
+		t.add(fmt.Sprint(n), mebibytes(r.Resident), figure("%.2f", r.Resident/last), atMost(r.Resident/last, b.sized(doublingTarget)))
 		last = r.Resident
 	}
 	return t, nil

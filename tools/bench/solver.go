@@ -3,8 +3,6 @@ package main
 import (
 	"fmt"
 	"maps"
-	"os"
-	"os/exec"
 	"slices"
 	"strings"
 )
@@ -31,8 +29,6 @@ const (
 	refreshTarget    = 0.3
 	randomTarget     = 1.3
 	productTarget    = 0.8
-	ranksTarget      = 1
-	rankMemoryTarget = 0.65
 
 	mib = 1 << 20
 )
@@ -187,51 +183,4 @@ func (b *bench) productTable() (*table, error) {
 		t.add(name, figure("%.2f", rates[name]/1000), figure("%.2f", share), atLeast(share, productTarget))
 	}
 	return t, nil
-}
-
-func (b *bench) ranksTable() (*table, error) {
-	name := b.name(headline)
-	t := &table{
-		title: "Seconds of set-up + solve of " + name + " on single-threaded MPI ranks, and (iterations). Memory is the largest rank's:",
-		heads: []string{"Program", "Time", "Ratio", "Target", "Rank MiB", "Share", "Target"},
-	}
-	if !b.rows.MatchString(name) {
-		return t, nil
-	}
-	if _, err := exec.LookPath("mpirun"); err != nil {
-		b.note("ranks are not measured: %v", err)
-		return t, nil
-	}
-	weir, err := b.weirWith("mpi")
-	if err != nil {
-		return nil, err
-	}
-	b.note("solving %s on ranks", name)
-	r, err := best(b.rounds, seconds, onRanks(1, weir, name), onRanks(cores, weir, name), b.hypre(name, "default"))
-	if err != nil {
-		return nil, err
-	}
-	ratio, share := seconds(r[2])/seconds(r[1]), r[1].Resident/r[0].Resident
-	t.add("Weir, one rank", timing(r[0]), "", "", mebibytes(r[0].Resident), "", "")
-	t.add("Weir, two ranks", timing(r[1]), times(ratio), atLeast(ratio, b.sized(ranksTarget)),
-		mebibytes(r[1].Resident), figure("%.2f", share), atMost(share, b.sized(rankMemoryTarget)))
-	t.add("hypre default, two ranks", timing(r[2]), "", "", "", "", "")
-	return t, nil
-}
-
-// onRanks keeps the job to this machine, with the flags that hypre's has. The
-// system gives mpirun the peak memory of the largest process that it waited for.
-func onRanks(n int, weir, problem string) contender {
-	args := strings.Fields("--mca pml ob1 --mca btl self,vader --mca plm isolated --mca oob_tcp_if_include lo -x GOMAXPROCS=1")
-	if os.Getuid() == 0 {
-		args = append(args, "--allow-run-as-root")
-	}
-	run := converged(program("mpirun", slices.Concat(args, []string{"-n", fmt.Sprint(n), weir}, solveArgs(problem))...))
-	return func() (report, error) {
-		r, err := run()
-		if err == nil && r.Ranks != float64(n) {
-			err = fmt.Errorf("%s solved on %g ranks, but mpirun started %d", weir, r.Ranks, n)
-		}
-		return r, err
-	}
 }
