@@ -147,7 +147,8 @@ func (j *eigenJob) searchOn(ctx context.Context, d *device.Device, r *eigenRepor
 	if !j.json && len(r.Eigenvalues) > 0 {
 		j.printf("%s\n", j.heading(d))
 	}
-	if err = classify(host.blame(err)); j.wantsOut && (err == nil || errors.Is(err, solver.ErrNotConverged)) {
+	err = classify(host.blame(err))
+	if j.wantsOut && (err == nil || errors.Is(err, solver.ErrNotConverged)) {
 		err = errors.Join(err, j.writeOut(ctx, v, r.Rows, err != nil && ctx.Err() != nil))
 	}
 	return err

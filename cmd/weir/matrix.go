@@ -140,7 +140,8 @@ func (j *matrixJob) settleBlockSize(m *matrix, coords *mtx.Array) error {
 	if j.blockSize == 0 && m.blockSize > sparse.MaxBlockSize {
 		j.warn(m.name, fmt.Sprintf("its blocks of %d rows are over the limit of %d, and are taken as scalars", m.blockSize, sparse.MaxBlockSize))
 	}
-	switch m.blockSize = j.blockSizeFor(m.rows, m.blockSize, coords); {
+	m.blockSize = j.blockSizeFor(m.rows, m.blockSize, coords)
+	switch {
 	case m.rows%m.blockSize != 0:
 		return fmt.Errorf("--block-size %d does not divide the %d rows of %s", m.blockSize, m.rows, m.name)
 	case coords != nil && (coords.Cols < 1 || coords.Cols > 3):

@@ -67,9 +67,10 @@ Given a list of devices, or built with -tags mpi and started by mpirun, it split
 
 func (j *solveJob) check(cmd *cobra.Command, args []string) error {
 	j.precision = strings.ToLower(strings.TrimSpace(j.precision))
-	switch err := j.matrixJob.check(cmd, args, "b goes after --rhs", j.printConfig); {
-	case err != nil:
+	if err := j.matrixJob.check(cmd, args, "b goes after --rhs", j.printConfig); err != nil {
 		return err
+	}
+	switch {
 	case !slices.Contains(precisions, j.precision):
 		return fmt.Errorf("--precision: %s is not float64, float32 or mixed", cite.Quote(j.precision))
 	case j.printConfig && j.out+j.html != "":
@@ -134,12 +135,14 @@ func (j *solveJob) solveOn(ctx context.Context, d *device.Device, r *solveRecord
 	var sys system
 	hasMatrix := j.path+j.problem != ""
 	err = j.jointly(func() (err error) {
-		if settings, err = j.settings(ctx); err == nil && hasMatrix {
+		settings, err = j.settings(ctx)
+		if err == nil && hasMatrix {
 			sys, err = j.readSystem(ctx, settings)
 		}
 		return interrupted(err)
 	})
-	if r.end("read"); err != nil {
+	r.end("read")
+	if err != nil {
 		return err
 	}
 	j.notePlan(&r.jobReport)
@@ -205,7 +208,8 @@ func (j *solveJob) setUp(ctx context.Context, resources *solver.Resources, s *so
 
 func (j *solveJob) iterate(ctx context.Context, s *solver.Solver, sys *system, r *solveRecord) error {
 	solve := solveAs[float64]
-	switch single, isComplex := j.precision == "float32", sys.x.isComplex(); {
+	single, isComplex := j.precision == "float32", sys.x.isComplex()
+	switch {
 	case single && isComplex:
 		solve = solveAs[complex64]
 	case single:

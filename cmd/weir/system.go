@@ -35,7 +35,8 @@ func (j *solveJob) readSystem(ctx context.Context, settings amgx.File) (s system
 		return s, errors.New("--precision float32: b or the guess has a value too large for it")
 	}
 	single := j.precision != "float64"
-	if err = s.a.chooseType(s.x.isComplex(), single); err == nil && single && (rounds(s.a.re) || rounds(s.a.im)) {
+	err = s.a.chooseType(s.x.isComplex(), single)
+	if err == nil && single && (rounds(s.a.re) || rounds(s.a.im)) {
 		j.warn(s.a.name, "its entries are rounded to single precision, and the residual is that of the rounded matrix")
 	}
 	return s, err

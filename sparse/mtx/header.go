@@ -41,7 +41,8 @@ func (h *header) readHeader(s *scanner) error {
 	var bannered bool
 	for {
 		var ok bool
-		if s.rest, ok = s.lines.Next(); !ok {
+		s.rest, ok = s.lines.Next()
+		if !ok {
 			if bannered {
 				return s.fail("the file is truncated: it ends before the size line")
 			}
@@ -56,7 +57,8 @@ func (h *header) readHeader(s *scanner) error {
 			continue
 		}
 		var err error
-		switch directive := bytes.HasPrefix(line, []byte("%%")) && line[2] > ' '; {
+		directive := bytes.HasPrefix(line, []byte("%%")) && line[2] > ' '
+		switch {
 		case words[0] == "matrixmarket" && !bannered:
 			bannered, err = true, h.readBanner(s, words[1:])
 		case words[0] == "matrixnvamg" && !bannered:
@@ -88,10 +90,11 @@ func (h *header) readBanner(s *scanner, words []string) error {
 	}
 	h.bannerLine = s.lines.Number()
 	object, format, field, symmetry := words[0], words[1], words[2], words[3]
-	if h.vector = object == "vector"; !h.vector && object != "matrix" {
+	h.vector, h.array = object == "vector", format == "array"
+	if !h.vector && object != "matrix" {
 		return s.fail("the banner's object is %s, not matrix or vector", cite.Quote(object))
 	}
-	if h.array = format == "array"; !h.array && format != "coordinate" {
+	if !h.array && format != "coordinate" {
 		return s.fail("the banner's format is %s, not coordinate or array", cite.Quote(format))
 	}
 	switch field {
@@ -177,7 +180,8 @@ func (h *header) readSize(s *scanner) (err error) {
 		h.count = h.rows * (h.rows + int(h.mirror)) / 2
 	}
 
-	switch square := h.rows == h.cols && h.blockRows == h.blockCols; {
+	square := h.rows == h.cols && h.blockRows == h.blockCols
+	switch {
 	case h.count > sparse.MaxSize:
 		return s.fail("the size line claims %d entries, over the limit of %d", h.count, sparse.MaxSize)
 	case h.rows%h.blockRows != 0 || h.cols%h.blockCols != 0:

@@ -87,7 +87,8 @@ func read[T any](r io.Reader, convert func(*file) (*T, error), instead string) (
 	if f.complex && instead != "" {
 		return nil, nil, &ParseError{f.bannerLine, "the values are complex, which " + instead + " reads"}
 	}
-	if re, err = convert(f); err == nil && f.complex {
+	re, err = convert(f)
+	if err == nil && f.complex {
 		im, err = convert(f.other)
 	}
 	if err != nil {

@@ -28,7 +28,8 @@ type scanner struct {
 func (s *scanner) nextLine() bool {
 	for {
 		var ok bool
-		if s.rest, ok = s.lines.Next(); !ok || s.more() {
+		s.rest, ok = s.lines.Next()
+		if !ok || s.more() {
 			return ok
 		}
 	}

@@ -48,7 +48,8 @@ func ReadShare(ctx context.Context, c comm.Comm, r io.Reader, unit func(rows, bl
 		if f.rows != f.cols {
 			return f.fail("the size line gives %d rows and %d columns, but only a square matrix can be shared", f.rows, f.cols)
 		}
-		if re, err = f.share(); err == nil && f.complex {
+		re, err = f.share()
+		if err == nil && f.complex {
 			im, err = f.other.share()
 		}
 		return err
@@ -86,7 +87,8 @@ type dealer struct {
 
 // deal sets f's own rows, and returns each rank's first and then the number of all.
 func (d *dealer) deal(f *file) (starts []int) {
-	if f.lo, f.hi = 0, f.rows; d == nil {
+	if d == nil {
+		f.lo, f.hi = 0, f.rows
 		return nil
 	}
 	unit, ranks := f.blockRows, d.comm.Size()
@@ -115,8 +117,8 @@ const batch = 1 << 16
 func (d *dealer) parsePart(ctx context.Context, r io.Reader) (*file, error) {
 	c := d.comm
 	f, s, size := openPart(r, c.Rank(), c.Size())
-	alike := []float64{float64(size), -float64(size), float64(f.count), -float64(f.count), float64(f.rows), -float64(f.rows)}
-	if err := c.Max(ctx, alike); err != nil || size == 0 || alike[0]+alike[1]+alike[2]+alike[3]+alike[4]+alike[5] != 0 {
+	same, err := alike(ctx, c, float64(size), float64(f.count), float64(f.rows))
+	if err != nil || !same || size == 0 {
 		return nil, err
 	}
 	starts, parts := d.deal(f), []*file{f}
@@ -131,17 +133,21 @@ func (d *dealer) parsePart(ctx context.Context, r io.Reader) (*file, error) {
 		f.entries, s.imaginary = f.entries[:0], s.imaginary[:0]
 		for fault == nil && len(f.entries) < batch && s.nextLine() {
 			var e entry
-			if e, fault = f.readEntry(s); fault == nil && f.mirror != 0 {
+			e, fault = f.readEntry(s)
+			if fault == nil && f.mirror != 0 {
 				fault = f.checkSymmetry(s, e, &sides)
 			}
 			f.entries = append(f.entries, e)
 		}
 		flag := func(on bool) float64 { return map[bool]float64{true: 1}[on] }
 		sums := []float64{float64(len(f.entries)), flag(fault != nil || s.readError() != nil), flag(sides.lower), flag(sides.upper)}
-		err := c.Sum(ctx, sums)
-		total, last = total+int(sums[0]), total
-		if err != nil || sums[1] > 0 || sums[2]*sums[3] > 0 || total > f.count || total == last && total < f.count {
+		if err := c.Sum(ctx, sums); err != nil {
 			return nil, err
+		}
+		total, last = total+int(sums[0]), total
+		faulty, bothTriangles, truncated := sums[1] > 0, sums[2] > 0 && sums[3] > 0, total == last && total < f.count
+		if faulty || bothTriangles || truncated || total > f.count {
+			return nil, nil
 		}
 		for p := range parts {
 			in, err := alltoall.Send(ctx, c, f.byOwner(starts))
@@ -162,13 +168,28 @@ func (d *dealer) parsePart(ctx context.Context, r io.Reader) (*file, error) {
 	return f, nil
 }
 
+// alike reports whether all ranks give the same values.
+func alike(ctx context.Context, c comm.Comm, values ...float64) (bool, error) {
+	bounds := slices.Clone(values) // the largest of each, and then minus the least
+	for _, v := range values {
+		bounds = append(bounds, -v)
+	}
+	err := c.Max(ctx, bounds)
+	for k := range values {
+		if bounds[k] != -bounds[len(values)+k] {
+			return false, err
+		}
+	}
+	return true, err
+}
+
 // byOwner lists f's entries for each rank that wants them.
 func (f *file) byOwner(starts []int) [][]entry {
 	lists, owner := make([][]entry, len(starts)-1), func(i int32) int { return sort.SearchInts(starts, int(i)+1) - 1 }
 	for _, e := range f.entries {
-		rank := owner(e.row)
+		rank, other := owner(e.row), owner(e.col)
 		lists[rank] = append(lists[rank], e)
-		if other := owner(e.col); f.mirror != 0 && other != rank {
+		if f.mirror != 0 && other != rank {
 			lists[other] = append(lists[other], e)
 		}
 	}
@@ -209,9 +230,10 @@ func openPart(r io.Reader, rank, ranks int) (f *file, s *scanner, size int64) {
 		return f, nil, 0
 	}
 	if rank > 0 {
-		if s = stretch(rank); s == nil {
-			return f, nil, 0
-		}
+		s = stretch(rank)
+	}
+	if s == nil {
+		return f, nil, 0
 	}
 	return f, s, size
 }
@@ -224,7 +246,8 @@ func lineAfter(r io.ReaderAt, at int64) int64 {
 		if err != nil {
 			break
 		}
-		if at++; c == '\n' || c == '\r' {
+		at++
+		if c == '\n' || c == '\r' {
 			break
 		}
 	}

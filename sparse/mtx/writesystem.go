@@ -77,7 +77,8 @@ func inBlocks(w io.Writer, re, im *System) (*blockSystem, error) {
 	for node := range rows / s.size {
 		row = row[:0]
 		for _, j := range columns[offsets[node*s.size]:offsets[(node+1)*s.size]] {
-			if j /= int32(s.size); int(j) != node || !re.SeparateDiagonal {
+			j /= int32(s.size)
+			if int(j) != node || !re.SeparateDiagonal {
 				row = append(row, j)
 			}
 		}
