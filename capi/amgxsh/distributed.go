@@ -101,9 +101,12 @@ func (p partition) read(ranks comm.Comm, total int, wide bool) (places []int32, 
 	if p.kind == partitionVector && p.data != 0 {
 		owners = foreign.Copy[int32]("the partition vector", p.data, total)
 	}
-	switch err = agreeOnOwners(ranks, owners); {
-	case err != nil || p.data == 0:
+	if err := agreeOnOwners(ranks, owners); err != nil {
 		return nil, nil, err
+	}
+	switch {
+	case p.data == 0:
+		return nil, nil, nil
 	case owners != nil:
 		return positions(owners, ranks.Size())
 	case wide:

@@ -8,7 +8,6 @@ import "C"
 
 import (
 	"bytes"
-	"cmp"
 	"os"
 
 	"github.com/weir/weir/capi/internal/foreign"
@@ -116,8 +115,11 @@ func (m *matrix) rowNames(p filePartition) ([]int32, error) {
 		return nil, err
 	}
 	places, starts, err := positions(owners, m.ranks.Size())
-	if rank := m.ranks.Rank(); err != nil || int(starts[rank+1]-starts[rank]) != m.rows.n() {
-		return nil, cmp.Or(err, invalidf("the partition vector does not give this rank its %d rows", m.rows.n()))
+	if err != nil {
+		return nil, err
+	}
+	if rank := m.ranks.Rank(); int(starts[rank+1]-starts[rank]) != m.rows.n() {
+		return nil, invalidf("the partition vector does not give this rank its %d rows", m.rows.n())
 	}
 	names := make([]int32, len(places))
 	for i, place := range places {

@@ -86,7 +86,8 @@ func (typed[T]) rows(a blockCSR, first, cols int) (sparse.Matrix, error) {
 	values, diagonal := foreign.Reinterpret[T](a.values)[:len(columns)*a.bx*a.by], foreign.Reinterpret[T](a.diagonal)
 	plain, isPlain := any(values).([]float64)
 	isPlain = isPlain && a.bx == 1 && diagonal == nil // which saves several passes over the usual matrix
-	switch whole := cols == a.n(); {
+	whole := cols == a.n()
+	switch {
 	case whole && isPlain:
 		return sparse.NewCSR(cols, cols, a.offsets, columns, plain)
 	case whole:

@@ -45,7 +45,8 @@ func readSystemFile(c *config, m mode, path string) (*systemFile, error) {
 		f.block = block
 	}
 	rows, cols := re.Matrix.Dims()
-	switch f.n = rows / f.block; {
+	f.n = rows / f.block
+	switch {
 	case len(f.parts) > m.matrix.parts():
 		return nil, rcIOError.errorf("%s is complex, and the mode is real", path)
 	case rows != cols || rows == 0 || rows%f.block != 0:

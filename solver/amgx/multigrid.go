@@ -67,7 +67,8 @@ func (s *scope) classical(c *solver.AMGConfig) {
 		return
 	}
 	c.Interpolation = choose(s, "interpolator", "D1", interpolations)
-	if c.AggressiveLevels = s.whole("aggressive_levels", 0, 0, unbounded); c.AggressiveLevels > 0 {
+	c.AggressiveLevels = s.whole("aggressive_levels", 0, 0, unbounded)
+	if c.AggressiveLevels > 0 {
 		if name := s.name("aggressive_selector", "DEFAULT"); name != "DEFAULT" && name != selector {
 			s.note(s.at("aggressive_selector"), "taken as %s, since Weir has one selector for all levels", selector)
 		}

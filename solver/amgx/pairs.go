@@ -50,7 +50,8 @@ func (c *config) readPairs(source string) {
 			}
 			s := c.named(cmp.Or(within, "default"), prefix)
 			inner := c.named(cmp.Or(opens, "default"), pathOf("", opens)+":")
-			if version = cmp.Or(version, "1"); version == "1" {
+			version = cmp.Or(version, "1")
+			if version == "1" {
 				if s != c.top || inner != c.top {
 					c.fail(at, "scopes need config_version=2 as the first entry")
 				}
