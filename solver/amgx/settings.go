@@ -2,6 +2,7 @@ package amgx
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"maps"
 	"slices"
@@ -39,12 +40,24 @@ func (s Settings) WithString(config string) (Settings, error) {
 	return s.with(string(source))
 }
 
+// with drops the texts that later ones overwrite entirely, so that a new tolerance at each time step does not pile up.
 func (s Settings) with(source string) (Settings, error) {
-	s.texts = append(slices.Clip(s.texts), source)
-	if err := s.read().err; err != nil {
-		return Settings{}, err
+	c := newConfig()
+	var earlier [][]*setting
+	for _, old := range s.texts {
+		earlier = append(earlier, c.add(old))
 	}
-	return s, nil
+	c.add(source)
+	if c.err != nil {
+		return Settings{}, c.err
+	}
+	var kept []string
+	for i, settings := range earlier {
+		if slices.ContainsFunc(settings, func(v *setting) bool { return v.idle != overwritten }) {
+			kept = append(kept, s.texts[i])
+		}
+	}
+	return Settings{append(kept, source)}, nil
 }
 
 // asJSON returns source without its comments, in the same lines and columns, if it is JSON.
@@ -57,22 +70,26 @@ func asJSON(source string) (_ []byte, ok bool) {
 func (s Settings) read() *config {
 	c := newConfig()
 	for _, source := range s.texts {
-		openers := map[*scope]*setting{}
-		for _, named := range c.scopes {
-			openers[named], named.opener = named.opener, nil
-		}
-		if plain, ok := asJSON(source); ok {
-			c.readJSON(plain)
-		} else {
-			c.readPairs(source)
-		}
-		for named, earlier := range openers {
-			if named.opener == nil {
-				named.opener = earlier
-			}
-		}
+		c.add(source)
 	}
 	return c
+}
+
+// add reads one more text, which may open the scopes of earlier ones again, and returns its settings.
+func (c *config) add(source string) []*setting {
+	first, openers := len(c.settings), map[*scope]*setting{}
+	for _, named := range c.scopes {
+		openers[named], named.opener = named.opener, nil
+	}
+	if plain, ok := asJSON(source); ok {
+		c.readJSON(plain)
+	} else {
+		c.readPairs(source)
+	}
+	for named, earlier := range openers {
+		named.opener = cmp.Or(named.opener, earlier)
+	}
+	return c.settings[first:]
 }
 
 // File translates the settings. It gives no warning about the keys named, which the caller acts on itself.
@@ -97,7 +114,8 @@ func (s Settings) Value(path ...string) string {
 	c := s.read()
 	within, v := c.top, (*setting)(nil)
 	for _, key := range path {
-		if v, within = within.values[key], c.top; v != nil {
+		v, within = within.values[key], c.top
+		if v != nil {
 			within = v.inner
 		}
 	}

@@ -1,6 +1,7 @@
 package amgx_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -32,6 +33,21 @@ func TestLaterTextsOverrideAndReopenScopes(t *testing.T) {
 	assert.ErrorContains(t, err, "config_version=2")
 	_, err = first.WithString("max_levels=10\nmax_iters=10")
 	assert.ErrorContains(t, err, "not a number")
+}
+
+func TestOverwrittenTextsDoNotPileUp(t *testing.T) {
+	after := func(steps ...int) amgx.Settings {
+		s, err := amgx.Settings{}.WithString("config_version=2, solver(main)=PCG, main:max_iters=3")
+		require.NoError(t, err)
+		for _, step := range steps {
+			s, err = s.WithString(fmt.Sprintf("config_version=2, main:max_iters=%d", step))
+			require.NoError(t, err)
+		}
+		return s
+	}
+	assert.Equal(t, after(7), after(4, 5, 6, 7))
+	assert.Equal(t, "7", after(4, 7).Value("solver", "max_iters"))
+	assert.Equal(t, "PCG", after(4, 7).Value("solver"))
 }
 
 func TestSettingsJudgeMethodsOnlyWhenTranslated(t *testing.T) {
