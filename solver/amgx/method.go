@@ -128,8 +128,9 @@ func (s *scope) particulars(c *solver.Config, name string, depth int) {
 		c.Symmetric = s.flag("symmetric_GS")
 		s.require("GS_L1_variant", 0, "Weir has no l1 Gauss-Seidel")
 	case "MULTICOLOR_ILU":
-		if c.FillLevel = s.whole("ilu_sparsity_level", 0, 0, 100); c.FillLevel > 0 {
-			c.Method, c.Order = solver.ILU, solver.Multicolour
+		c.FillLevel = s.whole("ilu_sparsity_level", 0, 0, 100)
+		if c.FillLevel > 0 { // the fill is that of the rows' own order, and is of little use in any other
+			c.Method, c.Order = solver.ILU, solver.Natural
 		}
 	case "CHEBYSHEV":
 		c.Chebyshev = s.interval(c.Preconditioner != nil)

@@ -133,6 +133,20 @@ func TestTheMethodsThatNoShippedConfigUsesConverge(t *testing.T) {
 	}
 }
 
+func TestEachLevelOfFillSavesIterations(t *testing.T) {
+	const ilu = `config_version=2, solver(s)=PCG, s:monitor_residual=1, s:convergence=RELATIVE_INI, s:tolerance=1e-8,
+		s:preconditioner(p)=MULTICOLOR_ILU, p:max_iters=1, p:ilu_sparsity_level=`
+	a, err := gallery.Poisson2D(32)
+	require.NoError(t, err)
+	var iterations []int
+	for _, level := range []string{"0", "1", "2", "3"} {
+		result, _, err := solveOnes(t, testenv.Host(t), parse(t, ilu+level), a)
+		require.NoError(t, err)
+		iterations = append(iterations, result.Iterations)
+	}
+	assert.IsDecreasing(t, iterations)
+}
+
 // Without $WEIR_LONG it takes two of them.
 func TestEveryShippedConfigConvergesOnAGPULong(t *testing.T) {
 	a, err := gallery.Poisson2D(12) // just too large for the dense solver
