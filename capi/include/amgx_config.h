@@ -34,6 +34,11 @@ typedef enum {
 /* AMGX_GET_MODE_VAL(AMGX_VecPrecision, AMGX_mode_dFFI) is AMGX_vecFloat. */
 #define AMGX_GET_MODE_VAL(type, mode) ((type)((int)(mode) / (int)type##Base % (int)type##Size))
 
+#define AMGX_SET_MODE_VAL(type, mode, value) \
+  ((AMGX_Mode)((int)(mode) + (int)type##Base * ((int)(value) - (int)AMGX_GET_MODE_VAL(type, mode))))
+#define AMGX_ASSEMBLE_MODE(space, vector, matrix, index) \
+  ((int)(space) | (int)(vector) << 4 | (int)(matrix) << 8 | (int)(index) << 12)
+
 /* Host or device, then the vectors' type, the matrix's and the indices':
  * Double, Float, Z for double complex, C for float complex, Int. */
 typedef enum {
