@@ -137,7 +137,7 @@ func discard[T object](h handle) code {
 
 // create stores at out a handle of what build returns. If that fails it stores nothing, and programs rely on that.
 func create[T object](out address, build func() (T, error)) error {
-	h := foreign.At[handle]("the place for the handle", out)
+	h := foreign.Result[handle]("the place for the handle", out)
 	v, err := build()
 	if err == nil {
 		*h = foreign.NewHandle(v)
@@ -146,4 +146,4 @@ func create[T object](out address, build func() (T, error)) error {
 }
 
 // setInt stores a result.
-func setInt(name string, out address, v int) { *foreign.At[int32](name, out) = int32(v) }
+func setInt(name string, out address, v int) { *foreign.Result[int32](name, out) = int32(v) }

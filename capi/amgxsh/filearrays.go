@@ -34,7 +34,7 @@ func lend[T any](o *outputs, v []T) address {
 }
 
 func put[T any](o *outputs, name string, out address, v T) {
-	place := foreign.At[T](name, out)
+	place := foreign.Result[T](name, out)
 	o.stores = append(o.stores, func() { *place = v })
 }
 
@@ -42,12 +42,14 @@ func put[T any](o *outputs, name string, out address, v T) {
 func collect(fill func(*outputs)) error {
 	var o outputs
 	err := foreign.Try(func() error {
-		if fill(&o); o.err == nil {
-			for _, store := range o.stores {
-				store()
-			}
+		fill(&o)
+		if o.err != nil {
+			return o.err
 		}
-		return o.err
+		for _, store := range o.stores {
+			store()
+		}
+		return nil
 	})
 	for _, p := range o.arrays {
 		if err != nil {

@@ -49,7 +49,8 @@ func (m *matrix) unplace() error {
 }
 
 func (m *matrix) release() error {
-	if m.users--; m.users > 0 {
+	m.users--
+	if m.users > 0 {
 		return nil
 	}
 	return m.unplace()
@@ -178,12 +179,12 @@ func AMGX_matrix_get_nnz(h handle, nnz address) code {
 func AMGX_matrix_download_all(h handle, offsets, columns, values, diagonal address) code {
 	return with(h, func(m *matrix) error {
 		if diagonal != 0 || m.rows.diagonal != nil {
-			*foreign.At[address]("diagonal", diagonal) = 0
+			*foreign.Result[address]("diagonal", diagonal) = 0
 		}
 		err := cmp.Or(deliver(m.r, "row_ptrs", offsets, m.rows.offsets), deliver(m.r, "columns", columns, m.localColumns()),
 			deliver(m.r, "values", values, m.rows.values))
 		if err == nil && m.rows.diagonal != nil {
-			*foreign.At[address]("diagonal", diagonal), err = cCopy(m.rows.diagonal)
+			*foreign.Result[address]("diagonal", diagonal), err = cCopy(m.rows.diagonal)
 		}
 		return err
 	})

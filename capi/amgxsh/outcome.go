@@ -100,7 +100,7 @@ func AMGX_solver_get_iterations_number(h handle, iterations address) code {
 //export AMGX_solver_get_iteration_residual
 func AMGX_solver_get_iteration_residual(h handle, iteration, component int32, out address) code {
 	return with(h, func(s *solverState) error {
-		norm := foreign.At[float64]("norm", out)
+		norm := foreign.Result[float64]("norm", out)
 		*norm = -1
 		switch {
 		case !s.keepsHistory:

@@ -71,7 +71,7 @@ func AMGX_get_api_version(major, minor address) code {
 func AMGX_get_build_info_strings(version, date, clock address) code {
 	return call(func() error {
 		for k, out := range [...]address{version, date, clock} {
-			*foreign.At[address]("the place for a string", out) = buildInfo()[k]
+			*foreign.Result[address]("the place for a string", out) = buildInfo()[k]
 		}
 		return nil
 	})
@@ -83,7 +83,7 @@ func AMGX_get_error_string(c code, text address, room int32) code {
 		if room < 1 {
 			return invalidf("there is no room for the text")
 		}
-		out := foreign.View[byte]("text", text, min(int(room), len(c.Error())+1))
+		out := foreign.Output[byte]("text", text, min(int(room), len(c.Error())+1))
 		out[copy(out[:len(out)-1], c.Error())] = 0
 		return nil
 	})

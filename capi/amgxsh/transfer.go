@@ -45,7 +45,7 @@ func deliver[T any](r *resources, name string, p address, v []T) error {
 	if err != nil {
 		return err
 	} else if b == nil {
-		copy(foreign.View[T](name, p, len(v)), v)
+		copy(foreign.Output[T](name, p, len(v)), v)
 		return nil
 	}
 	return errors.Join(cmp.Or(b.CopyFrom(ctx, v, b.Stream()), b.Stream().Sync(ctx)), b.Close())

@@ -171,7 +171,7 @@ func AMGX_vector_download(h handle, values address) code {
 		if err != nil {
 			return err
 		} else if target == nil {
-			return v.bytes.CopyTo(ctx, foreign.View[byte]("values", values, v.bytes.Len()), v.stream)
+			return v.bytes.CopyTo(ctx, foreign.Output[byte]("values", values, v.bytes.Len()), v.stream)
 		}
 		return copyOnCard(target, v.bytes, target, v.stream)
 	})

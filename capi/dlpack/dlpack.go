@@ -102,7 +102,8 @@ func Export[T any](ctx context.Context, b *buffer.Buffer[T], l Layout, f Form, c
 	if b == nil {
 		return Tensor{}, invalidf("the buffer is nil")
 	}
-	if l.Type = cmp.Or(l.Type, typeOf[T]()); l.Shape == nil {
+	l.Type = cmp.Or(l.Type, typeOf[T]())
+	if l.Shape == nil {
 		l.Shape = []int64{int64(b.Len())}
 	}
 	on := cmp.Or(consumer, b.Stream())
@@ -147,8 +148,9 @@ func Import[T any](t Tensor, s *stream.Stream) (b *buffer.Buffer[T], l Layout, e
 			return invalidf("the elements are %+v, not %v", l.Type, reflect.TypeFor[T]())
 		}
 		p := h.data + uintptr(h.byteOffset)
-		if s.Device().Info().Host {
-			foreign.View[byte]("the tensor's data", p, size)
+		if s.Device().Info().Host && size > 0 { // only the ends, as the rest may be a file that is never read
+			foreign.At[byte]("the tensor's data", p)
+			foreign.At[byte]("the end of the tensor's data", p+uintptr(size)-1)
 		}
 		b, err = buffer.Wrap[T](device.Ptr(p), size/int(reflect.TypeFor[T]().Size()), s, func() {
 			if h.deleter != 0 {

@@ -148,7 +148,7 @@ func weir_buffer_describe(h handle, out address) status {
 		}
 		copy(info.shape[:], l.Shape)
 		copy(info.strides[:], l.Steps())
-		*foreign.At[bufferInfo]("info", out) = info
+		*foreign.Result[bufferInfo]("info", out) = info
 		return nil
 	})
 }

@@ -85,7 +85,7 @@ func with[T any](h handle, fn func(T) error) status {
 
 // result clears the place for a handle or an address, and returns it.
 func result(out address) *uintptr {
-	place := foreign.At[uintptr]("the place for the result", out)
+	place := foreign.Result[uintptr]("the place for the result", out)
 	*place = 0
 	return place
 }

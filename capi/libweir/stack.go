@@ -112,7 +112,7 @@ func weir_stack_stats(h handle, out address) status {
 	return with(h, func(m *memory) error {
 		r, _ := mr.As[mr.Reporter](m.stack) // every base is one
 		s := r.Stats()
-		*foreign.At[[5]int]("stats", out) = [5]int{s.LiveBlocks, s.LiveBytes, s.ReservedBytes, s.PeakReservedBytes, s.LargestFree}
+		*foreign.Result[[5]int]("stats", out) = [5]int{s.LiveBlocks, s.LiveBytes, s.ReservedBytes, s.PeakReservedBytes, s.LargestFree}
 		return nil
 	})
 }

@@ -3,6 +3,7 @@
 #include <fenv.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -30,6 +31,12 @@ static void handlers(objects o) {
   signal(SIGINT, tick);
   OK(AMGX_install_signal_handler());
   GIVES(AMGX_RC_BAD_PARAMETERS, AMGX_vector_upload(o.b, N, 1, (void *)0x7000));
+  char *read_only = mmap(NULL, 3 << 20, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  mprotect(read_only + (2 << 20), 1 << 16, PROT_NONE);
+  GIVES(AMGX_RC_BAD_PARAMETERS, AMGX_vector_upload(o.x, (3 << 20) / sizeof(double), 1, read_only));
+  GIVES(AMGX_RC_BAD_PARAMETERS, AMGX_vector_download(o.b, read_only));
+  GIVES(AMGX_RC_BAD_PARAMETERS, AMGX_matrix_get_nnz(o.A, (int *)read_only));
+  CHECK(weir_default_stack((weir_stack *)read_only, 0) == WEIR_INVALID);
   if (!sigsetjmp(after_fault, 1)) crash(), CHECK(!"the fault was handled");
   raise(SIGINT);
   CHECK(ticks == 1);

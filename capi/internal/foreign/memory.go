@@ -46,26 +46,53 @@ func Try(fn func() error) (err error) {
 }
 
 // View returns the n elements at p, which the argument of that name gave. With none, p may be anything.
-func View[T any](name string, p uintptr, n int) []T {
+func View[T any](name string, p uintptr, n int) []T { return checked[T](name, p, n, false) }
+
+// Output is View for elements that are to be written.
+func Output[T any](name string, p uintptr, n int) []T { return checked[T](name, p, n, true) }
+
+func checked[T any](name string, p uintptr, n int, write bool) []T {
 	size := unsafe.Sizeof(*new(T))
 	switch {
 	case n == 0:
 		return []T{}
 	case p == 0:
 		panic(badAddress{fmt.Errorf("%w: %s is NULL", device.ErrInvalid, name)})
-	case n < 0 || uintptr(n) > math.MaxInt/size || !mapped(p, uintptr(n)*size):
-		panic(badAddress{fmt.Errorf("%w: %s, at %#x, is not %d bytes of the host's memory", device.ErrInvalid, name, p, uintptr(n)*size)})
+	case n < 0 || uintptr(n) > math.MaxInt/size || !probe(p, p+uintptr(n)*size, write):
+		use := map[bool]string{false: "read", true: "written"}[write]
+		panic(badAddress{fmt.Errorf("%w: %s, at %#x, is not %d bytes that can be %s", device.ErrInvalid, name, p, uintptr(n)*size, use)})
 	}
 	return unsafe.Slice((*T)(unsafe.Add(nil, p)), n)
 }
 
-// mapped probes both ends of a range. That takes no signal, so it works whichever
-// handler the program has for SIGSEGV. A sandbox that forbids the call leaves faults to Try.
-func mapped(p, size uintptr) bool {
-	var ends [2]byte
-	n, err := unix.ProcessVMReadv(os.Getpid(), []unix.Iovec{{Base: &ends[0], Len: 2}},
-		[]unix.RemoteIovec{{Base: p, Len: 1}, {Base: p + size - 1, Len: 1}}, 0)
-	return p >= uintptr(os.Getpagesize()) && (n == 2 || err != nil && !errors.Is(err, unix.EFAULT))
+// probe has the kernel read a byte of each page from p to end, and write it back if asked. That takes no signal, so
+// it works whichever handler the program has for SIGSEGV. A sandbox that forbids the calls leaves faults to Try.
+func probe(p, end uintptr, write bool) bool {
+	page := uintptr(os.Getpagesize())
+	if p < page || end < p {
+		return false
+	}
+	var bytes [128]byte
+	var places [len(bytes)]unix.RemoteIovec
+	for p < end {
+		n := 0
+		for ; n < len(places) && p < end; n++ {
+			places[n] = unix.RemoteIovec{Base: p, Len: 1}
+			p += min(page-p%page, end-p)
+		}
+		if faults(unix.SYS_PROCESS_VM_WRITEV, places[:n], bytes[:n]) || write && faults(unix.SYS_PROCESS_VM_READV, places[:n], bytes[:n]) {
+			return false
+		}
+	}
+	return true
+}
+
+// faults copies within this process. The places are the call's local side, whose pages the kernel need not pin.
+func faults(call uintptr, places []unix.RemoteIovec, bytes []byte) bool {
+	remote := unix.Iovec{Base: &bytes[0], Len: uint64(len(bytes))}
+	moved, _, errno := unix.Syscall6(call, uintptr(os.Getpid()),
+		uintptr(unsafe.Pointer(&places[0])), uintptr(len(places)), uintptr(unsafe.Pointer(&remote)), 1, 0)
+	return errno == unix.EFAULT || errno == 0 && int(moved) < len(bytes)
 }
 
 // Copy is View for elements that must outlast the call.
@@ -73,6 +100,9 @@ func Copy[T any](name string, p uintptr, n int) []T { return slices.Clone(View[T
 
 // At returns the one element at p.
 func At[T any](name string, p uintptr) *T { return &View[T](name, p, 1)[0] }
+
+// Result is At for an element that is to be written.
+func Result[T any](name string, p uintptr) *T { return &Output[T](name, p, 1)[0] }
 
 // String copies the C string at p.
 func String(name string, p uintptr) string {
