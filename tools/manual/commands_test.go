@@ -66,6 +66,9 @@ func (w weir) run(t *testing.T, exit int, input string, env []string, args ...st
 func (w weir) shell(t *testing.T, line string) {
 	args, err := shlex.Split(line)
 	require.NoError(t, err)
+	if len(args) > 0 && args[0] == "export" {
+		args = args[1:]
+	}
 	var env []string
 	for ; len(args) > 0 && strings.Contains(args[0], "="); args = args[1:] {
 		env = append(env, args[0])
@@ -91,6 +94,8 @@ func (w weir) shell(t *testing.T, line string) {
 		checkSampleTypes(t, args)
 	case args[0] == "go":
 		checkPackages(t, args)
+	case args[0] == "cc":
+		checkLibraries(t, line)
 	default:
 		assert.Contains(t, []string{"nvcc", "mpirun", "tar", "weir-gpu/run", "./server"}, args[0], "no test reads this command")
 	}
@@ -99,6 +104,16 @@ func (w weir) shell(t *testing.T, line string) {
 func checkTarget(t *testing.T, target string) {
 	t.Helper()
 	assert.True(t, strings.Contains(sources(t, `^Makefile$`)["Makefile"], "\n"+target+":"), "the Makefile has no target %s", target)
+}
+
+// checkLibraries looks for those that a line asks of pkg-config.
+func checkLibraries(t *testing.T, line string) {
+	_, names, ok := strings.Cut(line, "$(pkg-config --cflags --libs ")
+	require.True(t, ok, "the line does not use pkg-config")
+	names, _, _ = strings.Cut(names, ")")
+	for name := range strings.FieldsSeq(names) {
+		assert.True(t, exists(t, "capi/lib/pkgconfig/"+name+".pc"), "there is no library %s", name)
+	}
 }
 
 func checkPackages(t *testing.T, args []string) {
