@@ -58,11 +58,6 @@ var jobs sync.Map
 // job whose output is checked needs a test or subtest of its own.
 func Job(t testing.TB, n int, main func()) (output string, err error) {
 	t.Helper()
-	return job(t, n, main, Command)
-}
-
-func job(t testing.TB, n int, main func(), command func(context.Context, int, string, ...string) *exec.Cmd) (output string, err error) {
-	t.Helper()
 	count, _ := jobs.LoadOrStore(t, new(int))
 	*count.(*int)++
 	t.Cleanup(func() { jobs.Delete(t) })
@@ -80,14 +75,10 @@ func job(t testing.TB, n int, main func(), command func(context.Context, int, st
 
 	self, err := os.Executable()
 	require.NoError(t, err)
-	levels := strings.Split(t.Name(), "/")
-	for i, name := range levels {
-		levels[i] = "^" + regexp.QuoteMeta(name) + "$"
-	}
-	args := []string{"-test.run=" + strings.Join(levels, "/"), "-test.v=" + strconv.FormatBool(testing.Verbose())}
+	args := []string{"-test.run=" + only(t), "-test.v=" + strconv.FormatBool(testing.Verbose())}
 	ctx, cancel := context.WithTimeout(t.Context(), limit+time.Minute)
 	defer cancel()
-	cmd := command(ctx, n, self, args...)
+	cmd := Command(ctx, n, self, args...)
 	cmd.Env = append(os.Environ(), jobVariable+"="+job)
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, ctx.Err(), "the job did not end:\n%s", out)
@@ -95,6 +86,15 @@ func job(t testing.TB, n int, main func(), command func(context.Context, int, st
 		err = fmt.Errorf("%d of %d ranks reached the end of the job", ran, n)
 	}
 	return string(out), err
+}
+
+// only is the pattern for -test.run that matches just t.
+func only(t testing.TB) string {
+	levels := strings.Split(t.Name(), "/")
+	for i, name := range levels {
+		levels[i] = "^" + regexp.QuoteMeta(name) + "$"
+	}
+	return strings.Join(levels, "/")
 }
 
 // ExitAtEnd has a process that mpirun started end by mpi.Exit once t has passed, as MPICH needs.
@@ -121,11 +121,7 @@ func Command(ctx context.Context, n int, program string, args ...string) *exec.C
 	if IsOpenMPI() {
 		flags = "--mca pml ob1 --mca btl self,vader --mca plm isolated --mca oob_tcp_if_include lo --oversubscribe --bind-to none --allow-run-as-root"
 	}
-	return launcher(ctx, "mpirun", strings.Fields(flags), []string{"-n", strconv.Itoa(n), program}, args)
-}
-
-func launcher(ctx context.Context, name string, args ...[]string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, name, slices.Concat(args...)...)
+	cmd := exec.CommandContext(ctx, "mpirun", slices.Concat(strings.Fields(flags), []string{"-n", strconv.Itoa(n), program}, args)...)
 	// Unlike a kill, this lets mpirun end its ranks.
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 10 * time.Second
