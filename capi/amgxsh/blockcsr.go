@@ -4,7 +4,9 @@ package main
 
 import (
 	"iter"
+	"slices"
 
+	"github.com/weir/weir/capi/internal/foreign"
 	"github.com/weir/weir/sparse"
 )
 
@@ -14,6 +16,7 @@ type blockCSR struct {
 	bx, by           int
 	offsets, columns []int32
 	values, diagonal []byte
+	ready            *sparse.CSR // the same for the solver, if the upload has made that already
 }
 
 // noRows is a matrix before its first upload.
@@ -31,6 +34,20 @@ func (a blockCSR) renumber(places []int32) {
 	}
 }
 
+// clone copies a matrix of type t that is on one rank. The usual one, of sorted scalars in double
+// precision, is copied only once, since it shares the arrays of the form that the solver takes.
+func (a blockCSR) clone(t scalar) blockCSR {
+	if t == double && a.bx*a.by == 1 && a.diagonal == nil {
+		a.ready, _ = sparse.NewCSR(a.n(), a.n(), a.offsets, a.columns, foreign.Reinterpret[float64](a.values)) // any fault is for set-up to report
+	}
+	if a.ready != nil && slices.Equal(a.ready.Columns(), a.columns) {
+		a.offsets, a.columns, a.values = a.ready.Offsets(), a.ready.Columns(), foreign.Reinterpret[byte](a.ready.Values())
+		return a
+	}
+	a.offsets, a.columns, a.values, a.diagonal = slices.Clone(a.offsets), slices.Clone(a.columns), slices.Clone(a.values), slices.Clone(a.diagonal)
+	return a
+}
+
 // upload is the arguments that every upload of a matrix has.
 type upload struct {
 	n, nnz, bx, by                     int32
@@ -38,8 +55,8 @@ type upload struct {
 	wide                               bool // the columns have 64 bits
 }
 
-// read copies the arrays, and checks all that does not depend on the number of columns.
-func (u upload) read(o resident) (a blockCSR, err error) {
+// read takes the arrays as fetchOrView does, and checks all that does not depend on the number of columns.
+func (u upload) read(o resident, inPlace bool) (a blockCSR, err error) {
 	n, nnz, area := int(u.n), int(u.nnz), int(u.bx)*int(u.by)
 	switch {
 	case n < 0 || nnz < 0 || u.bx < 1 || u.by < 1:
@@ -51,7 +68,7 @@ func (u upload) read(o resident) (a blockCSR, err error) {
 	}
 	a = blockCSR{bx: int(u.bx), by: int(u.by), offsets: noRows.offsets}
 	if n > 0 {
-		if a.offsets, err = fetch[int32](o.r, "row_ptrs", u.offsets, n+1); err != nil {
+		if a.offsets, err = fetchOrView[int32](o.r, "row_ptrs", u.offsets, n+1, inPlace); err != nil {
 			return a, err
 		}
 	}
@@ -63,7 +80,7 @@ func (u upload) read(o resident) (a blockCSR, err error) {
 			return a, invalidf("row_ptrs goes from %d to %d in row %d, and must rise to at most nnz, %d", a.offsets[i], end, i, nnz)
 		}
 	}
-	if a.columns, err = u.readColumns(o.r); err != nil {
+	if a.columns, err = u.readColumns(o.r, inPlace); err != nil {
 		return a, err
 	}
 	for k, j := range a.used() {
@@ -71,18 +88,19 @@ func (u upload) read(o resident) (a blockCSR, err error) {
 			return a, invalidf("the column of entry %d is outside 0 to %d", k, sparse.MaxSize)
 		}
 	}
-	if a.values, err = fetch[byte](o.r, "values", u.values, nnz*area*o.mode.matrix.size()); err == nil && u.diagonal != 0 {
-		a.diagonal, err = fetch[byte](o.r, "diagonal", u.diagonal, n*area*o.mode.matrix.size())
+	a.values, err = fetchOrView[byte](o.r, "values", u.values, nnz*area*o.mode.matrix.size(), inPlace)
+	if err == nil && u.diagonal != 0 {
+		a.diagonal, err = fetchOrView[byte](o.r, "diagonal", u.diagonal, n*area*o.mode.matrix.size(), inPlace)
 	}
 	return a, err
 }
 
 // readColumns gives -1 for a column beyond 32 bits, which no matrix has, as n_global is an int.
-func (u upload) readColumns(r *resources) ([]int32, error) {
+func (u upload) readColumns(r *resources, inPlace bool) ([]int32, error) {
 	if !u.wide {
-		return fetch[int32](r, "columns", u.columns, int(u.nnz))
+		return fetchOrView[int32](r, "columns", u.columns, int(u.nnz), inPlace)
 	}
-	wide, err := fetch[int64](r, "columns", u.columns, int(u.nnz))
+	wide, err := fetchOrView[int64](r, "columns", u.columns, int(u.nnz), true)
 	columns := convert[int32](wide)
 	for k, j := range wide {
 		if j != int64(columns[k]) {

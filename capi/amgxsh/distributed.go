@@ -124,7 +124,7 @@ func (m *matrix) uploadGlobal(total int32, u *upload, describe func() (partition
 		if err != nil {
 			return err
 		}
-		if rows, err = u.read(m.resident); err != nil {
+		if rows, err = u.read(m.resident, false); err != nil {
 			return err
 		}
 		var starts []int64

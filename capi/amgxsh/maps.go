@@ -112,7 +112,7 @@ func (m *matrix) uploadWithMaps(u upload) error {
 	var l layout
 	var local []int32
 	err := together(m.r.ranks, func() (err error) {
-		if rows, err = u.read(m.resident); err != nil {
+		if rows, err = u.read(m.resident, false); err != nil {
 			return err
 		}
 		if l, _, err = newLayout(m.r.ranks, rows); err != nil {

@@ -82,6 +82,7 @@ func (m *matrix) place() error {
 	if err == nil {
 		m.placed, err = instance.NewMatrix(ctx, rows)
 	}
+	m.rows.ready = nil
 	return err
 }
 
@@ -113,11 +114,11 @@ func AMGX_matrix_upload_all(h handle, n, nnz, bx, by int32, offsets, columns, va
 		if n < 1 {
 			return invalidf("a matrix cannot have %d rows", n)
 		}
-		rows, err := u.read(m.resident)
+		rows, err := u.read(m.resident, true)
 		if err != nil {
 			return err
 		}
-		return m.assign(rows, layout{m.r.alone, 0, rows.n()})
+		return m.assign(rows.clone(m.mode.matrix), layout{m.r.alone, 0, rows.n()})
 	})
 }
 
@@ -125,6 +126,7 @@ func AMGX_matrix_upload_all(h handle, n, nnz, bx, by int32, offsets, columns, va
 func AMGX_matrix_replace_coefficients(h handle, n, nnz int32, values, diagonal address) code {
 	return with(h, func(m *matrix) error {
 		next := m.rows
+		next.ready = nil
 		var update sparse.Matrix
 		err := together(m.ranks, func() (err error) {
 			switch {

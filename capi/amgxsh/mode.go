@@ -88,6 +88,8 @@ func (typed[T]) rows(a blockCSR, first, cols int) (sparse.Matrix, error) {
 	isPlain = isPlain && a.bx == 1 && diagonal == nil // which saves several passes over the usual matrix
 	whole := cols == a.n()
 	switch {
+	case a.ready != nil:
+		return a.ready, nil
 	case whole && isPlain:
 		return sparse.NewCSR(cols, cols, a.offsets, columns, plain)
 	case whole:

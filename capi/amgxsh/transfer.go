@@ -29,10 +29,18 @@ func onCard[T any](r *resources, p address, n int) (*buffer.Buffer[T], error) {
 
 // fetch copies the caller's array to Go's memory.
 func fetch[T any](r *resources, name string, p address, n int) ([]T, error) {
+	return fetchOrView[T](r, name, p, n, false)
+}
+
+// fetchOrView is fetch, but if inPlace it returns an array on the host where it lies, for the length of the call.
+func fetchOrView[T any](r *resources, name string, p address, n int, inPlace bool) ([]T, error) {
 	b, err := onCard[T](r, p, n)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	} else if b == nil {
+	case b == nil && inPlace:
+		return foreign.View[T](name, p, n), nil
+	case b == nil:
 		return foreign.Copy[T](name, p, n), nil
 	}
 	v := make([]T, n)

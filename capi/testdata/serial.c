@@ -223,6 +223,23 @@ static void properties(void) {
   close_all(o);
 }
 
+/* Uploads copy, whether the rows are sorted or not, and coefficients may be replaced before the first use. */
+static void arrays_are_the_callers(int sorted, int replaced) {
+  objects o = open_all(AMGX_mode_dDDI, CONFIG, NULL);
+  int row_ptrs[] = {0, 2, 3}, columns[] = {!sorted, sorted, 1};
+  double values[] = {1, 2, 3}, y[2];
+  OK(AMGX_matrix_upload_all(o.A, 2, 3, 1, 1, row_ptrs, columns, values, NULL));
+  row_ptrs[1] = columns[0] = columns[1] = 0, values[0] = 5;
+  if (replaced) OK(AMGX_matrix_replace_coefficients(o.A, 2, 3, values, NULL));
+  OK(AMGX_vector_upload(o.x, 2, 1, (double[]){sorted ? 1 : 10, sorted ? 10 : 1}));
+  OK(AMGX_matrix_vector_multiply(o.A, o.x, o.b));
+  OK(AMGX_vector_download(o.b, y));
+  CHECK(y[0] == (replaced ? 25 : 21));
+  OK(AMGX_matrix_download_all(o.A, row_ptrs, columns, values, NULL));
+  CHECK(row_ptrs[1] == 2 && columns[1] == sorted && values[0] == (replaced ? 5 : 1));
+  close_all(o);
+}
+
 static void bad_arguments(void) {
   char *pages = mmap(NULL, 3 << 16, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), *hole = pages + (1 << 16);
   mprotect(hole, 1 << 16, PROT_NONE);
@@ -315,6 +332,7 @@ int main(void) {
   lifetimes();
   configs();
   properties();
+  for (int k = 0; k < 4; k++) arrays_are_the_callers(k / 2, k % 2);
   bad_arguments();
   threads();
   OK(AMGX_finalize_plugins());
