@@ -12,19 +12,19 @@ import weir
 class OldProtocol:
     """Hides DLPack 1 from both sides."""
 
-    def __init__(self, array):
+    def __init__(self, array: np.ndarray | weir.Buffer) -> None:
         self.array, self.__dlpack_device__ = array, array.__dlpack_device__
 
-    def __dlpack__(self, stream=None):
+    def __dlpack__(self, stream: int | None = None) -> object:
         return self.array.__dlpack__(stream=stream)
 
 
 class Client(unittest.TestCase):
-    def setUp(self):
+    def setUp(self) -> None:
         self.stack = weir.Stack("pool", "host")
         self.addCleanup(self.stack.close)  # which fails if anything is live
 
-    def test_numpy_shares_and_keeps_an_exported_buffer(self):
+    def test_numpy_shares_and_keeps_an_exported_buffer(self) -> None:
         for dtype in "float32", "float64", "int16", "uint8", "complex128":
             for shape in (3, 5), (), (0, 2):
                 buffer = self.stack.empty(shape, dtype)
@@ -38,21 +38,25 @@ class Client(unittest.TestCase):
                 del old
                 self.assertEqual(self.stack.stats().live_bytes, 0)
 
-    def test_the_manual(self):
+    def test_the_manual(self) -> None:
         stack = weir.Stack("pool", "host")
-        buffer = stack.empty((3, 5), "float32")
-        ours = np.from_dlpack(buffer)  # it keeps the memory
-        buffer.close()
+        with stack.empty((3, 5), "float32") as buffer:
+            ours = np.from_dlpack(buffer)  # it keeps the memory
         theirs = stack.from_dlpack(np.arange(6.0))
+        theirs.close()
         self.assertEqual((ours.shape, theirs.info.bytes), ((3, 5), 48))
+        self.assertRaisesRegex(RuntimeError, "in use", stack.close)
+        del ours
+        stack.close()
+        stack.close()
 
-    def test_a_capsule_that_nobody_takes_is_freed(self):
+    def test_a_capsule_that_nobody_takes_is_freed(self) -> None:
         buffer = self.stack.empty([8])
         buffer.__dlpack__(), buffer.__dlpack__(max_version=(1, 0))
         buffer.close()
         self.assertEqual(self.stack.stats().live_bytes, 0)
 
-    def test_an_imported_array_is_held_until_the_buffer_closes(self):
+    def test_an_imported_array_is_held_until_the_buffer_closes(self) -> None:
         for wrap in (lambda a: a), OldProtocol:
             a = np.arange(48.0).reshape(6, 8)[1::2, 2:5].T
             before = sys.getrefcount(a)
@@ -63,14 +67,14 @@ class Client(unittest.TestCase):
             buffer.close()
             self.assertEqual(sys.getrefcount(a), before)
 
-    def test_read_only_stays_so_and_backwards_is_refused(self):
+    def test_read_only_stays_so_and_backwards_is_refused(self) -> None:
         buffer = self.stack.from_dlpack(np.broadcast_to(np.arange(3), (4, 3)))
         self.assertFalse(np.from_dlpack(buffer).flags.writeable)
         self.assertRaisesRegex(BufferError, "read-only", buffer.__dlpack__)
         buffer.close()
         self.assertRaisesRegex(BufferError, "backwards", self.stack.from_dlpack, np.arange(3)[::-1])
 
-    def test_a_solve_into_a_buffer(self):
+    def test_a_solve_into_a_buffer(self) -> None:
         amgx, mode, n = c.CDLL(str(Path(weir.LIBRARY).with_name("libamgxsh.so"))), 8193, 300
         config, resources, A, b, x, solver = (c.c_void_p() for _ in range(6))
         dense = 2.5 * np.eye(n) - np.eye(n, k=1) - np.eye(n, k=-1)
@@ -79,9 +83,9 @@ class Client(unittest.TestCase):
         buffer = self.stack.empty([n])
         self.addCleanup(buffer.close)
 
-        def call(name, *arguments):
-            arguments = [a.ctypes if isinstance(a, np.ndarray) else a for a in arguments]
-            self.assertEqual(amgx["AMGX_" + name](*arguments), 0, name)
+        def call(name: str, *arguments: object) -> None:
+            passed = [a.ctypes if isinstance(a, np.ndarray) else a for a in arguments]
+            self.assertEqual(amgx["AMGX_" + name](*passed), 0, name)
 
         call("config_create", c.byref(config), b'{"solver": "AMG", "monitor_residual": 1, "tolerance": 1e-10}')
         call("resources_create_simple", c.byref(resources), config)

@@ -13,7 +13,7 @@ import "C"
 import "runtime"
 
 // Enter runs fn, on a thread that came from C, with floating-point arithmetic as Go expects it and
-// with the program's signal handlers made safe. It takes a few microseconds.
+// with the program's signal handlers made safe. It takes a system call for each signal.
 func Enter(fn func()) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes as c
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Callable, Sequence, TypeVar
 
 LIBRARY = str(Path(__file__).resolve().parents[1] / "libweir.so")
 lib = c.CDLL(LIBRARY)
@@ -12,6 +12,7 @@ lib.weir_last_error.restype = c.c_char_p
 
 _KINDS = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "complex": 5}
 _OUT_OF_MEMORY, _CPU = 2, 1
+_T = TypeVar("_T")
 
 
 class Stats(c.Structure):
@@ -61,7 +62,19 @@ class _Form:
 _VERSIONED, _LEGACY = _Form(b"dltensor_versioned", "", 16), _Form(b"dltensor", "_legacy", 56)
 
 
-class Buffer:
+class _Closing:
+    """Only close frees memory, or the end of a with statement. Python's collector does not."""
+
+    close: Callable[[], None]
+
+    def __enter__(self: _T) -> _T:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Buffer(_Closing):
     """An array from Stack.empty or Stack.from_dlpack. Arrays made from it keep the memory after close."""
 
     def __init__(self, handle: c.c_void_p, stream: int) -> None:
@@ -85,7 +98,7 @@ class Buffer:
         return _new_capsule(tensor, form.name, form.destructor)
 
 
-class Stack:
+class Stack(_Closing):
     """A stack of resources, from a spec such as "pool(max=50%)". A stream is a CUstream as an integer."""
 
     def __init__(self, spec: str = "", device: str = "auto") -> None:
@@ -93,7 +106,9 @@ class Stack:
         _check(lib.weir_stack_create(c.byref(self.handle), device.encode(), spec.encode()))
 
     def close(self) -> None:
-        _check(lib.weir_stack_destroy(self.handle))
+        if self.handle:
+            _check(lib.weir_stack_destroy(self.handle))
+            self.handle = c.c_void_p()
 
     def stats(self) -> Stats:
         stats = Stats()
