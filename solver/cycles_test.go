@@ -121,6 +121,21 @@ func TestRefreshKeepsTheInterpolationAndRecomputesTheRest(t *testing.T) {
 	})
 }
 
+// The host's refresh multiplies by the prolongators as they were rounded, which keep the constant only to float32's precision.
+func TestARefreshOfASingularMatrixIsAsGoodAsItsSetUp(t *testing.T) {
+	t.Parallel()
+	a := neumannChain(20_000)
+	b := times(a, noise(rows(a), 1))
+	in := setUp(t, testenv.Host(t), a, solver.Config{})
+	_, first := in.converge(t, b)
+	for range 2 {
+		in.advance(t, a)
+		_, again := in.converge(t, b)
+		assert.Empty(t, again.Notes)
+		assert.InDelta(t, first.Iterations, again.Iterations, 1)
+	}
+}
+
 func TestCoarseningEndsAtTheFirstLevelSmallEnough(t *testing.T) {
 	r, a := open(t, testenv.Host(t), solver.Options{}), poisson2D(50)
 	for _, coarsening := range []solver.Coarsening{solver.SmoothedAggregation, solver.PMIS, solver.Size4} {

@@ -55,6 +55,7 @@ type Transfers struct {
 
 type transfer struct {
 	p                 dist.Matrix // for the Galerkin product
+	freed             bool        // p has no entries: most hierarchies are never refreshed
 	prolong, restrict *dist.SELL
 }
 
@@ -107,6 +108,9 @@ func (h *Hierarchy) coarsen(held *local.Env, l *level, t *Transfers) *linop.Asse
 		return nil
 	case t.complete:
 		l.transfer = t.list[depth]
+		if l.freed {
+			l.p, l.freed = dist.Unpack(t.Env, l.p, l.prolong, l.restrict), false
+		}
 		return l.a.Coarse(dist.Galerkin(held, l.a.CSR, l.p, nil), l.restrict, h.Single)
 	}
 	coarse, dense := h.coarsenBy(h.Coarsener, held, l, t)
@@ -120,7 +124,8 @@ func (h *Hierarchy) coarsen(held *local.Env, l *level, t *Transfers) *linop.Asse
 // coarsenBy makes l's transfer and returns the next matrix, unless that would be hardly smaller, or too dense.
 func (h *Hierarchy) coarsenBy(c coarsen.Coarsener, held *local.Env, l *level, t *Transfers) (_ *linop.Assembled, dense bool) {
 	kept, tmp := t.Env.Sub(), h.e.Sub()
-	p, near := c.Prolongator(kept, tmp, l.a, len(h.levels)-1)
+	entries := kept.Sub()
+	p, near := c.Prolongator(entries, tmp, l.a, len(h.levels)-1)
 	rows := p.Halo.GlobalLen() * p.Block.Cols()
 	if rows == 0 || float64(rows) > slowest*float64(l.a.GlobalRows) {
 		t.stuck = rows == 0
@@ -143,6 +148,10 @@ func (h *Hierarchy) coarsenBy(c coarsen.Coarsener, held *local.Env, l *level, t 
 		return nil, true
 	}
 	next.prolong = dist.Prolongation(kept, l.a.SELL, p, h.Single)
+	if dist.WorthUnpacking(kept, p, l.a.CSR) {
+		next.freed = true
+		entries.Close()
+	}
 	l.transfer, t.list = next, append(t.list, next)
 	coarse := l.a.Coarse(m, next.restrict, h.Single)
 	coarse.NearNullSpace = near

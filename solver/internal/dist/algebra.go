@@ -9,12 +9,29 @@ import (
 	"github.com/weir/weir/solver/internal/work"
 )
 
-// WithTranspose returns p, a prolongator of a, with its transpose if that is small beside a.
+// isSmall reports whether p, a prolongator of a, takes too little memory to be worth any time.
+func isSmall(p, a Matrix) bool { return p.Values.Len <= a.Values.Len/4 }
+
+// WithTranspose returns p, a prolongator of a, with its transpose if that is small.
 // Galerkin then need not make it at each refresh.
 func WithTranspose(e *local.Env, p, a Matrix) Matrix {
-	if e.Alone() && p.Values.Len <= a.Values.Len/4 {
+	if e.Alone() && isSmall(p, a) {
 		p.transposed = new(e.Stages.Transpose(e.Scope, p.Matrix))
 	}
+	return p
+}
+
+// WorthUnpacking reports whether to free the entries of p, a prolongator of a, and leave a refresh to Unpack them.
+func WorthUnpacking(e *local.Env, p, a Matrix) bool {
+	_, able := e.Kernels.(ops.Unpacker)
+	return able && e.Alone() && !isSmall(p, a)
+}
+
+// Unpack returns p with the entries of prolong, and with its transpose, which has those of restrict.
+func Unpack(e *local.Env, p Matrix, prolong, restrict *SELL) Matrix {
+	k := e.Kernels.(ops.Unpacker)
+	p = p.With(k.FromSELL(e.Scope, prolong.diag))
+	p.transposed = new(k.FromSELL(e.Scope, restrict.diag))
 	return p
 }
 

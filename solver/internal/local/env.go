@@ -102,11 +102,12 @@ func (e *Env) Doubles(n int) ops.Vec { return ops.Vec{Ptr: e.Scope.DeviceBytes(8
 // Ints returns n indices, with no contents yet.
 func (e *Env) Ints(n int) ops.Ints { return ops.Ints{Ptr: e.Scope.DeviceBytes(4 * n), Len: n} }
 
-// Vecs returns count vectors of n elements.
+// Vecs returns count vectors of n elements, of which a method may use only the first few.
 func (e *Env) Vecs(count, n int) []ops.Vec {
-	v := make([]ops.Vec, count)
+	v, lazy := make([]ops.Vec, count), *e
+	lazy.Scope = e.Scope.Lazy()
 	for i := range v {
-		v[i] = e.Vec(n)
+		v[i] = lazy.Vec(n)
 	}
 	return v
 }

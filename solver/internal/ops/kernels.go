@@ -94,6 +94,12 @@ type Sweeper interface {
 	Sweep(a Matrix, x Vec, backward bool)
 }
 
+// Unpacker is an optional ability of Kernels, which saves keeping a matrix beside its SELL.
+type Unpacker interface {
+	// FromSELL undoes ToSELL, but for its rounding. It may leave out zeros, and share a's memory.
+	FromSELL(s *work.Scope, a SELL) Matrix
+}
+
 // Viewer is an optional ability of Kernels, which saves a copy of a matrix.
 type Viewer interface {
 	// View returns a's first cols columns where they lie, so it sees any change of a's values.

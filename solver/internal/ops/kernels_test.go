@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/solver/internal/ops"
+	"github.com/weir/weir/solver/internal/work"
 )
 
 var absent ops.Vec
@@ -140,6 +141,26 @@ func TestSpMV(t *testing.T) {
 		a = a.change(func(_ int, e *entry) { e.v = l.NormFloat64() })
 		l.UpdateSELL(p, l.matrix(a))
 		checkProducts(l, p, a.square())
+	})
+}
+
+func TestUnpackingUndoesToSELL(t *testing.T) {
+	shapes(t, func(l *lab, a matrix) {
+		unpacker, ok := l.Kernels.(ops.Unpacker)
+		require.Equal(l.t, l.device.Info().Host, ok)
+		if !ok {
+			return
+		}
+		a = a.change(func(_ int, e *entry) { e.v = float64(float32(e.v)) })
+		for _, single := range []bool{false, true} {
+			packed := l.ToSELL(l.scope, l.matrix(a), a.cols, single)
+			unpack := func(s *work.Scope) ops.Matrix { return unpacker.FromSELL(s, packed) }
+			l.expectMatrix("scalars", a.filter(func(_ int, e entry) bool { return e.v != 0 }), unpack)
+			block := ops.BlockOf(2, 3)
+			b := inBlocks(l, a, block).change(func(_ int, e *entry) { e.v = float64(float32(e.v)) })
+			packed = l.ToSELL(l.scope, l.blocks(b, block), a.cols, single)
+			l.expectBlocks("blocks", b, block, unpack)
+		}
 	})
 }
 

@@ -21,6 +21,7 @@ type Scope struct {
 	blocks   []block
 	closers  []io.Closer
 	direct   bool // Make draws on Job.Device
+	lazy     bool // see Lazy
 }
 
 type block struct {
@@ -34,7 +35,7 @@ func (j *Job) Root() *Scope { return &Scope{Job: j} }
 
 // Sub returns a scope that closes with s, or sooner.
 func (s *Scope) Sub() *Scope {
-	c := &Scope{Job: s.Job, parent: s, direct: s.direct}
+	c := &Scope{Job: s.Job, parent: s, direct: s.direct, lazy: s.lazy}
 	c.place = s.children.PushBack(c)
 	return c
 }
@@ -43,6 +44,13 @@ func (s *Scope) Sub() *Scope {
 func (s *Scope) Direct() *Scope {
 	c := s.Sub()
 	c.direct = true
+	return c
+}
+
+// Lazy is Sub for blocks of which much may never be touched. Other blocks of host memory are faulted in at once.
+func (s *Scope) Lazy() *Scope {
+	c := s.Sub()
+	c.lazy = true
 	return c
 }
 
@@ -101,8 +109,16 @@ func (s *Scope) allocate(r mr.Resource, size int, host bool) mr.Block {
 	}
 	s.blocks = append(s.blocks, block{b, r, host})
 	s.peak.Store(max(s.peak.Load(), s.live.Add(int64(size))))
+	if !s.lazy && size >= prefaultBytes && (host || s.Stream == s.HostStream) {
+		s.Split((size+prefaultBytes-1)/prefaultBytes, prefaultBytes, func(_, lo, hi int) {
+			hostmem.Prefault(uint64(b.Ptr)+uint64(lo*prefaultBytes), min(hi*prefaultBytes, size)-lo*prefaultBytes)
+		})
+	}
 	return b
 }
+
+// prefaultBytes is the least that is worth a system call.
+const prefaultBytes = 256 << 10
 
 // DeviceBytes returns memory for kernels, with no contents yet.
 func (s *Scope) DeviceBytes(size int) device.Ptr { return s.allocate(s.Device, size, false).Ptr }

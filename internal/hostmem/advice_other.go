@@ -9,3 +9,6 @@ func Discard(addr uint64, size int) error {
 	}
 	return Commit(addr, size)
 }
+
+// Prefault does nothing here: each page faults when it is first touched.
+func Prefault(uint64, int) {}
