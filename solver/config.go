@@ -234,7 +234,7 @@ type AMGConfig struct {
 	Passes int `json:"passes,omitzero"`
 	// SignedWeights pairs rows by −aᵢⱼ/aᵢᵢ instead of by magnitude, in Size2,
 	// Size4, Size8 and MultiPairwise. In SmoothedAggregation it makes a link of the
-	// diagonal's own sign count for an eighth, which helps with anisotropy off the grid.
+	// diagonal's own sign count for an eighth on the finest level, which helps with anisotropy off the grid.
 	SignedWeights bool `json:"signed_weights,omitzero"`
 	// Singletons serves the four that pair rows. The default is JoinStrongest.
 	Singletons Singletons `json:"singletons,omitzero"`

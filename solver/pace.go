@@ -9,7 +9,7 @@ import (
 )
 
 // Auto judges a method by its progress for its cost. A cost is counted, never timed, so that a solve
-// repeats. Its unit is one matrix entry in a product on the host, which is about a nanosecond.
+// repeats. Its unit is one entry of a product in compressed rows on the host, which is about a nanosecond.
 const (
 	// A sparse factorisation has a cost for each row and each entry, of ordering and assembling them, and then for its arithmetic.
 	directPerRow, directPerEntry, flopsPerUnit = 1200, 90, 35
@@ -33,7 +33,7 @@ const (
 
 // iterationCost is that of one iteration of c on a, without the methods inside it or the factors of SparseLU.
 func iterationCost(c Config, a *linop.Assembled) float64 {
-	products, vectors := 1.0, 5
+	products, vectors := 0.6, 3 // a packed matrix is the quicker
 	switch c.Method {
 	case GaussSeidel, DILU, ILU0, ILU, ILUT:
 		products = 4
@@ -60,7 +60,9 @@ func affordableFlops(e *local.Env, a *linop.Assembled, cost float64) float64 {
 // pace follows a method's progress, and decides when Auto gives up on it.
 type pace struct {
 	// wanders is for CG, whose residual can rise for hundreds of iterations and still arrive.
-	wanders      bool
+	wanders bool
+	// hopeful is for Jacobi's method as the first choice. Multigrid comes next, so it is not weighed against a factorisation.
+	hopeful      bool
 	horizon      float64
 	iterations   int
 	long, recent window
@@ -93,7 +95,7 @@ func newPace(st *stage, residual float64) *pace {
 	c := st.config
 	p := &pace{wanders: c.Method == CG, horizon: paceHorizon}
 	if st.why != "" && c.Preconditioner.Method == Jacobi {
-		p.wanders, p.horizon = false, jacobiHorizon
+		p.wanders, p.hopeful, p.horizon = false, true, jacobiHorizon
 	}
 	p.long.length, p.recent.length = max(paceWindow, c.Restart), forecastWindow
 	p.restart(residual)
@@ -114,7 +116,7 @@ func (p *pace) judge(residual, target float64) (_ method.Stop, forecast float64)
 		p.least, p.leastAt = residual, p.iterations
 	}
 	// The first window says little: the residual of a smooth right-hand side rises at first.
-	if p.recent.ends(p.iterations, residual) && p.iterations > forecastWindow {
+	if p.recent.ends(p.iterations, residual) && p.iterations > forecastWindow && !p.hopeful {
 		forecast = p.recent.remaining(target)
 	}
 	switch {

@@ -28,8 +28,9 @@ var Plain = Smoothed{Threshold: 0.25, Unsmoothed: true}
 const crowded = 0.75
 
 // sameSign is the factor on the strength of a connection that has the diagonal's sign. Smooth errors need not be alike across one.
-func (c Smoothed) sameSign() float64 {
-	if c.Signed {
+// Below the first level such connections come of smoothing P, and count in full.
+func (c Smoothed) sameSign(depth int) float64 {
+	if c.Signed && depth == 0 {
 		return 0.125
 	}
 	return 1
@@ -44,7 +45,7 @@ func (c Smoothed) Prolongator(out, e *local.Env, a *linop.Assembled, depth int) 
 	}
 	nodes := dist.Nodal(e, a.CSR)
 	dense := denseRow(e, nodes)
-	g := symmetricStrength(e, nodes, dense, c.Threshold, c.sameSign())
+	g := symmetricStrength(e, nodes, dense, c.Threshold, c.sameSign(depth))
 	aggregates := aggregate(e, g, nodes.Halo)
 	if k := a.NearNullSpace.Count; k > a.BlockSize() && c.Threshold > 0 && float64(k*dist.SumInt(e, aggregates.count)) > crowded*float64(a.GlobalRows) {
 		if c.Note != nil {
