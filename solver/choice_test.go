@@ -62,7 +62,7 @@ func TestTheDefaultSaysWhatItChoseAndItsNoteIsAConfig(t *testing.T) {
 		{dense(trussed), "2×2 blocks", 100},
 		{shifted(chain(2049), -1.3), "changed to fgmres with sparse_lu", 10},
 		{shifted(poisson2D(60), -0.3), "changed to fgmres with sparse_lu", 10},
-		{squared(poisson2D(70)), "slower than a factorisation", 50},
+		{squared(poisson2D(120)), "slower than a factorisation", 50},
 	} {
 		t.Run(c.says, func(t *testing.T) {
 			in, b := setUp(t, testenv.Host(t), c.a, solver.Config{}), noise(rows(c.a), 1)
