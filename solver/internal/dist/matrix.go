@@ -58,7 +58,7 @@ func MakeProlongator(e, out *local.Env, a Matrix, build func(*work.Scope) Matrix
 	tmp := e.Sub()
 	defer tmp.Close()
 	p := build(tmp.Scope)
-	long := withGhostRows(e, out, p, a.Halo)
+	long := withGhostRows(e, out, tmp.Scope, p, a.Halo)
 	return Matrix{Matrix: firstRows(long.Matrix, p.Matrix), Layout: p.Layout, Halo: long.Halo, withGhostRows: &long.Matrix}
 }
 

@@ -104,16 +104,24 @@ func WithGhostRows(e *local.Env, a Matrix, rows *Halo) Matrix {
 	if e.Alone() {
 		return a
 	}
-	return withGhostRows(e, e, a, rows)
+	return withGhostRows(e, e, nil, a, rows)
 }
 
-// withGhostRows puts the entries in out.
-func withGhostRows(e, out *local.Env, a Matrix, rows *Halo) Matrix {
+// splice is ops.Stages.Splice. Unless owner is nil, a is not needed again, and out may take its entries from there.
+func splice(out *local.Env, owner *work.Scope, rows int, a ops.Matrix, by ops.Renumbering, at ops.Ints, b ops.Matrix) ops.Matrix {
+	if quick, ok := out.Stages.(ops.Splicer); ok && owner != nil {
+		return quick.SpliceInPlace(out.Scope, owner, rows, a, by, at, b)
+	}
+	return out.Stages.Splice(out.Scope, rows, a, by, at, b)
+}
+
+// withGhostRows puts the entries in out. owner is as in splice.
+func withGhostRows(e, out *local.Env, owner *work.Scope, a Matrix, rows *Halo) Matrix {
 	tmp := e.Sub()
 	defer tmp.Close()
 	ghostRows := fetchGhostRows(tmp, a, rows)
 	h := newHalo(e, a.Halo.Layout, a.Halo.ghosts, ghostRows.globals)
-	return Matrix{Matrix: e.Stages.Splice(out.Scope, rows.Len(), a.Matrix, a.Halo.into(tmp, h), ops.Ints{}, ghostRows.into(tmp, h)), Layout: a.Layout, Halo: h}
+	return Matrix{Matrix: splice(out, owner, rows.Len(), a.Matrix, a.Halo.into(tmp, h), ops.Ints{}, ghostRows.into(tmp, h)), Layout: a.Layout, Halo: h}
 }
 
 // Overlap returns a, which is scalar, with the rows of its ghosts, and empty rows for the further
@@ -186,7 +194,7 @@ func sumIntoOwners(e *local.Env, rows, columns *Halo, combine combiner, parts fu
 	at := tmp.PlaceInts(nil, shared)
 	stack := e.Stages.Splice(s, at.Len+theirs.Rows, e.Stages.SelectRows(s, own, at), renumbering, ops.Ints{}, theirs.into(tmp, h))
 	combined := e.Stages.SelectRows(s, combine(tmp, picker(tmp, own.Rows, shared, rows.sendIndices), stack), at)
-	return Matrix{Matrix: e.Stages.Splice(e.Scope, own.Rows, own, renumbering, at, combined), Layout: rows.Layout, Halo: h}
+	return Matrix{Matrix: splice(e, s, own.Rows, own, renumbering, at, combined), Layout: rows.Layout, Halo: h}
 }
 
 // picker returns the matrix of so many rows that has a column for each index in the lists, with a 1 in that row.

@@ -43,6 +43,13 @@ type Borders interface {
 	Relabel(label Vec, lo, hi float64, from, to Vec)
 }
 
+// Splicer is an optional ability of Stages, which saves a copy of a matrix.
+type Splicer interface {
+	// SpliceInPlace is Splice for an a that is not needed again, and all of whose columns by maps.
+	// If owner has a's entries, s may take them over.
+	SpliceInPlace(s, owner *work.Scope, rows int, a Matrix, by Renumbering, at Ints, b Matrix) Matrix
+}
+
 // Balancer is an optional ability of Stages, by which ranks find that a matrix is exactly symmetric without trading rows.
 type Balancer interface {
 	// Imbalance returns a hash whose sum over the ranks is zero if the matrix is exactly symmetric, and sets

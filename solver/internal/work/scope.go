@@ -163,16 +163,32 @@ func Filled[T Element](s *Scope, n int, v T) []T {
 // Adopt moves the host block at p from another scope, or a descendant of that,
 // into s, and reports whether there was one.
 func (s *Scope) Adopt(from *Scope, p device.Ptr) bool {
-	if i := slices.IndexFunc(from.blocks, func(b block) bool { return b.host && b.Ptr == p }); i >= 0 {
-		b := from.blocks[i]
-		from.blocks = slices.Delete(from.blocks, i, i+1)
-		s.blocks = append(s.blocks, b)
-		return true
+	holder, i := from.find(p)
+	if holder == nil {
+		return false
 	}
-	for at := from.children.Front(); at != nil; at = at.Next() {
-		if s.Adopt(at.Value.(*Scope), p) {
-			return true
-		}
+	b := holder.blocks[i]
+	holder.blocks = slices.Delete(holder.blocks, i, i+1)
+	s.blocks = append(s.blocks, b)
+	return true
+}
+
+// Room returns the bytes of the host block at p, or zero if neither s nor a descendant has one.
+func (s *Scope) Room(p device.Ptr) int {
+	holder, i := s.find(p)
+	if holder == nil {
+		return 0
 	}
-	return false
+	return holder.blocks[i].Size
+}
+
+// find returns the scope, s or a descendant, that has the host block at p, and the block's place there.
+func (s *Scope) find(p device.Ptr) (holder *Scope, i int) {
+	if i := slices.IndexFunc(s.blocks, func(b block) bool { return b.host && b.Ptr == p }); i >= 0 {
+		return s, i
+	}
+	for at := s.children.Front(); at != nil && holder == nil; at = at.Next() {
+		holder, i = at.Value.(*Scope).find(p)
+	}
+	return holder, i
 }

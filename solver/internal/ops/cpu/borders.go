@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"slices"
-	"sort"
 	"sync/atomic"
 
 	"github.com/weir/weir/solver/internal/csr"
@@ -90,46 +89,6 @@ func (stages) SelectRows(s *work.Scope, m ops.Matrix, list ops.Ints) ops.Matrix 
 		}
 	})
 	return result(b)
-}
-
-func (stages) Splice(s *work.Scope, rows int, left ops.Matrix, by ops.Renumbering, at ops.Ints, right ops.Matrix) ops.Matrix {
-	s = s.Direct()
-	a, b, offsets := matrix(left), matrix(right), work.Make[int32](s, rows+1)
-	place := func(k int) int { // of b's row k, and then the end
-		if k < at.Len {
-			return int(ints(at)[k])
-		}
-		return rows - b.Rows + k
-	}
-	// each calls ofA for the runs of a's rows from lo up to hi, and ofB for the rows of b between them.
-	each := func(lo, hi int, ofA func(lo, hi int), ofB func(i, k int)) {
-		for k := sort.Search(b.Rows, func(k int) bool { return place(k) >= lo }); lo < hi; k++ {
-			i := min(place(k), hi)
-			if end := min(i, a.Rows); lo < end {
-				ofA(lo, end)
-			}
-			if i < hi {
-				ofB(i, k)
-			}
-			lo = i + 1
-		}
-	}
-	s.Split(rows, 1, func(_, lo, hi int) {
-		clear(offsets[lo+1 : hi+1])
-		each(lo, hi, func(lo, hi int) {
-			for i := lo; i < hi; i++ {
-				offsets[i+1] = int32(a.Len(i))
-			}
-		}, func(i, k int) { offsets[i+1] = int32(b.Len(k)) })
-	})
-	c := csr.FromCounts(s, b.Cols, offsets, b.Block)
-	c.Each(s, func(_, lo, hi int) {
-		each(lo, hi, func(lo, hi int) {
-			dst, src := copyRows(&c, lo, &a, lo, hi)
-			renumber(dst, src, &by)
-		}, func(i, k int) { copy(copyRows(&c, i, &b, k, k+1)) })
-	})
-	return result(c)
 }
 
 func (stages) OffDiagonal(s *work.Scope, m ops.Matrix, own int) ops.OffDiagonal {
