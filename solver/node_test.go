@@ -70,7 +70,11 @@ func TestOneLostGPUOfANodeLeavesNoRankWaiting(t *testing.T) {
 // With WEIR_LONG and -v it prints the figures in docs/mpi.md.
 func TestTheHostSeesLittleOfASolveOnOneNodeLong(t *testing.T) {
 	t.Parallel()
-	side := testenv.Rounds(9, 48)
+	// The host sees the borders, and a last level of up to 500 rows. On a small grid both must be small.
+	name, side := "poisson2d", 170
+	if testenv.Rounds(0, 1) == 1 {
+		name, side = "poisson3d", 48
+	}
 	onNode(t, sim.Options{NoDetector: true}, func(t testing.TB, r rank, node *sim.GPU) {
 		counts := func() sim.Stats {
 			require.NoError(t, r.Barrier(t.Context()))
@@ -78,10 +82,10 @@ func TestTheHostSeesLittleOfASolveOnOneNodeLong(t *testing.T) {
 			return node.Stats()
 		}
 		resources := r.open(t)
-		m := must(resources.NewMatrix(t.Context(), must(gallery.Part("poisson3d", side, r.Rank(), r.Size()))))
+		m := must(resources.NewMatrix(t.Context(), must(gallery.Part(name, side, r.Rank(), r.Size()))))
 		s := must(resources.NewSolver(solver.Config{}))
 		require.NoError(t, s.Setup(t.Context(), m))
-		share := float64(counts().BytesToHost) / float64(12*(7*side-6)*side*side)
+		share := float64(counts().BytesToHost) / float64(12*s.Hierarchy().Levels[0].Nonzeros)
 		var waits []int
 		_, err := s.Solve(t.Context(), slices.Repeat([]float64{1}, m.Rows()), make([]float64, m.Rows()),
 			solver.WithMaxIterations(4), solver.WithProgress(func(solver.Progress) { waits = append(waits, counts().Waits) }))
@@ -89,7 +93,7 @@ func TestTheHostSeesLittleOfASolveOnOneNodeLong(t *testing.T) {
 		if r.Rank() == 0 {
 			t.Logf("set-up copied %.1f%% of the matrix's bytes to the host; waits %v; levels %v", 100*share, waits, s.Hierarchy().Levels)
 			assert.LessOrEqual(t, waits[3]-waits[1], 2*2*r.Size())
-			assert.True(t, share < 0.05 || side < 48, "set-up copied %v of the matrix's bytes", share)
+			assert.Less(t, share, 0.05)
 		}
 	})
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/weir/weir/mr"
 	"github.com/weir/weir/solver"
 	"github.com/weir/weir/solver/amgx"
+	"github.com/weir/weir/solver/partition"
 	"github.com/weir/weir/sparse"
 	"github.com/weir/weir/sparse/gallery"
 	"github.com/weir/weir/stream"
@@ -459,6 +460,39 @@ func TestMoreRanksAddFewIterationsAndNoReductionsLong(t *testing.T) {
 			}
 		})
 	}
+}
+
+// With WEIR_LONG and -v it prints the figures in docs/mpi.md.
+func TestARenumberedGridRepartitionedSendsAtMostThriceTheBytesLong(t *testing.T) {
+	t.Parallel()
+	for name, grid := range map[string]*sparse.CSR{"2D": poisson2D(testenv.Rounds(100, 500)), "3D": poisson3D(testenv.Rounds(20, 64))} {
+		renumbered := shuffled(grid)
+		for _, n := range []int{4, 16}[:testenv.Rounds(1, 2)] {
+			onHosts(t, n, func(t testing.TB, r rank) {
+				scattered := r.cut(renumbered).rowsOf(renumbered)
+				moved := must(must(partition.New(t.Context(), r.Comm, scattered, partition.Options{})).Matrix(t.Context(), scattered))
+				ordered, before, after := iterationBytes(t, r, r.cut(grid).rowsOf(grid)), iterationBytes(t, r, scattered), iterationBytes(t, r, moved)
+				if r.Rank() == 0 {
+					t.Logf("%s on %d ranks: %.1f times the ordered grid's bytes, and repartitioned %.2f", name, n, before/ordered, after/ordered)
+					assert.LessOrEqual(t, after, 3*ordered)
+				}
+			})
+		}
+	}
+}
+
+// iterationBytes is how much all the ranks send in an iteration of the default method.
+func iterationBytes(t testing.TB, r rank, a *sparse.Rows) float64 {
+	resources := r.open(t)
+	m, s := must(resources.NewMatrix(t.Context(), a)), must(resources.NewSolver(solver.Config{}))
+	require.NoError(t, s.Setup(t.Context(), m))
+	var sent []float64
+	_, err := s.Solve(t.Context(), slices.Repeat([]float64{1}, m.Rows()), make([]float64, m.Rows()), solver.WithMaxIterations(4),
+		solver.WithProgress(func(solver.Progress) { sent = append(sent, float64(resources.Traffic().Bytes)) }))
+	require.ErrorIs(t, err, solver.ErrNotConverged)
+	sum := []float64{sent[2] - sent[1]}
+	require.NoError(t, r.Sum(t.Context(), sum))
+	return sum[0]
 }
 
 // measuring notes the largest block that it has lent.
