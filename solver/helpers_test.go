@@ -237,7 +237,8 @@ func (f flow) matrix() *sparse.CSR {
 			}
 			if f.velocity != nil {
 				vx, vy := f.velocity(at(i), at(j))
-				if inflow := -vx*float64(step[0]) - vy*float64(step[1]); f.central {
+				inflow := -vx*float64(step[0]) - vy*float64(step[1])
+				if f.central {
 					link += inflow / 2
 				} else {
 					link += max(inflow, 0)

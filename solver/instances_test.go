@@ -206,7 +206,8 @@ func solveOnce(ctx context.Context, d *device.Device, o solver.Options, a *spars
 	}
 	defer func() {
 		if closing := r.Close(); closing != nil {
-			if err = closing; r.Close() != nil {
+			err = closing
+			if r.Close() != nil {
 				err = fmt.Errorf("%w, and %w", closing, errStuck)
 			}
 		}

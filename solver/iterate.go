@@ -160,7 +160,8 @@ func (r *run) drive() bool {
 			return st.config.Method != CG && !r.scalar.Single() && !r.atRoundingLevel() // under FGMRES, the preconditioner's rounding may be to blame
 		}
 		m.Resume()
-		if run := r.runnerFor(st, r.column, r.a); !e.Failed() {
+		run := r.runnerFor(st, r.column, r.a)
+		if !e.Failed() {
 			run.method.Solve(r.posed, &r.x, m)
 		}
 		if !r.x.Zero {

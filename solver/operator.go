@@ -103,7 +103,8 @@ func (m *Matrix) Apply(ctx context.Context, y, x Vector, s *stream.Stream) error
 // tests no residual, and so never returns ErrNotConverged. Auto applies the preconditioner that it chose, once.
 func (s *Solver) Apply(ctx context.Context, y, x Vector, on *stream.Stream) error {
 	return s.resources().onVectors(ctx, "applying a solver", on, []Vector{y, x}, func(e *local.Env, v []ops.Vec) {
-		if c := s.beginApply(v[0].Len, v[1].Len); !e.Failed() {
+		c := s.beginApply(v[0].Len, v[1].Len)
+		if !e.Failed() {
 			e.Copy(c.b, v[1])
 			e.Copy(v[0], s.apply(ctx, c))
 		}
@@ -113,7 +114,8 @@ func (s *Solver) Apply(ctx context.Context, y, x Vector, on *stream.Stream) erro
 // ApplyHost is Apply for vectors on the host, as another library's Krylov method has them. x must be finite.
 func (s *Solver) ApplyHost(ctx context.Context, y, x []float64) error {
 	return s.resources().do(ctx, "applying a solver", func() {
-		if c := s.beginApply(len(y), len(x)); !s.env.Failed() {
+		c := s.beginApply(len(y), len(x))
+		if !s.env.Failed() {
 			_, _ = c.load(hostVector[float64](x), "x", c.b) // which fails the job
 			c.store(hostVector[float64](y), s.apply(ctx, c))
 		}

@@ -46,7 +46,8 @@ func Neighbourhood(s *work.Scope, g Graph, key []float64) Graph {
 	part.Marks = work.Make[ops.Mark](s, len(part.Columns))
 	part.Each(s, func(_, lo, hi int) {
 		for i := lo; i < hi; i++ {
-			if at := offsets[i]; part.Len(i) > 0 {
+			at := offsets[i]
+			if part.Len(i) > 0 {
 				columns, values, marks := g.MarkedRow(i)
 				copy(part.Columns[at:], columns)
 				copy(part.Values[at:], values)

@@ -285,7 +285,8 @@ type countdown struct {
 }
 
 func (c *countdown) Err() error {
-	if c.left--; c.left < 0 {
+	c.left--
+	if c.left < 0 {
 		return context.Canceled
 	}
 	return nil
@@ -300,7 +301,8 @@ type faulty struct {
 }
 
 func (r *faulty) Allocate(size int, s *stream.Stream) (mr.Block, error) {
-	if r.left--; r.left == -1 {
+	r.left--
+	if r.left == -1 {
 		return mr.Block{}, errFull
 	}
 	return r.Resource.Allocate(size, s)

@@ -56,7 +56,8 @@ func grid(nx, ny, nz int, shift float64) rows {
 	for i := range r {
 		r[i][i] += shift
 		for _, axis := range [][2]int{{1, nx}, {nx, ny}, {nx * ny, nz}} {
-			if j := i + axis[0]; i/axis[0]%axis[1]+1 < axis[1] {
+			j := i + axis[0]
+			if i/axis[0]%axis[1]+1 < axis[1] {
 				r[i][j], r[j][i] = -1, -1
 				r[i][i]++
 				r[j][j]++

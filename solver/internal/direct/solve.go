@@ -88,7 +88,8 @@ func (f *Factors) backward(c shape) {
 	for k := c.pivots - 1; k >= 0; k-- {
 		row := u[len(u)-(c.size-k):]
 		u = u[:len(u)-len(row)]
-		if sum := dot(row[1:], w[k+1:]); f.LU {
+		sum := dot(row[1:], w[k+1:])
+		if f.LU {
 			w[k] = (f.y[rows[k]] - sum) * row[0]
 		} else {
 			w[k] = f.y[rows[k]]*row[0] - sum

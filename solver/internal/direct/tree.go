@@ -44,7 +44,8 @@ func (an *Analysis) plant(s *work.Scope, o order.Order, rowOf []int32) {
 	// Going backwards, first[f] falls from the end of front f to its start.
 	an.first[fronts] = int32(n)
 	for k, f, end := n-1, fronts, int32(n); k >= 0; k-- {
-		if p := o.Parent[k]; pivots[k] == 0 {
+		p := o.Parent[k]
+		if pivots[k] == 0 {
 			frontOf[k] = frontOf[p]
 		} else {
 			f--

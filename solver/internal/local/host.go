@@ -107,7 +107,8 @@ func (e *Env) FetchGraph(g ops.Graph) csr.Graph {
 func (e *Env) Edit(v ops.Vec, fn func([]float64)) {
 	tmp := e.Sub()
 	defer tmp.Close()
-	if h := tmp.FetchVec(v); !e.Failed() {
+	h := tmp.FetchVec(v)
+	if !e.Failed() {
 		fn(h)
 		PutBack(e, v.Ptr, h)
 	}

@@ -95,7 +95,8 @@ func check(t *testing.T, g Graph, o Order) {
 		count, parent := 1, -1
 		for i := k + 1; i < n; i++ {
 			if filled[k*n+i] {
-				if count++; parent < 0 {
+				count++
+				if parent < 0 {
 					parent = i
 				}
 				filled[parent*n+i] = true
@@ -173,7 +174,8 @@ type countdown struct {
 }
 
 func (c *countdown) Err() error {
-	if c.left--; c.left < 0 {
+	c.left--
+	if c.left < 0 {
 		return context.Canceled
 	}
 	return nil

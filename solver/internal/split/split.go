@@ -87,7 +87,8 @@ func New(e *local.Env, a *linop.Assembled, fields Fields, how Composition, solve
 		}
 		updates := how == Multiplicative && f < fields.Count-1 || how == Schur && f == 1
 		step := field.correction(e, updates)
-		if part := field.assembled(e, a, diagonal, fields.unknowns(f)); !e.Failed() {
+		part := field.assembled(e, a, diagonal, fields.unknowns(f))
+		if !e.Failed() {
 			step.solver = solver(f, part)
 		}
 		s.steps = append(s.steps, step)
@@ -125,7 +126,8 @@ func CPR(e *local.Env, a *linop.Assembled, component int, pressure func(*linop.A
 
 	field := newSubspace(tmp, a.CSR.Scalar(tmp), ByComponent(tmp, a, [][]int{{component}}).selection(tmp, a, 0), &weights)
 	step := field.correction(e, true)
-	if part := field.assembled(e, a, dist.SpGEMM(tmp, tmp, field.r, field.ap), 1); !e.Failed() {
+	part := field.assembled(e, a, dist.SpGEMM(tmp, tmp, field.r, field.ap), 1)
+	if !e.Failed() {
 		tmp.Close()
 		step.solver = pressure(part)
 	}

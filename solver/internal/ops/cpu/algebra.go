@@ -110,7 +110,8 @@ func (st stages) Tentative(s *work.Scope, cols int, labels, v ops.Vec, block ops
 	p, size := csr.FromCounts(s, cols, offsets, block), block.Len()
 	s.For(p.Rows, func(_, lo, hi int) {
 		for i := lo; i < hi; i++ {
-			if k := int(p.Offsets[i]); label[i] >= 0 {
+			k := int(p.Offsets[i])
+			if label[i] >= 0 {
 				p.Columns[k], p.Values[k*size] = int32(label[i]), 1
 				if weights != nil {
 					copy(p.Values[k*size:][:size], weights[i*size:])
