@@ -172,11 +172,13 @@ func (pl *planner) addNonsymmetric(is linop.Properties) {
 		pl.addFGMRES(&classical, why)
 		return
 	}
-	aggregation := AMGConfig{Smoother: incomplete(pl.e)}
-	if pl.e.Comm.Size() > fewRanks { // a sweep carries a flow across about one rank
-		aggregation.PreSweeps, aggregation.PostSweeps = new(2), new(2)
+	// A sweep carries a flow across about one rank. A GPU's, by colours, stops at each border, so on many GPUs aggregation stalls.
+	switch {
+	case pl.e.Comm.Size() <= fewRanks:
+		pl.addFGMRES(&Config{Method: AMG, AMG: AMGConfig{Smoother: incomplete(pl.e)}}, why)
+	case pl.e.OnHost:
+		pl.addFGMRES(&Config{Method: AMG, AMG: AMGConfig{Smoother: incomplete(pl.e), PreSweeps: new(2), PostSweeps: new(2)}}, why)
 	}
-	pl.addFGMRES(&Config{Method: AMG, AMG: aggregation}, why)
 	pl.addFGMRES(&classical, why)
 	pl.addFGMRES(&scaled, why)
 }
