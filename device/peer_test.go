@@ -83,7 +83,7 @@ func TestAKernelReachesAPeerOneWayAndOnlyOnceAccessIsEnabled(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, s.Launch(k, stream.Grid{Blocks: stream.Dim{X: 1}, Threads: stream.Dim{X: 2}, SharedBytes: 8}, x.Ptr, 2))
 		got := make([]byte, 8)
-		err := s.Download(t.Context(), got, x.Ptr)
+		err = s.Download(t.Context(), got, x.Ptr)
 		if user == 0 {
 			require.NoError(t, err)
 			require.Equal(t, []byte{2, 0, 0, 0, 1, 0, 0, 0}, got)
@@ -120,7 +120,7 @@ func TestPeerAccessThatCannotWorkIsRefused(t *testing.T) {
 		can, err := d.CanAccessPeer(peer)
 		require.NoError(t, err)
 		require.Equal(t, want, can, peer)
-		err := d.EnablePeerAccess(peer)
+		err = d.EnablePeerAccess(peer)
 		if want {
 			require.NoError(t, err)
 		} else {
