@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"runtime/debug"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -72,6 +73,19 @@ func TestALaunchTakesEachKindOfArgumentUnderAnEagerCollector(t *testing.T) {
 			require.Equal(t, -(4*(0.5*float64(i)-float64(round)) + 0.25), v)
 		}
 	}
+}
+
+func TestABlockPastTheKernelsLaunchBoundsSaysSo(t *testing.T) {
+	d := testenv.GPU(t)
+	s := testenv.Stream(t, d)
+	m, err := d.LoadPTX(strings.Replace(kernelsPTX, "nothing()", "nothing() .maxntid 128, 1, 1", 1) + "\x00")
+	require.NoError(t, err)
+	k, err := m.Kernel("nothing")
+	require.NoError(t, err)
+	err = s.Launch(k, stream.Cover(1))
+	require.ErrorIs(t, err, device.ErrInvalid)
+	require.ErrorContains(t, err, "256 threads, and the kernel's launch bounds or registers allow 128")
+	require.NoError(t, s.Launch(k, one))
 }
 
 func TestABadLaunchIsRefusedWithItsCause(t *testing.T) {

@@ -29,6 +29,7 @@ func (d *Device) LoadPTX(src string) (*Module, error) {
 	if image.IsBinary([]byte(src[:min(len(src), image.HeaderBytes)])) {
 		return nil, errs.Invalid("PTX is text, and this is a cubin or a fatbin; use LoadModule")
 	}
+	src = strings.TrimRight(src, "\x00") // as NVRTC's output ends
 	if i := strings.IndexByte(src, 0); i >= 0 {
 		return nil, errs.Invalid("PTX is text, and this has a zero byte at offset %d", i)
 	}
@@ -59,7 +60,7 @@ func (d *Device) SharedPTX(src string) (*Module, error) {
 // LoadModule loads a cubin, a fatbin or PTX.
 func (d *Device) LoadModule(data []byte) (*Module, error) {
 	if !image.IsBinary(data) {
-		return d.LoadPTX(strings.TrimRight(string(data), "\x00"))
+		return d.LoadPTX(string(data))
 	}
 	return d.loadBinary(data, "")
 }

@@ -86,6 +86,7 @@ const (
 	AdviseSetAccessedBy   = 5 // CU_MEM_ADVISE_SET_ACCESSED_BY
 	AdviseUnsetAccessedBy = 6 // CU_MEM_ADVISE_UNSET_ACCESSED_BY
 
+	FuncMaxThreads       = 0 // CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK
 	FuncStaticShared     = 1 // CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES
 	FuncMaxDynamicShared = 8 // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 

@@ -1,6 +1,8 @@
 package cuda
 
 import (
+	"fmt"
+
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/errs"
 	"github.com/weir/weir/internal/hostmem"
@@ -35,6 +37,16 @@ func (b *Backend) AllowShared(fn driver.Function) (dynamicBytes int, err error) 
 		return b.call(f, FuncSetAttribute, uintptr(fn), FuncMaxDynamicShared, uintptr(dynamicBytes))
 	})
 	return dynamicBytes, err
+}
+
+// explainBlock adds the cause to a launch's refusal, if the block is too large for the kernel.
+func (b *Backend) explainBlock(f *frame, fn driver.Function, g driver.Grid, refusal error) error {
+	threads := int(g.Threads[0] * g.Threads[1] * g.Threads[2])
+	most, err := b.get(f, FuncGetAttribute, FuncMaxThreads, uintptr(fn))
+	if err != nil || threads <= int(most) {
+		return refusal
+	}
+	return fmt.Errorf("a block has %d threads, and the kernel's launch bounds or registers allow %d: %w", threads, most, refusal)
 }
 
 // Occupancy implements driver.GPU.

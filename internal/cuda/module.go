@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -82,9 +83,13 @@ func (b *Backend) Launch(fn driver.Function, g driver.Grid, s driver.Stream, par
 		if err != nil {
 			return err
 		}
-		return b.call(f, LaunchKernel, uintptr(fn),
+		err = b.call(f, LaunchKernel, uintptr(fn),
 			uintptr(g.Blocks[0]), uintptr(g.Blocks[1]), uintptr(g.Blocks[2]),
 			uintptr(g.Threads[0]), uintptr(g.Threads[1]), uintptr(g.Threads[2]),
 			uintptr(g.SharedBytes), uintptr(s), list, 0)
+		if errors.Is(err, errs.ErrInvalid) {
+			return b.explainBlock(f, fn, g, err)
+		}
+		return err
 	})
 }

@@ -45,6 +45,13 @@ func (f *function) staticShared() int {
 	return f.code.StaticSharedBytes()
 }
 
+func (f *function) maxThreads() int {
+	if f.code == nil {
+		return maxBlockThreads
+	}
+	return f.code.MaxThreads()
+}
+
 // sharedLimit is the most dynamic shared memory that a launch may ask for.
 func (f *function) sharedLimit() int {
 	if f.maxShared > 0 {
@@ -57,6 +64,8 @@ func (c *call) funcGetAttribute() cuda.Result {
 	switch f := c.functions.find(c, 2); {
 	case f == nil:
 		return cuda.InvalidHandle
+	case uint32(c.args[1]) == cuda.FuncMaxThreads:
+		return put(c, 0, int32(f.maxThreads()))
 	case uint32(c.args[1]) != cuda.FuncStaticShared:
 		return cuda.InvalidValue
 	default:
@@ -86,16 +95,13 @@ func (c *call) occupancy() cuda.Result {
 	if c.args[3] != 0 || c.args[5] != 0 || c.word(4) > uint64(f.sharedLimit()) {
 		return cuda.InvalidValue
 	}
-	limits, largest := c.limits(), maxBlockThreads
-	if f.code != nil {
-		largest = f.code.MaxThreads()
-	}
+	limits := c.limits()
 	room := limits.blocks
 	if shared := f.staticShared() + int(c.word(4)) + limits.reserved; shared > 0 {
 		room = min(room, (limits.blockShared+limits.reserved)/shared)
 	}
 	var threads, blocks int
-	for size := largest; size > 0; size = (size - 1) / warpSize * warpSize {
+	for size := f.maxThreads(); size > 0; size = (size - 1) / warpSize * warpSize {
 		if n := min(room, limits.threads/size); n*size > blocks*threads {
 			threads, blocks = size, n
 		}
