@@ -122,4 +122,8 @@ func TestARefusalToGrowSaysWhyAChunksRoomIsOfNoUse(t *testing.T) {
 	err := growable[byte](t, 1<<20, s, r).Resize(1, s)
 	require.ErrorIs(t, err, mr.ErrOutOfMemory)
 	require.ErrorContains(t, err, "only over virtual")
+
+	_, err = buffer.NewGrowable[byte](1<<62, s, r)
+	require.ErrorContains(t, err, "address space")
+	require.NotContains(t, err.Error(), "only over virtual")
 }

@@ -53,9 +53,11 @@ func (b *Backend) Info() driver.Info {
 	return driver.Info{Name: "host", Model: runtime.GOARCH + " CPU", TotalBytes: b.total, Multiprocessors: runtime.NumCPU()}
 }
 
-// Memory implements driver.Backend.
+// Memory implements driver.Backend. The kernel counts a block's untouched pages as free, and Alloc does not.
 func (b *Backend) Memory() (free, total int, err error) {
-	return int(memory.FreeMemory()), b.total, nil
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return min(int(memory.FreeMemory()), b.total-b.bytes), b.total, nil
 }
 
 // Alloc implements driver.Backend. Every kind is the same memory here. Like Map,

@@ -76,3 +76,18 @@ func TestAdoptedRangesMayOverlap(t *testing.T) {
 	forgetPart()
 	require.ErrorIs(t, b.Access(addr+15, 5, func(mem []byte) { clear(mem) }), errs.ErrInvalid)
 }
+
+func TestUntouchedBlocksAreNotCountedAsFree(t *testing.T) {
+	b := host.New()
+	_, total, err := b.Memory()
+	require.NoError(t, err)
+	size := total / 4 * 3
+	addr, err := b.Alloc(driver.Device, size)
+	if err != nil {
+		t.Skip("this system does not promise so much:", err)
+	}
+	free, _, err := b.Memory()
+	require.NoError(t, err)
+	require.LessOrEqual(t, free, total-size)
+	require.NoError(t, b.Free(driver.Device, addr, size))
+}

@@ -65,6 +65,14 @@ func TestOutOfMemoryGivesTheFigures(t *testing.T) {
 	})
 }
 
+func TestARefusalOfPagesCountsThoseThatAreMapped(t *testing.T) {
+	on(t, sim.Options{Capacity: 8 * mib}, []string{"pool > virtual"}, func(t *testing.T, w world) {
+		defer testenv.Free(t, w.r, w.a, testenv.Allocate(t, w.r, 6*mib, w.a))
+		_, err := w.r.Allocate(4*mib, w.a)
+		require.ErrorContains(t, err, "pages of sim:0: asked for 4.0 MiB (4194304 bytes), with 6.0 MiB live, 6.0 MiB reserved")
+	})
+}
+
 func TestPaddingIsNotCountedAsAvailable(t *testing.T) {
 	on(t, sim.Options{}, both("(max=1024)"), func(t *testing.T, w world) {
 		for range 3 {

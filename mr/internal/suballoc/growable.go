@@ -94,7 +94,7 @@ func (a *Allocator) extend(whole mr.Block, size, limit int, s *stream.Stream) (m
 		}
 		return err
 	})
-	if oom, ok := errors.AsType[*mr.OutOfMemoryError](err); ok && oom.LargestFree >= extra {
+	if oom, ok := errors.AsType[*mr.OutOfMemoryError](err); ok && extra > 0 && oom.LargestFree >= extra {
 		err = fmt.Errorf("%w; a block that grows in place needs whole pages, which a partly live chunk gives up only over virtual", err)
 	}
 	return whole, err

@@ -55,11 +55,11 @@ func (p *pageSource) plan(i tlsf.Index, n uint64, ok usable) (fill []span, cost 
 }
 
 func (p *pageSource) grow(n int, exact bool, s *core.Stream, ok usable) (added tlsf.Index, err error) {
-	total := p.space.Device.Info().TotalBytes
+	total, mapped := p.space.Device.Info().TotalBytes, p.reserved
 	if n > p.cfg.Max {
 		return 0, errAtMax
 	} else if n > total {
-		return 0, p.refusal(n, mr.ErrOutOfMemory)
+		return 0, p.refusal(n, mapped, mr.ErrOutOfMemory)
 	}
 	var start tlsf.Index
 	var fill []span
@@ -89,7 +89,7 @@ func (p *pageSource) grow(n int, exact bool, s *core.Stream, ok usable) (added t
 		nodes[k] = p.heap.Claim(start, f.addr, f.size)
 		start = p.heap.At(nodes[k]).Next
 	}
-	err = p.unlocked(int(cost), func() error { return p.refusal(int(cost), p.mapAll(fill)) })
+	err = p.unlocked(int(cost), func() error { return p.refusal(int(cost), mapped, p.mapAll(fill)) })
 	for _, i := range nodes {
 		if err == nil {
 			added = p.adopt(i, core.Mark{})
@@ -113,7 +113,7 @@ func (p *pageSource) mapAll(fill []span) error {
 }
 
 // refusal adds the figures to the driver's out-of-memory error.
-func (p *pageSource) refusal(size int, err error) error {
+func (p *pageSource) refusal(size, mapped int, err error) error {
 	if !errors.Is(err, mr.ErrOutOfMemory) {
 		return err
 	}
@@ -121,7 +121,10 @@ func (p *pageSource) refusal(size int, err error) error {
 	if err != nil {
 		return err
 	}
-	return &mr.OutOfMemoryError{Resource: "pages of " + p.dev.String(), Requested: size, LargestFree: free, Available: free}
+	return &mr.OutOfMemoryError{
+		Resource:  "pages of " + p.dev.String(),
+		Requested: size, Live: mapped, Reserved: mapped, LargestFree: free, Available: free,
+	}
 }
 
 func (p *pageSource) reserve(size uint64) error {
