@@ -3,6 +3,7 @@ package ptx
 import (
 	"fmt"
 	"math/bits"
+	"strings"
 )
 
 // A cell holds the latest read and write of some bytes of shared memory, each with an earlier one that is not
@@ -26,7 +27,7 @@ func (m *machine) watchShared(w *warp, f *frame, in *instr, t *transfer, variabl
 		for i := (base + offset) >> shift; i <= (base+offset+size-1)>>shift; i++ {
 			c := &m.cells[i]
 			if last := c.writes[0]; in.op != opStore && (last < start || last.is(unfinished)) && variable != reservedShared {
-				m.unwritten(in, addr, last, this)
+				m.unwritten(in, variable, addr, last, this)
 			}
 			for _, earlier := range &c.writes {
 				if open(earlier) && !m.exempt(earlier, this, in.op != opLoad) && !m.observed(earlier, c.reads[0], this) &&
@@ -55,12 +56,14 @@ func (m *machine) watchShared(w *warp, f *frame, in *instr, t *transfer, variabl
 	}
 }
 
-func (m *machine) unwritten(in *instr, addr uint64, last, this touch) {
+func (m *machine) unwritten(in *instr, variable, addr uint64, last, this touch) {
 	if last.time() < m.sync.start {
 		last = 0
 	}
-	// CUB reads some of its storage ahead of need, and drops the value.
-	if last == 0 && m.prog.inCUB(in.line) {
+	// CUB reads some of its storage ahead of need, and drops the value. Its code is known by its
+	// source line, or by its namespace in the mangled name of the variable.
+	name := m.prog.variables[spaceShared][variable].name
+	if last == 0 && (m.prog.inCUB(in.line) || strings.Contains(name, "N3cub")) {
 		return
 	}
 	m.hazard(Unwritten, addr, last, this, func() string {
