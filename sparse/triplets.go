@@ -141,10 +141,8 @@ func (m *Assembly) Entries() []int32 {
 	return m.entries
 }
 
-// Triplets is the inverse of Entries. Entry e is the sum of the triplets numbered
-// triplets[offsets[e]:offsets[e+1]], which rise and are at least one. The slices
-// are the map's own: do not change them.
-func (m *Assembly) Triplets() (offsets, triplets []int32) {
+// inverse gives the triplets of each entry e, in rising order, as triplets[offsets[e]:offsets[e+1]].
+func (m *Assembly) inverse() (offsets, triplets []int32) {
 	if m == nil || m.offsets == nil {
 		return []int32{0}, nil
 	}
@@ -155,7 +153,7 @@ func (m *Assembly) Triplets() (offsets, triplets []int32) {
 // the bits that FromTriplets would give. It takes linear time and allocates nothing.
 // The slices must not overlap. A sum that is not finite is an error.
 func (m *Assembly) Sum(entries, values []float64) error {
-	offsets, triplets := m.Triplets()
+	offsets, triplets := m.inverse()
 	if len(values) != len(triplets) || len(entries) != len(offsets)-1 {
 		return invalid("the map sums %d triplets into %d entries, not %d into %d", len(triplets), len(offsets)-1, len(values), len(entries))
 	}

@@ -80,12 +80,6 @@ func TestTripletsAreSummedInTheOrderGivenByEveryRoute(t *testing.T) {
 			m, err := sparse.NewAssembly(made)
 			require.NoError(t, err)
 			require.Equal(t, places, m.Entries())
-			starts, triplets := m.Triplets()
-			for e := range sums {
-				group := triplets[starts[e]:starts[e+1]]
-				require.True(t, slices.IsSorted(group))
-				require.EqualValues(t, e, places[group[0]])
-			}
 			entries := slices.Repeat([]float64{7}, len(sums))
 			require.NoError(t, m.Sum(entries, values))
 			require.Equal(t, bits(sums), bits(entries))

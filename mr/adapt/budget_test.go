@@ -189,7 +189,6 @@ func TestAReservationIsExtendedAheadOfTheQueueAndNeverDeadlocks(t *testing.T) {
 		require.ErrorContains(t, y.Extend(t.Context(), 30), "could deadlock")
 		require.NoError(t, y.Extend(t.Context(), 10))
 		require.NoError(t, errors.Join(y.Close(), <-extended))
-		require.Equal(t, 80, x.Size())
 		require.Equal(t, 80, a.Usage().Charged)
 		require.NoError(t, errors.Join(x.Close(), <-queued))
 		require.ErrorIs(t, x.Extend(t.Context(), 1), device.ErrClosed)

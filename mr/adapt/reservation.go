@@ -89,12 +89,6 @@ func (r *Reservation) Extend(ctx context.Context, more int) error {
 
 var errExtending = fmt.Errorf("the reservation is %w by a call of Extend", errs.ErrInUse)
 
-// Size returns the bytes that are set aside.
-func (r *Reservation) Size() (size int) {
-	_ = ledger.OrZero(r).tenant.locked(func() error { size = r.bytes.max; return nil })
-	return size
-}
-
 func (r *Reservation) debit(n int) error {
 	if n > r.bytes.room() {
 		r.tenant.contention.Refusals++
