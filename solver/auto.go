@@ -139,6 +139,8 @@ func (pl *planner) choose() {
 func (pl *planner) addDefinite(aggregation *Config, why string) {
 	rounded := new(*aggregation)
 	rounded.AMG.SinglePrecision = true
+	// Wider aggregates save more in set-up than a second smoothing step costs, and that step saves iterations.
+	rounded.AMG.AggressiveLevels, rounded.AMG.Smoother = 1, &Config{Chebyshev: ChebyshevConfig{Degree: 2}}
 	if _, assembled := pl.a.(*linop.Assembled); !assembled || !pl.mayBeDefinite() {
 		pl.addFGMRES(aggregation, why)
 		pl.addCG(rounded)

@@ -171,7 +171,7 @@ func levelOf(a *linop.Assembled) Level {
 func (b *builder) coarsener(c AMGConfig) coarsen.Coarsener {
 	switch c.Coarsening {
 	case SmoothedAggregation:
-		return coarsen.Smoothed{Threshold: *c.StrengthThreshold, Signed: c.SignedWeights, Note: b.note}
+		return coarsen.Smoothed{Threshold: *c.StrengthThreshold, Signed: c.SignedWeights, AggressiveLevels: c.AggressiveLevels, Note: b.note}
 	case PMIS, HMIS:
 		return coarsen.Classical{
 			Threshold: *c.StrengthThreshold, MaxRowSum: c.MaxRowSum,

@@ -216,10 +216,10 @@ type AMGConfig struct {
 	// counts as strong, in PMIS, HMIS and SmoothedAggregation. The default is 0.25.
 	StrengthThreshold *float64 `json:"strength_threshold,omitzero"`
 
-	// Interpolation serves PMIS and HMIS, as do the next four fields. The default is Distance2.
+	// Interpolation serves PMIS and HMIS, as do MaxRowSum, MaxWeights and TruncationFactor. The default is Distance2.
 	Interpolation Interpolation `json:"interpolation,omitzero"`
-	// AggressiveLevels is how many of the first levels are coarsened twice over,
-	// and interpolated by Multipass.
+	// AggressiveLevels is how many of the first levels are coarsened harder. PMIS and HMIS coarsen them twice
+	// over, and interpolate by Multipass. On the host, SmoothedAggregation's aggregates reach two links from their roots.
 	AggressiveLevels int `json:"aggressive_levels,omitzero"`
 	// MaxRowSum leaves no strong links to a row whose sum exceeds this share of
 	// its diagonal. Zero, or 1 and above, turns the rule off.

@@ -37,6 +37,8 @@ func iterationCost(c Config, a *linop.Assembled) float64 {
 	switch c.Method {
 	case GaussSeidel, DILU, ILU0, ILU, ILUT:
 		products = 4
+	case Chebyshev: // as a smoother, before and after
+		products *= float64(2*c.Chebyshev.Degree - 1)
 	case GMRES, FGMRES:
 		vectors += min(c.Restart, longRestart) / 2
 	}

@@ -320,6 +320,7 @@ func (k keys) amg(c AMGConfig) AMGConfig {
 	switch out.Coarsening {
 	case SmoothedAggregation:
 		out.StrengthThreshold, out.SignedWeights = threshold, c.SignedWeights
+		out.AggressiveLevels = max(c.AggressiveLevels, 0) // a stored config may have anything here
 		if smooth.Order == CoarseFirst || smooth.Order == FineFirst {
 			k.fail("smoother.order", "smoothed aggregation has no coarse points")
 		}

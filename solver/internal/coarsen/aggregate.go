@@ -36,14 +36,16 @@ func symmetricStrength(e *local.Env, a dist.Matrix, dense int, theta, sameSign f
 // aggregate groups the points (Vaněk, Mandel and Brezina, 1996). A point whose
 // mutually strong neighbours are all unaggregated becomes the root of an aggregate with
 // them, and each point left over joins the neighbour to which it is most strongly connected.
-func aggregate(e *local.Env, g ops.Graph, s *dist.Halo) *labels {
+//
+// If aggressive, a root of the host's sweep takes its neighbours' free neighbours too. A GPU's sweep would be slow at that.
+func aggregate(e *local.Env, g ops.Graph, s *dist.Halo, aggressive bool) *labels {
 	l := newLabels(e, s)
 	if device, ok := e.Stages.(ops.Aggregator); ok {
 		l.count = device.Aggregate(e.Scope, l.own(), g, ops.MaxWindow, dist.FirstLabel(e.Comm.Rank()))
 		dist.Exchange(e, s, l.now)
 	} else {
 		h := e.FetchGraph(g)
-		l.edit(func(label []float64) { greedyAggregate(e.Scope, &h, label, l.fresh) })
+		l.edit(func(label []float64) { greedyAggregate(e.Scope, &h, label, l.fresh, aggressive) })
 	}
 	if l.mis2(g, ops.Mutual, 1) {
 		l.mis2(g, ops.Mutual, ops.Majority)
@@ -56,7 +58,15 @@ func aggregate(e *local.Env, g ops.Graph, s *dist.Halo) *labels {
 
 // greedyAggregate makes aggregates in the order of the rows. They leave out the ghosts, so a point
 // is no root if a third or more of its neighbours are such.
-func greedyAggregate(s *work.Scope, g *csr.Graph, label []float64, fresh func() float64) {
+func greedyAggregate(s *work.Scope, g *csr.Graph, label []float64, fresh func() float64, aggressive bool) {
+	takeNeighbours := func(i int) {
+		columns, _, marks := g.MarkedRow(i)
+		for k, j := range columns {
+			if marks[k]&ops.Mutual != 0 && int(j) < len(label) && label[j] == ops.Undecided {
+				label[j] = label[i]
+			}
+		}
+	}
 points:
 	for i := 0; i < len(label) && !s.Poll(i); i++ {
 		if label[i] != ops.Undecided {
@@ -79,9 +89,10 @@ points:
 			continue
 		}
 		label[i] = fresh()
+		takeNeighbours(i)
 		for k, j := range columns {
-			if marks[k]&ops.Mutual != 0 && int(j) < len(label) {
-				label[j] = label[i]
+			if aggressive && marks[k]&ops.Mutual != 0 && int(j) < len(label) {
+				takeNeighbours(int(j))
 			}
 		}
 	}

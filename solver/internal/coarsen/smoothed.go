@@ -15,6 +15,8 @@ type Smoothed struct {
 	Threshold float64
 	// Signed discounts the connections that have the diagonal's own sign.
 	Signed bool
+	// AggressiveLevels is how many of the first levels have aggregates that reach two links from their roots.
+	AggressiveLevels int
 	// Unsmoothed leaves the prolongator tentative.
 	Unsmoothed bool
 	// Note, unless nil, tells the user of a change of plan.
@@ -46,12 +48,12 @@ func (c Smoothed) Prolongator(out, e *local.Env, a *linop.Assembled, depth int) 
 	nodes := dist.Nodal(e, a.CSR)
 	dense := denseRow(e, nodes)
 	g := symmetricStrength(e, nodes, dense, c.Threshold, c.sameSign(depth))
-	aggregates := aggregate(e, g, nodes.Halo)
+	aggregates := aggregate(e, g, nodes.Halo, depth < c.AggressiveLevels)
 	if k := a.NearNullSpace.Count; k > a.BlockSize() && c.Threshold > 0 && float64(k*dist.SumInt(e, aggregates.count)) > crowded*float64(a.GlobalRows) {
 		if c.Note != nil {
 			c.Note(fmt.Sprintf("at a strength threshold of %v, level %d has aggregates too small for %d vectors; every link counts there", c.Threshold, depth, k/a.Parts))
 		}
-		aggregates = aggregate(e, symmetricStrength(e, nodes, dense, 0, 1), nodes.Halo)
+		aggregates = aggregate(e, symmetricStrength(e, nodes, dense, 0, 1), nodes.Halo, false)
 	}
 	if c.Unsmoothed {
 		return tentative(out, aggregates, a)

@@ -36,45 +36,46 @@ func (a *compressed) unpack(s *work.Scope) csr.Matrix {
 }
 
 func unpackSlices[T float](s *work.Scope, p *sell, values []T) csr.Matrix {
-	// each calls visit for the entries of every row that are not zero, with their places in the row.
-	each := func(visit func(i int, place, column int32, v T)) {
-		s.Split(p.slices(), p.cost, func(_, lo, hi int) {
-			for slice := lo; slice < hi; slice++ {
-				first, steps, indices := p.slice(slice)
-				var places [lanes]int32
-				for at, v := range values[first:][:steps*lanes] {
-					if v == 0 {
-						continue
-					}
-					lane, column := entryOf(indices, steps, at)
-					visit(slice*lanes+lane, places[lane], column, v)
-					places[lane]++
-				}
+	offsets := work.Make[int32](s, p.rows+1)
+	s.Split(p.rows, p.cost/lanes, func(_, lo, hi int) {
+		for i := lo; i < hi; i++ {
+			first, steps, indices := p.slice(i / lanes)
+			n := int32(0)
+			for at, end, stride := rowOf(indices, steps, i%lanes); at < end; at += stride {
+				n += int32(when(values[first+at] != 0))
 			}
-		})
-	}
-	offsets := work.Filled[int32](s, p.rows+1, 0)
-	each(func(i int, _, _ int32, _ T) { offsets[i+1]++ })
+			offsets[i+1] = n
+		}
+	})
 	m := csr.FromCounts(s, p.cols, offsets, ops.Block{})
-	each(func(i int, place, column int32, v T) {
-		m.Columns[m.Offsets[i]+place], m.Values[m.Offsets[i]+place] = column, float64(v)
+	s.Split(m.Rows, p.cost/lanes, func(_, lo, hi int) {
+		for i := lo; i < hi; i++ {
+			first, steps, indices := p.slice(i / lanes)
+			at, _, stride := rowOf(indices, steps, i%lanes)
+			for k := m.Offsets[i]; k < m.Offsets[i+1]; at += stride {
+				m.Columns[k], m.Values[k] = columnOf(indices, steps, at), float64(values[first+at])
+				k += int32(when(values[first+at] != 0))
+			}
+		}
 	})
 	return m
 }
 
-// entryOf returns the row and the column of a slice's value.
-func entryOf(indices []int32, steps, at int) (lane int, column int32) {
-	lane = at % lanes
-	switch len(indices) {
-	case steps:
-		return lane, indices[at/lanes] + int32(lane)
-	case narrowLen(steps):
-		return lane, indices[0] + int32(distances(indices)[at])
-	case steps * lanes:
-		return lane, indices[at]
+// rowOf says which of a slice's values are a row's, padding included.
+func rowOf(indices []int32, steps, lane int) (first, end, stride int) {
+	if len(indices) > steps*lanes { // ragged
+		return int(indices[lane]), int(indices[lane+1]), 1
 	}
-	for lane = 0; int(indices[lane+1]) <= at; {
-		lane++
+	return lane, steps * lanes, lanes
+}
+
+// columnOf returns the column of a slice's value.
+func columnOf(indices []int32, steps, at int) int32 {
+	switch n := len(indices); {
+	case n == steps:
+		return indices[at/lanes] + int32(at%lanes)
+	case n < steps*lanes:
+		return indices[0] + int32(distances(indices)[at])
 	}
-	return lane, indices[lanes+1+at]
+	return indices[len(indices)-steps*lanes+at]
 }
