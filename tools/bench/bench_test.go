@@ -63,7 +63,7 @@ func TestProgramsRunInTurnAndTheBestMeetsTheFasterHypre(t *testing.T) {
 
 func TestTheMeanIsGeometricAndOverEveryRecordedTrace(t *testing.T) {
 	r := newRig(t, replays)
-	out, err := r.bench("-table", "pool", "-rounds", "1")
+	out, err := r.bench("-table", "pool", "-rounds", "1", "-rows", "^[a-z]") // the traces alone
 	require.NoError(t, err)
 	assert.Contains(t, out, "| pangu | 20.0 | 2560.0 | 128.00× | ≥ 1.2 met | 20.0 | 2560.0 | 128.00× | ≥ 1 met |")
 	assert.Contains(t, out, "| synthetic_lifo | 20.0 | 20.0 | 1.00× | ≥ 1.3 MISSED | 20.0 | 20.0 | 1.00× | |")

@@ -93,7 +93,23 @@ func (b *bench) poolTable() (*table, error) {
 	}
 	pool, arena := geometricMean(poolRatios, len(recorded)), geometricMean(arenaRatios, len(recorded))
 	t.add("geometric mean, recorded", "", "", times(pool), atLeast(pool, recordedMeanTarget), "", "", times(arena), "")
-	return t, nil
+	return t, b.addTails(t)
+}
+
+// addTails adds the slowest pairs of the scaling table's work, since a replay times only whole passes.
+func (b *bench) addTails(t *table) error {
+	for i, name := range []string{"99.9th percentile, one goroutine", "99.9th percentile, two goroutines"} {
+		if !b.rows.MatchString(name) {
+			continue
+		}
+		b.note("timing the %s", name)
+		r, err := best(b.rounds, perPair, b.churn("Tail", "p99.9-ns", "pool", i+1), b.churn("Tail", "p99.9-ns", "arena", i+1))
+		if err != nil {
+			return err
+		}
+		t.add(name, figure("%.0f", r[0].NsPerPair), "", "", "", figure("%.0f", r[1].NsPerPair), "", "", "")
+	}
+	return nil
 }
 
 func (b *bench) packingTable() (*table, error) {
@@ -145,7 +161,7 @@ func (b *bench) packingTable() (*table, error) {
 func (b *bench) scalingTable() (*table, error) {
 	t := &table{
 		title: "Nanoseconds of wall time for an allocation and its free, with a stream for each goroutine:",
-		heads: []string{"Stack", "One goroutine", "Two goroutines", "Throughput", "Target", "99.9th percentile, one", "and two"},
+		heads: []string{"Stack", "One goroutine", "Two goroutines", "Throughput", "Target"},
 	}
 	stacks := slices.DeleteFunc([]string{"pool", "arena", "binning"}, func(s string) bool { return !b.rows.MatchString(s) })
 	if len(stacks) == 0 {
@@ -153,14 +169,12 @@ func (b *bench) scalingTable() (*table, error) {
 	}
 	for _, stack := range stacks {
 		b.note("timing %s from goroutines", stack)
-		r, err := best(b.rounds, perPair, b.churn("Churn", "ns/op", stack, 1), b.churn("Churn", "ns/op", stack, 2),
-			b.churn("Tail", "p99.9-ns", stack, 1), b.churn("Tail", "p99.9-ns", stack, 2))
+		r, err := best(b.rounds, perPair, b.churn("Churn", "ns/op", stack, 1), b.churn("Churn", "ns/op", stack, 2))
 		if err != nil {
 			return nil, err
 		}
 		gain := r[0].NsPerPair / r[1].NsPerPair
-		t.add(stack, figure("%.1f", r[0].NsPerPair), figure("%.1f", r[1].NsPerPair), times(gain), atLeast(gain, scalingTargets[stack]),
-			figure("%.0f", r[2].NsPerPair), figure("%.0f", r[3].NsPerPair))
+		t.add(stack, figure("%.1f", r[0].NsPerPair), figure("%.1f", r[1].NsPerPair), times(gain), atLeast(gain, scalingTargets[stack]))
 	}
 	return t, nil
 }
