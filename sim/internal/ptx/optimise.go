@@ -20,6 +20,7 @@ func (d *decoder) finish() {
 	d.fuseSums()
 	d.straightenBranches()
 	d.traceOrigins()
+	d.findGuardedLoads()
 	d.allocate()
 	d.fn.code, d.fn.preds = slices.Clip(d.code), int(d.preds)
 }

@@ -142,8 +142,10 @@ type instr struct {
 	signed bool  // a load extends the sign
 	short  bool  // the address has 32 bits
 	rest   bool  // it is a later part of an access that the profile has counted
-	manner manner
-	origin uint64 // the 64-bit words of the kernel's parameters, one of which the address comes from; 0 if not known
+	// guarded says that a load's value goes to a comparison which another condition can overrule.
+	guarded bool
+	manner  manner
+	origin  uint64 // the 64-bit words of the kernel's parameters, one of which the address comes from; 0 if not known
 
 	guard pred
 	d     slot

@@ -3,7 +3,7 @@ package ptx
 import (
 	"fmt"
 	"math/bits"
-	"strings"
+	"slices"
 )
 
 // A cell holds the latest read and write of some bytes of shared memory, each with an earlier one that is not
@@ -24,10 +24,12 @@ func (m *machine) watchShared(w *warp, f *frame, in *instr, t *transfer, variabl
 		}
 		this, addr := first+touch(lane), t.win.Base+offset
 		open := func(earlier touch) bool { return earlier >= settled && !b.orderedInBlock(earlier, this) }
-		for i := (base + offset) >> shift; i <= (base+offset+size-1)>>shift; i++ {
+		firstCell := (base + offset) >> shift
+		readsAhead := in.guarded && offset > 0 && m.cells[firstCell-1].writes[0] >= start
+		for i := firstCell; i <= (base+offset+size-1)>>shift; i++ {
 			c := &m.cells[i]
-			if last := c.writes[0]; in.op != opStore && (last < start || last.is(unfinished)) && variable != reservedShared {
-				m.unwritten(in, variable, addr, last, this)
+			if last := c.writes[0]; in.op != opStore && (last < start && !readsAhead || last >= start && last.is(unfinished)) && variable != reservedShared {
+				m.unwritten(in, addr, last, this)
 			}
 			for _, earlier := range &c.writes {
 				if open(earlier) && !m.exempt(earlier, this, in.op != opLoad) && !m.observed(earlier, c.reads[0], this) &&
@@ -56,14 +58,35 @@ func (m *machine) watchShared(w *warp, f *frame, in *instr, t *transfer, variabl
 	}
 }
 
-func (m *machine) unwritten(in *instr, variable, addr uint64, last, this touch) {
+// findGuardedLoads finds the loads of code such as i < n && key < other. A merge, like CUB's, loads its next key
+// before it tests the bound, so it reads one element past those that were written, and drops it.
+func (d *decoder) findGuardedLoads() {
+	joined, compared := make([]bool, d.preds), make([]bool, len(d.registers))
+	for pc := range d.code {
+		if in := &d.code[pc]; in.op == opPredAnd && in.p.index != 0 && in.q.index != 0 {
+			joined[in.p.index], joined[in.q.index] = true, true
+		}
+	}
+	for range 2 { // the second pass follows a value round a loop
+		for pc := range slices.Backward(d.code) {
+			switch in := &d.code[pc]; {
+			case in.op == opLoad:
+				in.guarded = compared[in.d]
+			case in.op == opMove && compared[in.d]:
+				compared[in.src[0]] = true
+			case in.op == opSelp && compared[in.d], in.op > opScalar && in.op < opPredAnd && joined[in.out.index]:
+				compared[in.src[0]], compared[in.src[1]] = true, true
+			}
+		}
+	}
+}
+
+func (m *machine) unwritten(in *instr, addr uint64, last, this touch) {
 	if last.time() < m.sync.start {
 		last = 0
 	}
-	// CUB reads some of its storage ahead of need, and drops the value. Its code is known by its
-	// source line, or by its namespace in the mangled name of the variable.
-	name := m.prog.variables[spaceShared][variable].name
-	if last == 0 && (m.prog.inCUB(in.line) || strings.Contains(name, "N3cub")) {
+	// CUB reads some of its storage ahead of need, and drops the value. In a debug build only its lines show that.
+	if last == 0 && m.prog.inCUB(in.line) {
 		return
 	}
 	m.hazard(Unwritten, addr, last, this, func() string {

@@ -166,6 +166,20 @@ func TestFreshSharedMemoryIsPoisonedAndReadingItIsReported(t *testing.T) {
 	j.mustRun(t)
 }
 
+func TestAMergeMayReadOneKeyAheadOfItsBound(t *testing.T) {
+	const guard = "and.pred %p1, %p1, %p2;"
+	for _, c := range []struct {
+		offset, guard string
+		hazards       int
+	}{{"4", guard, 0}, {"8", guard, 1}, {"4", "", 1}} {
+		j, _ := snippet(t, 1, "", ".shared .b32 s[4]; st.shared.u32 [s], 1; ld.shared.u32 %r1, [s+"+c.offset+"];"+
+			"setp.lt.s32 %p1, %r1, 5; setp.ne.u32 %p2, %r0, 0;"+c.guard+"@%p1 st.u32 [%rd9], %r1;")
+		hazards, err := j.run()
+		require.NoError(t, err)
+		require.Len(t, hazards, c.hazards, c)
+	}
+}
+
 func TestExitedThreadsAreNotWaitedFor(t *testing.T) {
 	j, got := snippet(t, 96, "", `setp.ge.u32 %p1, %r0, 40; @%p1 exit;
 		bar.red.popc.u32 %r1, 0, !%p1; shfl.sync.down.b32 %r2, %r0, 1, 31, -1; st.v2.u32 [%rd9], {%r2, %r1};`)
