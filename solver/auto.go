@@ -68,8 +68,8 @@ func (pl *planner) add(choice Config, why string) *stage {
 	return st
 }
 
-func (pl *planner) addFGMRES(m *Config, why string) *stage {
-	return pl.add(Config{Method: FGMRES, Preconditioner: m}, why)
+func (pl *planner) addFGMRES(m *Config, why string) {
+	pl.add(Config{Method: FGMRES, Preconditioner: m}, why)
 }
 
 func (pl *planner) addCG(m *Config) {

@@ -34,7 +34,8 @@ func TestEveryWayToGiveBlocksGivesTheSameBits(t *testing.T) {
 }
 
 // blockChain is block tridiagonal, and its diagonal blocks have zeros on their own diagonals.
-func blockChain(nodes, size int, below, above complex128) blockMatrix {
+func blockChain(size int, below, above complex128) blockMatrix {
+	const nodes = 5
 	a := newBlockMatrix(nodes, size)
 	for i := range nodes {
 		for j := max(i-1, 0); j < min(i+2, nodes); j++ {
@@ -54,8 +55,8 @@ func TestBlockSmoothersAreExactWhereTheyShouldBe(t *testing.T) {
 		r := open(t, d, solver.Options{})
 		for _, size := range []int{2, 5} {
 			for method, a := range map[solver.Method]blockMatrix{
-				solver.Jacobi: blockChain(5, size, 0, 0), solver.JacobiL1: blockChain(5, size, 0, 0), solver.GaussSeidel: blockChain(5, size, 1, 0),
-				solver.DILU: blockChain(5, size, 1, 1), solver.ILU0: blockChain(5, size, 1, 1i),
+				solver.Jacobi: blockChain(size, 0, 0), solver.JacobiL1: blockChain(size, 0, 0), solver.GaussSeidel: blockChain(size, 1, 0),
+				solver.DILU: blockChain(size, 1, 1), solver.ILU0: blockChain(size, 1, 1i),
 			} {
 				m := map[bool]mode{false: float64Mode, true: complex128Mode}[method == solver.ILU0]
 				_, results := m.setUp(t, r, a, solver.Config{Method: method, Order: solver.Natural}).converge(t, 1)

@@ -83,7 +83,7 @@ func countOnSim(t testing.TB, a *sparse.CSR, window int) (c counted) {
 	})
 	in := setUpIn(t, r, a, solver.Config{})
 	require.Positive(t, stages.made)
-	c.setUp, c.storesPerSector = append(stages.launches, stages.gpu.Profiles()...), float64(stages.stored)/float64(stages.made)
+	c.setUp, c.storesPerSector = slices.Concat(stages.launches, stages.gpu.Profiles()), float64(stages.stored)/float64(stages.made)
 	_, result := in.converge(t, ones(a))
 	c.solve, c.iterations = stages.gpu.Profiles(), result.Iterations
 	return c

@@ -22,14 +22,14 @@ func saddle(n int, viscosity, stabilisation float64) *sparse.CSR {
 		cell, c, stride := row/3, row%3, [2]int{1, n}
 		for axis, at := range [2]int{cell % n, cell / n} {
 			step := 3 * stride[axis]
-			switch {
-			case c == 2:
+			switch c {
+			case 2:
 				add(3*cell+axis, 1)
 				if at < n-1 {
 					add(3*cell+axis+step, -1)
 				}
 				continue
-			case c == axis:
+			case axis:
 				add(3*cell+2, 1)
 				if at > 0 {
 					add(3*cell+2-step, -1)
@@ -74,11 +74,11 @@ func fgmresWith(preconditioner string) solver.Config {
 	return solver.Config{Method: solver.FGMRES, Restart: 100, Preconditioner: new(fromJSON(preconditioner))}
 }
 
-// everyNth lists the rows from lo up to hi, counting from lo, whose place among each n is one of those given.
-func everyNth(lo, hi, n int, places ...int) (list []int32) {
+// ofEachThree lists the rows from lo up to hi, counting from lo, whose place among each three is one of those given.
+func ofEachThree(lo, hi int, places ...int) (list []int32) {
 	for i := lo; i < hi; i++ {
 		for _, place := range places {
-			if i%n == place {
+			if i%3 == place {
 				list = append(list, int32(i-lo))
 			}
 		}
@@ -142,7 +142,7 @@ func TestSplitsAndCPRTakeFewIterationsAtAnySize(t *testing.T) {
 func TestFieldsByIndexTakeTheUsersOperators(t *testing.T) {
 	a, r := saddle(16, 1, 0), open(t, testenv.Host(t), solver.Options{})
 	m, calls := must(r.NewMatrix(t.Context(), a)), 0
-	fields := solver.WithFields(everyNth(0, rows(a), 3, 0, 1), everyNth(0, rows(a), 3, 2))
+	fields := solver.WithFields(ofEachThree(0, rows(a), 0, 1), ofEachThree(0, rows(a), 2))
 	inverseMass := solver.HostOperator(func(y, x []float64) error {
 		calls++
 		assert.Len(t, x, 256)
@@ -218,7 +218,7 @@ func factorisationsAndSplitsOnRanks(t testing.TB, world rank) {
 		assert.LessOrEqual(t, result.Iterations, c.most, c.preconditioner)
 	}
 	s := world.cut(saddle(n, 1, 0), 1, 0, 2, 4).setUp(t, r, solver.Config{})
-	require.NoError(t, s.SetupWith(t.Context(), s.matrix, solver.WithFields(everyNth(s.lo, s.hi, 3, 1, 0), everyNth(s.lo, s.hi, 3, 2))))
+	require.NoError(t, s.SetupWith(t.Context(), s.matrix, solver.WithFields(ofEachThree(s.lo, s.hi, 1, 0), ofEachThree(s.lo, s.hi, 2))))
 	_, result := s.converge(t, ones(s.a))
 	assert.Contains(t, result.Notes[0], "schur")
 }

@@ -76,7 +76,7 @@ func (r *run) suits(st *stage) bool {
 	if r.config.Method != Auto || st.config.Method != CG {
 		return true
 	}
-	if !r.problem.mayBeDefinite() {
+	if !r.mayBeDefinite() {
 		return false
 	}
 	e := r.e.Sub()

@@ -144,9 +144,9 @@ func (r *run) check(method string) {
 	}
 	checks, next := r.result.Checks, Check{r.monitor.Count, r.now / r.e.Call.Unit, method}
 	if n := len(checks); n > 0 && checks[n-1] == (Check{next.Iteration, next.Residual, ""}) {
-		checks = checks[:n-1]
+		r.result.Checks = checks[:n-1]
 	}
-	r.result.Checks = append(checks, next)
+	r.result.Checks = append(r.result.Checks, next)
 }
 
 // recordComponents adds those of the residual that was last measured to the result.

@@ -80,7 +80,7 @@ func (g graph) sweep(window int) []int {
 		inside := those(own, func(e entry) bool { return e.j/window == i/window })
 		links, cut = links+len(own), cut+len(own)-len(inside)
 		may := len(near) > 0 && len(own) == len(near) && 2*len(inside) >= len(near) || g.hub(i) && !g.fixed(i)
-		if members := append(inside, entry{j: i}); may && !slices.ContainsFunc(members, func(e entry) bool { return owner[e.j] >= 0 }) {
+		if members := slices.Concat(inside, []entry{{j: i}}); may && !slices.ContainsFunc(members, func(e entry) bool { return owner[e.j] >= 0 }) {
 			for _, e := range members {
 				owner[e.j] = i
 			}

@@ -123,7 +123,7 @@ func TestRoundedBlocksLoseOnlyWhatIsNegligibleInItsRow(t *testing.T) {
 }
 
 func TestOrthonormalizeGivesQRAndZeroesADependentRow(t *testing.T) {
-	blockSizes(t, func(l *lab, n int, pattern, a matrix) {
+	blockSizes(t, func(l *lab, n int, _, a matrix) {
 		a = a.change(func(i int, e *entry) {
 			if i == 2*n-1 { // node 1's last row
 				e.v = when(n > 1, 3*a.at(n, e.j))

@@ -43,7 +43,8 @@ const (
 	// DirichletThreshold makes i a Dirichlet point if Σⱼ≠ᵢ|aᵢⱼ| ≤ DirichletThreshold·|aᵢᵢ|.
 	DirichletThreshold = 0.02
 	// OneSidedFactor and MutualFactor are constants of SymmetricStrength.
-	OneSidedFactor, MutualFactor = 2, 0.3
+	OneSidedFactor = 2
+	MutualFactor   = 0.3
 	// SymmetryTolerance forgives the rounding in a finite-element assembly. It is
 	// relative to each row's own largest entry, so that one huge row, such as a
 	// penalised boundary condition, cannot hide what the others do.
@@ -222,9 +223,10 @@ const (
 	// MIS-2 has left over to become a root. Random roots leave wide gaps, and the
 	// aggregates around a gap would grow too large if they had to fill it.
 	Majority = 0.5
-	// MaxWindow is the most rows in a window of an Aggregator, and MaxCut the largest share of the links that its
-	// windows may cut. Thinner windows make flat aggregates, which are worse than random ones.
-	MaxWindow, MaxCut = 1 << 16, 0.125
+	// MaxWindow is the most rows in a window of an Aggregator.
+	MaxWindow = 1 << 16
+	// MaxCut is the largest share of the links that those may cut. Thinner windows make flat aggregates, which are worse than random ones.
+	MaxCut = 0.125
 )
 
 // Aggregator is an optional ability of Stages, for a device on which one greedy sweep over all the rows would be slow.

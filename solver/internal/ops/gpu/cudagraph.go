@@ -86,9 +86,10 @@ func (b *cudaGraph) graphOf(s script) *stream.Graph {
 // build makes the script's graph from nodes. A capture could collide with other libraries.
 func (s script) build(d *device.Device) (*stream.Graph, error) {
 	var chain core.Chain
+	rest := s.words
 	for _, step := range s.steps {
-		words := s.words[:step.words]
-		s.words = s.words[step.words:]
+		words := rest[:step.words]
+		rest = rest[step.words:]
 		if step.kernel == nil {
 			chain.Copy(words[0], words[1], int(words[2]))
 		} else {
