@@ -2,6 +2,7 @@ package solver_test
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -78,6 +79,40 @@ func TestTheDefaultSaysWhatItChoseAndItsNoteIsAConfig(t *testing.T) {
 			assert.LessOrEqual(t, asked.Iterations, result.Iterations)
 		})
 	}
+}
+
+// hubGraph is the Laplacian of a graph whose degrees follow a power law, held at one node.
+func hubGraph(n int) *sparse.CSR {
+	rng := rand.New(rand.NewPCG(1, 2))
+	is, js, values := []int32{int32(n - 1)}, []int32{int32(n - 1)}, []float64{1}
+	link := func(i, j int32) {
+		is, js, values = append(is, i, i, j, j), append(js, i, j, j, i), append(values, 1, -1, 1, -1)
+	}
+	popular := func() int32 { return int32(float64(n) * math.Pow(rng.Float64(), 3)) }
+	for i := int32(1); i < int32(n); i++ {
+		link(i, rng.Int32N(i))
+		for range 3 {
+			link(popular(), popular())
+		}
+	}
+	return must(sparse.FromTriplets(n, n, is, js, values))
+}
+
+func TestMultigridOnAGraphWithHubsStaysSparse(t *testing.T) {
+	t.Parallel()
+	a := hubGraph(30_000)
+	in := setUp(t, testenv.Host(t), a, underCG(solver.AMGConfig{}))
+	_, result := in.converge(t, noise(rows(a), 1))
+	assert.Contains(t, notes(result), "level 1 would be too dense")
+	assert.Less(t, in.Hierarchy().Levels[1].Nonzeros, a.Nonzeros())
+}
+
+func TestJacobiIsGivenTimeToPassAStrayEigenvalue(t *testing.T) {
+	t.Parallel()
+	a := hubGraph(100_000)
+	_, result := setUp(t, testenv.Host(t), a, solver.Config{}).converge(t, noise(rows(a), 1))
+	require.Len(t, result.Notes, 1)
+	assert.Contains(t, result.Notes[0], "using cg with jacobi")
 }
 
 // dense returns a's entries with the zeros inside its blocks.

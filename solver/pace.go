@@ -23,7 +23,8 @@ const (
 	// A method is too slow if, at its pace over the last paceWindow iterations,
 	// it would need more than paceHorizon to finish.
 	paceWindow, paceHorizon = 30, 300
-	// jacobiHorizon is that for Jacobi's method, which was chosen in the hope that it would be quick.
+	// jacobiHorizon is both for Jacobi's method, which was chosen in the hope that it would be quick. So many iterations
+	// cost about what multigrid's set-up does, and outlast the plateau that a stray eigenvalue causes.
 	jacobiHorizon = 100
 	// After each forecastWindow iterations, the rest of them are weighed against a factorisation.
 	forecastWindow = 15
@@ -96,10 +97,10 @@ func (w *window) remaining(target float64) float64 {
 func newPace(st *stage, residual float64) *pace {
 	c := st.config
 	p := &pace{wanders: c.Method == CG, horizon: paceHorizon}
-	if st.why != "" && c.Preconditioner.Method == Jacobi {
-		p.wanders, p.hopeful, p.horizon = false, true, jacobiHorizon
-	}
 	p.long.length, p.recent.length = max(paceWindow, c.Restart), forecastWindow
+	if st.why != "" && c.Preconditioner.Method == Jacobi {
+		p.wanders, p.hopeful, p.horizon, p.long.length = false, true, jacobiHorizon, jacobiHorizon
+	}
 	p.restart(residual)
 	return p
 }

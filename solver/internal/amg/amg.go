@@ -115,7 +115,7 @@ func (h *Hierarchy) coarsen(held *local.Env, l *level, t *Transfers) *linop.Asse
 	}
 	coarse, dense := h.coarsenBy(h.Coarsener, held, l, t)
 	if dense {
-		h.Note(fmt.Sprintf("level %d would have over %d times the entries of the one above, so it is made by plain aggregation", depth+1, maxFill))
+		h.Note(fmt.Sprintf("level %d would be too dense, as on a graph with hubs or long links, so it is made by plain aggregation", depth+1))
 		coarse, _ = h.coarsenBy(coarsen.Plain, held, l, t)
 	}
 	return coarse

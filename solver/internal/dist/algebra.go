@@ -65,12 +65,13 @@ func Galerkin(e *local.Env, a, p Matrix, restrict func(Matrix)) Matrix {
 	return coarse
 }
 
-// GalerkinWithin is Galerkin, unless a sample of the product's rows shows that it would have more than limit values.
+// GalerkinWithin is Galerkin, unless a sample of the product's rows shows that it would have more than limit values,
+// or take more than termsPerValue times that many multiplications.
 func GalerkinWithin(e *local.Env, a, p Matrix, limit int, restrict func(Matrix)) (_ Matrix, ok bool) {
 	tmp := e.Sub()
 	defer tmp.Close()
 	r, long := transposeAndExtend(tmp, a, p)
-	if side := float64(p.Halo.GlobalLen() * p.Block.Cols()); side*side > float64(limit) && limit < math.MaxInt {
+	if dense := float64(p.Halo.GlobalLen()) * float64(a.Layout.GlobalLen()*p.Block.Len()); dense > float64(limit) && limit < math.MaxInt {
 		if Sum(e, sampleGalerkin(tmp, r, a.Matrix, long.Matrix)) > float64(limit) {
 			return Matrix{}, false
 		}
@@ -82,10 +83,14 @@ func GalerkinWithin(e *local.Env, a, p Matrix, limit int, restrict func(Matrix))
 	return coarse, true
 }
 
-// galerkinSamples is how many rows of a product stand for them all.
-const galerkinSamples = 24
+const (
+	// galerkinSamples is how many rows of a product stand for them all.
+	galerkinSamples = 24
+	// termsPerValue is several times what a mesh needs. On a graph with hubs RA is nearly dense, even where RAP is small.
+	termsPerValue = 50
+)
 
-// sampleGalerkin estimates how many values RAP has.
+// sampleGalerkin estimates how many values RAP has, or if that is more, the terms of RA times P over termsPerValue.
 func sampleGalerkin(e *local.Env, r, a, p ops.Matrix) float64 {
 	e = e.Sub()
 	defer e.Close()
@@ -96,10 +101,10 @@ func sampleGalerkin(e *local.Env, r, a, p ops.Matrix) float64 {
 		pick.Offsets, pick.Columns = append(pick.Offsets, int32(k+1)), append(pick.Columns, int32(row))
 	}
 	rows := e.PlaceMatrix(nil, pick)
-	for _, factor := range [...]ops.Matrix{r, a, p} {
-		rows = e.Stages.SpGEMM(e.Scope, rows, factor.Pattern())
-	}
-	return float64(rows.Columns.Len*r.Block.Times(p.Block).Len()) * float64(r.Rows) / float64(max(n, 1))
+	ra := e.Stages.SpGEMM(e.Scope, e.Stages.SpGEMM(e.Scope, rows, r.Pattern()), a.Pattern())
+	rap := e.Stages.SpGEMM(e.Scope, ra, p.Pattern())
+	terms := float64(ra.Columns.Len) * float64(p.Columns.Len) / float64(max(p.Rows, 1))
+	return max(float64(rap.Columns.Len), terms/termsPerValue) * float64(r.Block.Times(p.Block).Len()*r.Rows) / float64(max(n, 1))
 }
 
 // CoarseEdgeWeights is Galerkin for ops.Matching.CoarseEdgeWeights.

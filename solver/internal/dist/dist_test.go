@@ -246,7 +246,8 @@ func TestAgglomerationMovesASmallLevelToTheFirstRankWithRowsLong(t *testing.T) {
 		wholeA, a := l.matrix()
 		wholeP, p := l.matrix()
 		wholeV, v := l.vector()
-		if made := p; l.rng.IntN(2) == 0 {
+		if l.rng.IntN(2) == 0 {
+			made := p
 			p = dist.MakeProlongator(l.Env, l.Env, a, func(*work.Scope) dist.Matrix { return made })
 		}
 		p, move := dist.Agglomerate(l.Env, p, l.n%2 == 0)
@@ -259,6 +260,29 @@ func TestAgglomerationMovesASmallLevelToTheFirstRankWithRowsLong(t *testing.T) {
 		require.Len(l.t, wholeV, coarse.Rows)
 		l.requireMatrix(product(wholeP.T(), wholeA, wholeP), coarse)
 	})
+}
+
+func TestGalerkinWithinRefusesTooManyValuesOrTerms(t *testing.T) {
+	e := newEnv(t, comm.Self(), testenv.Host(t))
+	// full has so many rows and columns, and every entry.
+	full := func(rows, cols int) dist.Matrix {
+		h := csr.Matrix{Rows: rows, Cols: cols, Offsets: []int32{0}, Values: slices.Repeat([]float64{1}, rows*cols)}
+		for k := range rows * cols {
+			h.Columns = append(h.Columns, int32(k%cols))
+			if (k+1)%cols == 0 {
+				h.Offsets = append(h.Offsets, int32(k+1))
+			}
+		}
+		return dist.Matrix{Matrix: e.PlaceMatrix(nil, h), Layout: dist.NewLayout(e, rows), Halo: dist.NewLayout(e, cols).NoGhosts()}
+	}
+	// RAP has 100 values, and 100 terms for each row of A.
+	for _, c := range []struct {
+		rows, limit int
+		ok          bool
+	}{{20, 100, true}, {20, 99, false}, {200, 400, true}, {200, 399, false}} {
+		_, ok := dist.GalerkinWithin(e, full(c.rows, c.rows), full(c.rows, 10), c.limit, nil)
+		require.Equal(t, c.ok, ok, "%+v", c)
+	}
 }
 
 func TestLocalizeNumbersLabelsInOrderOfRankLong(t *testing.T) {
