@@ -38,15 +38,20 @@ func (b *bench) blockRow(t *table) error {
 		return nil
 	}
 	b.note("timing the block product")
-	scalar, block := math.Inf(1), math.Inf(1)
+	rows, sliced, block := math.Inf(1), math.Inf(1), math.Inf(1)
 	for range b.rounds {
 		ns, err := b.goBenchmark("solver/internal/ops/cpu", "^BenchmarkBlocks$", "ns/op")
 		if err != nil {
 			return err
 		}
-		scalar, block = min(scalar, ns["Blocks/scalar"]/1e9), min(block, ns["Blocks/block"]/1e9)
+		rows, sliced, block = min(rows, ns["Blocks/rows"]/1e9), min(sliced, ns["Blocks/slices"]/1e9), min(block, ns["Blocks/block"]/1e9)
 	}
-	t.add("a product: scalars, then 3×3 blocks", milliseconds(scalar), milliseconds(block), times(scalar/block)+" as fast", atLeast(scalar/block, blockTarget))
+	add := func(form string, scalar float64) {
+		t.add("a product: scalars in "+form+", then 3×3 blocks", milliseconds(scalar), milliseconds(block),
+			times(scalar/block)+" as fast", atLeast(scalar/block, blockTarget))
+	}
+	add("CSR", rows)
+	add("SELL", sliced)
 	return nil
 }
 

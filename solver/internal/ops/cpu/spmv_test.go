@@ -119,8 +119,10 @@ func BenchmarkBlocks(b *testing.B) {
 	a := csr.Matrix{Rows: n, Cols: n, Block: ops.BlockOf(3, 3), Offsets: place(s, nodes.Offsets()), Columns: place(s, nodes.Columns())}
 	a.Values = work.Filled(s, 9*nodes.Nonzeros(), 0.5)
 	x, y := vec(work.Filled(s, 3*n, 1.0)), vec(work.Filled(s, 3*n, 0.0))
-	for name, m := range map[string]csr.Matrix{"scalar": csr.Expand(s, a), "block": a} {
-		on := k.ToSELL(s, result(m), m.Cols, false)
+	scalars := result(csr.Expand(s, a))
+	for name, on := range map[string]ops.SELL{
+		"rows": k.(ops.Viewer).View(scalars, 3*n), "slices": k.ToSELL(s, scalars, 3*n, false), "block": k.ToSELL(s, result(a), n, false),
+	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				k.SpMV(y, ops.Vec{}, 1, on, x)
