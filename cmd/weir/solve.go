@@ -217,30 +217,29 @@ func (j *solveJob) iterate(ctx context.Context, s *solver.Solver, sys *system, r
 	case isComplex:
 		solve = solveAs[complex128]
 	}
-	show, finish := j.convergenceBar()
-	targets := make([]float64, len(sys.b.re))
-	results, err := solve(ctx, s, sys, solver.WithHistory(), solver.WithProgress(func(p solver.Progress) {
-		targets[p.Column] = p.Target
-		show(p)
-	}))
-	r.SolveSeconds = finish()
-	r.end("solve")
-	r.keep(results, targets)
-	for _, result := range results {
-		j.note(&r.jobReport, result.Notes...)
-	}
-	return classify(err)
+	return classify(solve(ctx, j, s, sys, r))
 }
 
-// solveAs solves with vectors of type T.
-func solveAs[T sparse.Scalar](ctx context.Context, s *solver.Solver, sys *system, o ...solver.SolveOption) (results []solver.Result, err error) {
+// solveAs solves with vectors of type T. Like reading them, converting them is no part of the solve's time.
+func solveAs[T sparse.Scalar](ctx context.Context, j *solveJob, s *solver.Solver, sys *system, r *solveRecord) (err error) {
 	b, x := joinParts[T](sys.b), joinParts[T](sys.x)
+	show, finish := j.convergenceBar()
+	results, targets := make([]solver.Result, 1), make([]float64, len(b))
+	o := []solver.SolveOption{solver.WithHistory(), solver.WithProgress(func(p solver.Progress) {
+		targets[p.Column] = p.Target
+		show(p)
+	})}
 	if len(b) == 1 { // its error need not say which it is
-		results = make([]solver.Result, 1)
 		results[0], err = solver.Solve(ctx, s, b[0], x[0], o...)
 	} else {
 		results, err = solver.SolveMany(ctx, s, b, x, o...)
 	}
+	r.SolveSeconds = finish()
+	r.end("solve")
 	sys.x = splitParts(x)
-	return results, err
+	r.keep(results, targets)
+	for _, result := range results {
+		j.note(&r.jobReport, result.Notes...)
+	}
+	return err
 }
