@@ -14,3 +14,6 @@ func Prefault(addr uint64, size int) {
 	before := addr % uint64(unix.Getpagesize())
 	_ = unix.Madvise(Slice[byte](addr-before, size+int(before)), unix.MADV_POPULATE_WRITE)
 }
+
+// adviseHuge asks for huge pages, which are the quickest to touch. A kernel without them refuses, at no loss.
+func adviseHuge(b []byte) { _ = unix.Madvise(b, unix.MADV_HUGEPAGE) }

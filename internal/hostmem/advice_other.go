@@ -12,3 +12,5 @@ func Discard(addr uint64, size int) error {
 
 // Prefault does nothing here: each page faults when it is first touched.
 func Prefault(uint64, int) {}
+
+func adviseHuge([]byte) {}
