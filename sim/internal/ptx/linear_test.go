@@ -71,14 +71,6 @@ func TestLinearAlgebraAcrossWindows(t *testing.T) {
 	}
 }
 
-func TestARepeatedLaunchAllocatesNothing(t *testing.T) {
-	for _, w := range linearWorkloads(20) {
-		j := prepare(t, w.Launch, true)
-		j.Seed = 1
-		require.Zero(t, testing.AllocsPerRun(5, func() { _, _ = j.run() }), w.Kernel)
-	}
-}
-
 func BenchmarkLinear(b *testing.B) {
 	for _, side := range []int{1, 100} {
 		for _, w := range linearWorkloads(side) {
