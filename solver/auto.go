@@ -175,11 +175,13 @@ func (pl *planner) addNonsymmetric(is linop.Properties) {
 		return
 	}
 	// A sweep carries a flow across about one rank. A GPU's, by colours, stops at each border, so on many GPUs aggregation stalls.
-	switch {
-	case pl.e.Comm.Size() <= fewRanks:
-		pl.addFGMRES(&Config{Method: AMG, AMG: AMGConfig{Smoother: incomplete(pl.e)}}, why)
-	case pl.e.OnHost:
-		pl.addFGMRES(&Config{Method: AMG, AMG: AMGConfig{Smoother: incomplete(pl.e), PreSweeps: new(2), PostSweeps: new(2)}}, why)
+	aggregation := &Config{Method: AMG, AMG: AMGConfig{Smoother: incomplete(pl.e)}}
+	manyRanks := pl.e.Comm.Size() > fewRanks
+	if manyRanks {
+		aggregation.AMG.PreSweeps, aggregation.AMG.PostSweeps = new(2), new(2)
+	}
+	if pl.e.OnHost || !manyRanks {
+		pl.addFGMRES(aggregation, why)
 	}
 	pl.addFGMRES(&classical, why)
 	pl.addFGMRES(&scaled, why)

@@ -35,8 +35,7 @@ func (c Classical) prolongator(out, e *local.Env, a dist.Matrix, aggressive bool
 		p = points.selection(e)
 	}
 	if aggressive {
-		far := distanceTwo(scratch, strong, p)
-		p = dist.SpGEMM(e, e, p, c.split(e, &far, ops.Selected).selection(e))
+		p = c.splitAgain(e, scratch, strong, p)
 	}
 	scratch.Close()
 	switch {
@@ -85,6 +84,12 @@ func (c Classical) split(e *local.Env, strong *dist.Matrix, isolated float64) *l
 	}
 	l.enumerate(ops.Selected)
 	return l
+}
+
+// splitAgain is aggressive coarsening's second pass. Of the points that p selects, it selects those that are coarse at distance 2.
+func (c Classical) splitAgain(e, scratch *local.Env, strong, p dist.Matrix) dist.Matrix {
+	far := distanceTwo(scratch, strong, p)
+	return dist.SpGEMM(e, e, p, c.split(e, &far, ops.Selected).selection(e))
 }
 
 // distanceTwo returns Tᵀ(S + S²)T without its diagonal: the strength matrix, at distance 1 or 2, of the points that t selects.

@@ -18,8 +18,7 @@ func (c Classical) selection(e *local.Env, a dist.Matrix, depth int) dist.Matrix
 	strong := a.With(e.Stages.StrengthMatrix(e.Scope, c.strength(e, a, denseRow(e, a))))
 	p := c.split(e, &strong, ops.Excluded).selection(e)
 	if depth < c.AggressiveLevels {
-		far := distanceTwo(e, strong, p)
-		p = dist.SpGEMM(e, e, p, c.split(e, &far, ops.Selected).selection(e))
+		p = c.splitAgain(e, e, strong, p)
 	}
 	return p
 }

@@ -35,7 +35,7 @@ func (j *Job) Root() *Scope { return &Scope{Job: j} }
 
 // Sub returns a scope that closes with s, or sooner.
 func (s *Scope) Sub() *Scope {
-	c := &Scope{Job: s.Job, parent: s, direct: s.direct, lazy: s.lazy}
+	c := &Scope{Job: s.Job, parent: s, direct: s.direct}
 	c.place = s.children.PushBack(c)
 	return c
 }
